@@ -1,0 +1,226 @@
+//! `codex exec`: its command line, its login and its sandbox.
+
+pub(super) mod app_server;
+mod rollout;
+mod stream;
+
+use std::path::{Path, PathBuf};
+
+use app_server::OwnProvider;
+pub use app_server::read_limits;
+use serde_json::Value;
+pub use stream::Stream;
+
+use super::{Agents, Health, Probe, Request, complaint, fatal, is_set, probe_flags, quick};
+use crate::config::{Sandbox, Seat};
+use crate::model::{Failure, FailureKind, Provider, Role, Timestamp, Turn};
+use crate::process::{Command, os};
+
+pub fn home() -> Option<PathBuf> {
+    std::env::var_os("CODEX_HOME")
+        .map(PathBuf::from)
+        .or_else(|| Some(std::env::home_dir()?.join(".codex")))
+}
+
+pub async fn command(agents: Agents<'_>, request: &Request<'_>) -> Result<Command, Failure> {
+    let writes = request.turn.writes();
+    let configured = agents.config.codex.sandbox;
+    let sandbox = if writes { configured.max(Sandbox::WorkspaceWrite) } else { configured };
+    let exec = agents.cli(Provider::Codex)?.args(["exec", "--json", "--skip-git-repo-check"]);
+    let mut command = seated(agents, exec, request.seat, sandbox, writes).await?;
+    if !writes {
+        // A command that the user's rules allow runs outside the sandbox.
+        command = command.arg("--ignore-rules");
+    }
+    for (flag, path) in [("--output-schema", &request.schema_file), ("-o", &request.answer_file)] {
+        command = path.iter().fold(command, |command, path| command.arg(flag).arg(path));
+    }
+    // Every flag has to come before `resume`.
+    Ok(command.args(request.resume.into_iter().flat_map(|id| ["resume", id])).arg("-"))
+}
+
+pub async fn discussion(
+    agents: Agents<'_>,
+    seat: &Seat,
+    conversation: &str,
+) -> Result<Command, Failure> {
+    let fork = agents.cli(Provider::Codex)?.args(["fork", conversation, "--no-daemon"]);
+    seated(agents, fork, seat, Sandbox::ReadOnly, false).await
+}
+
+/// A resumed thread falls back to the user's defaults, so every turn is given all of this.
+async fn seated(
+    agents: Agents<'_>,
+    command: Command,
+    seat: &Seat,
+    sandbox: Sandbox,
+    writes: bool,
+) -> Result<Command, Failure> {
+    let quoted = |text: &str| Value::from(text).to_string();
+    let mut settings = vec![
+        format!("model_reasoning_effort={}", seat.effort),
+        "approval_policy=never".to_owned(),
+        format!("web_search={}", if agents.config.codex.web_search { "live" } else { "disabled" }),
+        // A sub-agent's tokens are reported nowhere.
+        "agents.enabled=false".to_owned(),
+        // Offline, the upload at exit takes five seconds.
+        "analytics.enabled=false".to_owned(),
+    ];
+    let servers = mcp_servers(agents).await?;
+    if let Some(name) = seat.mcp_servers.iter().find(|name| !servers.contains(name)) {
+        return Err(fatal(format!(
+            "roles.{}.mcpServers names {name:?}, which `codex mcp list` does not have",
+            seat.role
+        )));
+    } else if !servers.is_empty() {
+        let switch = |name: &String| {
+            format!("{}={{enabled={}}}", quoted(name), seat.mcp_servers.contains(name))
+        };
+        settings.push(format!(
+            "mcp_servers={{{}}}",
+            servers.iter().map(switch).collect::<Vec<_>>().join(",")
+        ));
+    }
+    if let Some(endpoint) = &seat.endpoint {
+        let key = endpoint
+            .api_key_env
+            .as_deref()
+            .map(|name| format!(",env_key={}", quoted(name)))
+            .unwrap_or_default();
+        let url = quoted(&endpoint.base_url);
+        settings.push(format!(
+            "model_providers.vibe={{name=\"vibe\",wire_api=\"responses\",base_url={url}{key}}}"
+        ));
+        settings.push("model_provider=vibe".to_owned());
+    }
+    // Apps and plugins are MCP servers by other names, and hooks run outside the sandbox.
+    let features = ["unbounded_connection_retries", "apps", "plugins"]
+        .into_iter()
+        .chain((!writes).then_some("hooks"));
+    Ok(command
+        .args(["-s", &sandbox.to_string(), "-C"])
+        .arg(agents.dir)
+        .args(seat.model_flag().into_iter().flat_map(|model| ["-m", model]))
+        .args(settings.iter().flat_map(|setting| ["-c", setting]))
+        .args(features.flat_map(|feature| ["--disable", feature])))
+}
+
+/// Codex has no switch for all servers, and fails on a name that it does not know.
+async fn mcp_servers(agents: Agents<'_>) -> Result<Vec<String>, Failure> {
+    let projects = agents.dir.ancestors().map(|dir| dir.join(".codex"));
+    let mut dirs = home().into_iter().chain([PathBuf::from("/etc/codex")]).chain(projects);
+    let mentions_any =
+        |file: &Path| std::fs::read_to_string(file).is_ok_and(|text| text.contains("mcp_servers"));
+    if !dirs.any(|dir| {
+        ["config.toml", "managed_config.toml"].iter().any(|name| mentions_any(&dir.join(name)))
+    }) {
+        return Ok(Vec::new());
+    }
+    let result =
+        quick(agents.cli(Provider::Codex)?.args(["mcp", "list", "--json", "--disable", "plugins"]))
+            .await;
+    let servers = result
+        .as_ref()
+        .ok()
+        .and_then(|output| serde_json::from_slice::<Vec<Value>>(&output.stdout).ok());
+    let unknown = || {
+        FailureKind::Transient.because(format!("`codex mcp list` failed: {}", complaint(&result)))
+    };
+    Ok(servers
+        .ok_or_else(unknown)?
+        .iter()
+        .filter_map(|server| Some(server["name"].as_str()?.to_owned()))
+        .collect())
+}
+
+pub async fn probe(agents: Agents<'_>, seats: &[&Seat]) -> Vec<Probe> {
+    let Some(first) = seats.first() else { return Vec::new() };
+    // One seat that asks for all that any of them does.
+    let seat = Seat {
+        role: seats
+            .iter()
+            .find(|seat| !seat.mcp_servers.is_empty())
+            .map_or(Role::Critic, |seat| seat.role),
+        mcp_servers: seats.iter().flat_map(|seat| seat.mcp_servers.clone()).collect(),
+        endpoint: seats.iter().find_map(|seat| seat.endpoint.clone()),
+        ..(*first).clone()
+    };
+    let (resume, schema, schema_file, answer_file) = (None, None, None, None);
+    let turn = Turn::Plan { round: 0 };
+    let request = Request {
+        turn,
+        seat: &seat,
+        resume,
+        schema,
+        schema_file,
+        answer_file,
+        started_at: Timestamp::default(),
+    };
+    let flags = async {
+        probe_flags(Provider::Codex, command(agents, &request).await, "No prompt provided").await
+    };
+    let (login, flags, sandbox) =
+        tokio::join!(probe_login(agents, seats), flags, probe_sandbox(agents));
+    vec![login, flags, sandbox]
+}
+
+async fn probe_login(agents: Agents<'_>, seats: &[&Seat]) -> Probe {
+    let name = "codex login";
+    for seat in seats {
+        let key = seat.endpoint.as_ref().and_then(|endpoint| endpoint.api_key_env.as_ref());
+        if let Some(key) = key.filter(|key| !is_set(key)) {
+            return Health::Failed.of(
+                name,
+                format!("roles.{}.apiKeyEnv names {key}, which is not set. Export it.", seat.role),
+            );
+        }
+    }
+    if seats.iter().all(|seat| seat.endpoint.is_some()) {
+        return Health::Ok.of(name, "not needed: every Codex role has a baseUrl");
+    }
+    let status =
+        async { quick(agents.cli(Provider::Codex).ok()?.args(["login", "status"])).await.ok() };
+    if is_set("CODEX_API_KEY") || status.await.is_some_and(|output| output.ending.is_success()) {
+        return Health::Ok.of(name, "logged in");
+    }
+    // `login status` knows nothing of custom providers.
+    match app_server::own_provider(agents).await {
+        Some(OwnProvider { name: provider, key_variable: Some(key) }) if !is_set(&key) => {
+            Health::Failed.of(
+                name,
+                format!("its provider {provider} needs {key}, which is not set. Export it."),
+            )
+        }
+        Some(provider) => {
+            Health::Ok.of(name, format!("not needed with the provider {}", provider.name))
+        }
+        None => Health::Failed
+            .of(name, format!("not logged in. Run `{}`.", Provider::Codex.login_command())),
+    }
+}
+
+async fn probe_sandbox(agents: Agents<'_>) -> Probe {
+    let name = "codex sandbox";
+    let sandbox = agents.config.codex.sandbox;
+    let (Ok(codex), false) = (agents.cli(Provider::Codex), sandbox == Sandbox::DangerFullAccess)
+    else {
+        return Health::Ok.of(name, "off, as you asked");
+    };
+    let trial = codex.args(["sandbox", "-P", ":read-only", "-C"]).arg(agents.dir).args([
+        "--",
+        os::SHELL,
+        "-c",
+        "exit 0",
+    ]);
+    match quick(trial).await {
+        Ok(output) if output.ending.is_success() => Health::Ok.of(name, sandbox.to_string()),
+        result => Health::Failed.of(
+            name,
+            format!(
+                "it cannot start here: {}. If this machine is itself a sandbox, such as a container, \
+                 pass --codex-sandbox danger-full-access.",
+                complaint(&result)
+            ),
+        ),
+    }
+}

@@ -1,0 +1,133 @@
+//! Codex's own record of a thread, which knows what stdout does not: a turn's spend as it goes, the
+//! size of the last prompt, the context window, and when a limit resets.
+
+use std::fs::File;
+use std::path::PathBuf;
+
+use serde::Deserialize;
+use serde_json::Value;
+use walkdir::WalkDir;
+
+use crate::agents::Launches;
+use crate::model::{Spend, Timestamp};
+use crate::process::Tail;
+use crate::text;
+
+pub struct Rollout {
+    sessions: Option<PathBuf>,
+    /// Lines from before this belong to earlier turns.
+    since: Timestamp,
+    tail: Option<Tail>,
+    pub turn_spend: Option<Spend>,
+    pub prompt_tokens: Option<u64>,
+    pub context_window: Option<u64>,
+    pub resets_at: Option<Timestamp>,
+    pub error_class: Option<String>,
+    pub(in crate::agents) launches: Launches,
+}
+
+/// Cached and reasoning tokens are already inside these two.
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(default)]
+pub struct Tokens {
+    input_tokens: u64,
+    output_tokens: u64,
+}
+
+impl Tokens {
+    pub fn spend(self) -> Spend {
+        Spend { tokens: self.input_tokens.saturating_add(self.output_tokens), cost_usd: None }
+    }
+}
+
+#[derive(Deserialize)]
+struct Line {
+    timestamp: Timestamp,
+    payload: Payload,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Payload {
+    r#type: String,
+    usage: Option<Tokens>,
+    turn_token_usage: Option<Tokens>,
+    info: Value,
+    rate_limits: Value,
+    error: Value,
+    output: Value,
+}
+
+impl Rollout {
+    pub fn new(codex_home: Option<PathBuf>, since: Timestamp) -> Self {
+        Self {
+            sessions: codex_home.map(|home| home.join("sessions")),
+            since,
+            tail: None,
+            turn_spend: None,
+            prompt_tokens: None,
+            context_window: None,
+            resets_at: None,
+            error_class: None,
+            launches: Launches::default(),
+        }
+    }
+
+    /// Returns whether the file has grown. A file that cannot be read just says nothing.
+    pub fn poll(&mut self, thread_id: &str) -> bool {
+        let Some(mut tail) = self.tail.take().or_else(|| self.find(thread_id)) else {
+            return false;
+        };
+        let has_grown = tail.drain(|line| self.read_line(line)).unwrap_or(false);
+        self.tail = Some(tail);
+        has_grown
+    }
+
+    /// Directories and files are named by date, so the newest come first and the search is short.
+    fn find(&self, thread_id: &str) -> Option<Tail> {
+        const MOST_ENTRIES: usize = 5000;
+        let ending = format!("-{thread_id}.jsonl");
+        let entries =
+            WalkDir::new(self.sessions.as_ref()?).sort_by(|a, b| b.file_name().cmp(a.file_name()));
+        let mut entries = entries.into_iter().take(MOST_ENTRIES).filter_map(Result::ok);
+        let file = entries.find(|entry| entry.file_name().to_string_lossy().ends_with(&ending))?;
+        File::open(file.path()).ok().map(Tail::new)
+    }
+
+    fn read_line(&mut self, line: &str) {
+        let Ok(Line { timestamp, payload }) = serde_json::from_str(line) else { return };
+        if timestamp < self.since {
+            return;
+        }
+        if let (Some(request), Some(turn)) = (payload.usage, payload.turn_token_usage) {
+            (self.prompt_tokens, self.turn_spend) =
+                (Some(request.input_tokens), Some(turn.spend()));
+        }
+        match payload.r#type.as_str() {
+            "token_count" => {
+                self.context_window =
+                    payload.info["model_context_window"].as_u64().or(self.context_window);
+                let windows = ["primary", "secondary"].map(|name| &payload.rate_limits[name]);
+                let full = windows
+                    .into_iter()
+                    .filter(|window| window["used_percent"].as_f64() >= Some(100.0));
+                self.resets_at = full
+                    .filter_map(|window| Timestamp::from_epoch(window["resets_at"].as_i64()?))
+                    .max();
+            }
+            "task_complete" => {
+                self.error_class = payload.error["codex_error_info"].as_str().map(str::to_owned)
+            }
+            "function_call_output" | "custom_tool_call_output" => {
+                // The text may be JSON inside a list inside JSON. Its lines are all that matters.
+                let output = text::clip(&payload.output.to_string(), 2000)
+                    .replace("\\n", "\n")
+                    .replace('"', "\n");
+                let telling: Vec<&str> =
+                    output.lines().filter(|line| line.contains(": ")).collect();
+                self.launches.note(Some(&telling.join("\n")));
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,236 @@
+//! Reads `codex exec --json`.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use serde::Deserialize;
+
+use super::rollout::{Rollout, Tokens};
+use crate::agents::{Launches, Transcript, usable_id};
+use crate::model::{Activity, Failure, FailureKind, Timestamp, TurnResult, Usage};
+use crate::text;
+
+pub struct Stream {
+    thread_id: Option<String>,
+    activity: Activity,
+    open_tools: HashSet<String>,
+    launches: Launches,
+    notices: Vec<String>,
+    answer: Option<String>,
+    answer_is_final: bool,
+    /// The last `error` event. Most are only retries.
+    last_error: Option<String>,
+    outcome: Option<Result<Option<Tokens>, String>>,
+    rollout: Rollout,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Line {
+    r#type: String,
+    thread_id: Option<String>,
+    item: Item,
+    message: Option<String>,
+    error: Option<Item>,
+    usage: Option<Tokens>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Item {
+    id: String,
+    r#type: String,
+    text: Option<String>,
+    phase: Option<String>,
+    message: Option<String>,
+    command: Option<String>,
+    aggregated_output: Option<String>,
+    status: Option<String>,
+}
+
+impl Item {
+    /// A kind that we have never seen counts as a tool, so that no true finding is downgraded.
+    fn is_tool(&self) -> bool {
+        !matches!(self.r#type.as_str(), "agent_message" | "reasoning" | "error" | "todo_list")
+    }
+}
+
+impl Stream {
+    pub fn new(codex_home: Option<PathBuf>, started_at: Timestamp) -> Self {
+        Self {
+            thread_id: None,
+            activity: Activity::default(),
+            open_tools: HashSet::new(),
+            launches: Launches::default(),
+            notices: Vec::new(),
+            answer: None,
+            answer_is_final: false,
+            last_error: None,
+            outcome: None,
+            rollout: Rollout::new(codex_home, started_at),
+        }
+    }
+
+    fn complete(&mut self, item: Item) {
+        self.open_tools.remove(&item.id);
+        self.activity.tool_items += u32::from(item.is_tool());
+        match (item.r#type.as_str(), item.phase.as_deref()) {
+            ("error", _) => {
+                return self
+                    .notices
+                    .extend(item.message.map(|warning| format!("Codex says: {warning}")));
+            }
+            // The model may go on talking after its answer.
+            ("agent_message", phase) if phase == Some("final_answer") || !self.answer_is_final => {
+                (self.answer, self.answer_is_final) = (item.text, phase == Some("final_answer"));
+            }
+            ("command_execution", _) => {
+                self.launches.note(
+                    item.aggregated_output
+                        .as_deref()
+                        .filter(|_| item.status.as_deref() == Some("failed")),
+                );
+            }
+            _ => {}
+        }
+        *self.activity.items.entry(item.r#type).or_default() += 1;
+    }
+
+    /// Codex gives no codes on stdout, only the message of a turn that has failed.
+    fn classify(&self, message: &str) -> Failure {
+        let lower = message.to_lowercase();
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
+        let class = self.rollout.error_class.as_deref();
+        let kind = match () {
+            _ if class == Some("context_window_exceeded") || says(&["context window"]) => {
+                FailureKind::ConversationLost
+            }
+            _ if says(&["quota exceeded"]) => FailureKind::Fatal,
+            _ if class == Some("usage_limit_exceeded")
+                || says(&["usage limit", "status: 429", "rate limit exceeded"]) =>
+            {
+                FailureKind::RateLimited {
+                    resets_at: self
+                        .rollout
+                        .resets_at
+                        .or(Timestamp::next_local(reset_prose(message))),
+                }
+            }
+            _ if is_bad_login(message) || says(&["missing environment variable"]) => {
+                FailureKind::Login
+            }
+            _ if says(&["model"])
+                && says(&["does not exist", "not supported", "model_not_found"]) =>
+            {
+                FailureKind::UnknownModel
+            }
+            // Only a 400 is passed on as the raw body.
+            _ if message.trim_start().starts_with('{') => FailureKind::Fatal,
+            _ => FailureKind::Transient,
+        };
+        kind.because(text::clip(&text::one_line(message), 400))
+    }
+}
+
+fn is_bad_login(message: &str) -> bool {
+    message.contains("status 401")
+}
+
+/// `4:41 PM` or `Jan 7th, 2027 5:48 AM`, in the user's zone.
+fn reset_prose(message: &str) -> &str {
+    message.rsplit_once("again at ").map_or("", |(_, time)| time.trim_end_matches('.'))
+}
+
+impl Transcript for Stream {
+    fn read_line(&mut self, line: &str) {
+        let Ok(line) = serde_json::from_str::<Line>(line) else { return };
+        match line.r#type.as_str() {
+            "thread.started" => self.thread_id = line.thread_id.and_then(usable_id),
+            "item.started" if line.item.is_tool() => {
+                let Item { id, r#type, command, .. } = line.item;
+                // Commands come wrapped as `/bin/bash -lc '...'`.
+                let command = command
+                    .as_deref()
+                    .map(|text| text.split_once(" -lc ").map_or(text, |(_, inner)| inner));
+                self.activity.last_tool =
+                    Some(text::headline(command.unwrap_or(&r#type).trim_matches(['\'', '"']), 80));
+                self.open_tools.insert(id);
+            }
+            "item.completed" => {
+                self.last_error = None;
+                self.complete(line.item);
+            }
+            "error" => self.last_error = line.message,
+            "turn.completed" => self.outcome = Some(Ok(line.usage)),
+            "turn.failed" => {
+                self.outcome =
+                    Some(Err(line.error.and_then(|error| error.message).unwrap_or_default()))
+            }
+            _ => {}
+        }
+    }
+
+    fn poll(&mut self) -> bool {
+        let has_grown = self.thread_id.as_deref().is_some_and(|id| self.rollout.poll(id));
+        self.activity.observed_tokens = self.rollout.turn_spend.map(|spend| spend.tokens);
+        self.activity.context_tokens = self.rollout.prompt_tokens;
+        self.activity.context_window = self.rollout.context_window;
+        has_grown
+    }
+
+    fn activity(&self) -> &Activity {
+        &self.activity
+    }
+
+    fn is_in_tool(&self) -> bool {
+        !self.open_tools.is_empty()
+    }
+
+    fn is_decided(&self) -> bool {
+        self.outcome.is_some() || self.last_error.as_deref().is_some_and(is_bad_login)
+    }
+
+    fn finish(self: Box<Self>, stderr: &str) -> TurnResult<Option<String>> {
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| stderr.contains(phrase));
+        // A command that the sandbox refuses at once shows only in the rollout.
+        let launches =
+            if self.launches.tried > 0 { &self.launches } else { &self.rollout.launches };
+        let answer = match (&self.outcome, &self.last_error) {
+            (Some(Ok(_)), _) => {
+                launches.failure().map_or(Ok(Some(self.answer.clone().unwrap_or_default())), Err)
+            }
+            (Some(Err(message)), _) => Err(self.classify(message)),
+            (None, Some(message)) if is_bad_login(message) => Err(self.classify(message)),
+            _ if says(&[
+                "no rollout found",
+                "Session not found",
+                "already has an active writer",
+            ]) =>
+            {
+                Err(FailureKind::ConversationLost.because(stderr))
+            }
+            _ if says(&["input_too_large", "unknown configuration", "Error loading config"]) => {
+                Err(FailureKind::Fatal.because(stderr))
+            }
+            _ => Ok(None),
+        };
+        // A command that is still running at the end is never reported as completed.
+        let unfinished_tools = self.open_tools.len() as u32;
+        let total = self.outcome.and_then(Result::ok).flatten();
+        TurnResult {
+            conversation_id: self
+                .thread_id
+                .filter(|_| total.is_some() || !self.activity.items.is_empty()),
+            usage: Usage {
+                this_turn: self.rollout.turn_spend,
+                whole_conversation: total.map(|total| total.spend()),
+            },
+            activity: Activity {
+                tool_items: self.activity.tool_items + unfinished_tools,
+                ..self.activity
+            },
+            notices: self.notices,
+            answer,
+        }
+    }
+}

@@ -1,0 +1,277 @@
+//! Claude Code and Codex behind one interface. Nothing outside this module knows either's JSON.
+
+mod claude;
+mod codex;
+mod watch;
+
+#[cfg(test)]
+mod tests;
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+pub use claude::Billing;
+pub use codex::read_limits;
+use serde_json::Value;
+pub use watch::{TurnFiles, replay};
+
+use crate::config::{Config, Seat};
+use crate::model::{Activity, Failure, FailureKind, Provider, Timestamp, Turn, TurnResult};
+use crate::process::{Command, Launcher, Output, ProcessError};
+use crate::text;
+
+/// What all calls to an agent's CLI have in common.
+#[derive(Clone, Copy)]
+pub struct Agents<'a> {
+    pub launcher: &'a Launcher,
+    pub config: &'a Config,
+    /// Where the agent works.
+    pub dir: &'a Path,
+    pub billing: Billing,
+}
+
+pub struct Request<'a> {
+    pub turn: Turn,
+    pub seat: &'a Seat,
+    /// The conversation to continue.
+    pub resume: Option<&'a str>,
+    pub schema: Option<&'a Value>,
+    /// For Codex, which takes its schema from a file and writes its last message to another.
+    pub schema_file: Option<PathBuf>,
+    pub answer_file: Option<PathBuf>,
+    pub started_at: Timestamp,
+}
+
+/// One of the checks that spend nothing.
+#[derive(Clone, Debug, serde::Serialize)]
+pub struct Probe {
+    pub name: String,
+    pub health: Health,
+    /// What was found or, for a problem, its cause and remedy.
+    pub detail: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Health {
+    Ok,
+    Warning,
+    Failed,
+}
+
+impl Health {
+    pub fn of(self, name: impl Into<String>, detail: impl Into<String>) -> Probe {
+        Probe { name: name.into(), health: self, detail: detail.into() }
+    }
+}
+
+impl Agents<'_> {
+    /// Takes one turn, and tells `on_activity` of each sign of life.
+    pub async fn take_turn(
+        self,
+        request: &Request<'_>,
+        files: TurnFiles,
+        on_activity: impl FnMut(&Activity),
+    ) -> TurnResult<String> {
+        let prepared = match request.seat.provider {
+            Provider::Claude => claude::command(self, request),
+            Provider::Codex => codex::command(self, request).await.map(|command| (command, None)),
+        };
+        let (command, _mcp_config) = match prepared {
+            Ok(prepared) => prepared,
+            Err(_) if self.launcher.cancel.is_cancelled() => return TurnResult::failed(cancelled()),
+            Err(failure) => return TurnResult::failed(failure),
+        };
+        let command = command
+            .timeout(request.seat.timeout)
+            .env("VIBE_ROLE", request.turn.role_name())
+            .env("VIBE_TURN", request.turn.to_string());
+        let transcript = transcript(request.seat.provider, request.started_at);
+        watch::watch(command, files, transcript, self.config.max_quiet(), on_activity).await
+    }
+
+    /// Checks that `provider` could take the turns of `seats`.
+    pub async fn probe(self, provider: Provider, seats: &[&Seat]) -> Vec<Probe> {
+        let program = match crate::process::locate(&provider.to_string()) {
+            Ok(program) => program,
+            Err(error) => {
+                let other = provider.other();
+                let alone = crate::process::locate(&other.to_string())
+                    .map(|_| format!(", or seat every role on {other} with --only {other}"))
+                    .unwrap_or_default();
+                return vec![Health::Failed.of(provider.to_string(), format!("{error}{alone}."))];
+            }
+        };
+        let version = async {
+            match quick(self.launcher.command(&program).dir(self.dir).arg("--version")).await {
+                Ok(output) if output.ending.is_success() => Health::Ok.of(
+                    provider.to_string(),
+                    format!("{} at {}", text::headline(&output.text(), 60), program.display()),
+                ),
+                result => Health::Failed.of(
+                    provider.to_string(),
+                    format!(
+                        "{} --version failed: {}. Reinstall it.",
+                        program.display(),
+                        complaint(&result)
+                    ),
+                ),
+            }
+        };
+        let rest = async {
+            match provider {
+                Provider::Claude => claude::probe(self, seats).await,
+                Provider::Codex => codex::probe(self, seats).await,
+            }
+        };
+        let (version, rest) = tokio::join!(version, rest);
+        // Of a program that does not run, the other answers say nothing.
+        let rest = rest.into_iter().filter(|_| version.health == Health::Ok);
+        [version.clone()].into_iter().chain(rest).collect()
+    }
+
+    /// A read-only copy of a conversation, in the CLI's own interface.
+    pub async fn discussion(
+        self,
+        seat: &Seat,
+        conversation: &str,
+    ) -> Result<(Command, impl Sized + use<>), Failure> {
+        match seat.provider {
+            Provider::Claude => claude::discussion(self, seat, conversation),
+            Provider::Codex => Ok((codex::discussion(self, seat, conversation).await?, None)),
+        }
+    }
+
+    fn cli(self, provider: Provider) -> Result<Command, Failure> {
+        let program = crate::process::locate(&provider.to_string()).map_err(fatal)?;
+        let command = self.launcher.command(program).dir(self.dir);
+        Ok(if self.billing == Billing::Subscription {
+            command.env_remove(claude::API_KEY)
+        } else {
+            command
+        })
+    }
+}
+
+/// Follows one turn's output.
+trait Transcript {
+    fn read_line(&mut self, line: &str);
+    /// Looks at whatever else the CLI writes. Returns whether that has grown.
+    fn poll(&mut self) -> bool {
+        false
+    }
+    fn activity(&self) -> &Activity;
+    /// A running tool may be silent for as long as it likes.
+    fn is_in_tool(&self) -> bool;
+    /// The outcome is known, whether or not the process has exited.
+    fn is_decided(&self) -> bool;
+    /// `None` in the answer's place means that the output does not say how the turn ended.
+    fn finish(self: Box<Self>, stderr: &str) -> TurnResult<Option<String>>;
+}
+
+fn transcript(provider: Provider, started_at: Timestamp) -> Box<dyn Transcript> {
+    match provider {
+        Provider::Claude => Box::new(claude::Stream::default()),
+        Provider::Codex => Box::new(codex::Stream::new(codex::home(), started_at)),
+    }
+}
+
+/// Counts the commands that could not even start, such as in a sandbox that cannot be set up.
+#[derive(Default)]
+struct Launches {
+    tried: u32,
+    failed: u32,
+    complaint: String,
+}
+
+impl Launches {
+    fn note(&mut self, output_of_failure: Option<&str>) {
+        const SIGNS: [&str; 5] = [
+            "bwrap: ",
+            "sandbox-exec: ",
+            "exec_command failed",
+            "execution error: ",
+            "No suitable shell found",
+        ];
+        self.tried += 1;
+        let mut lines = output_of_failure.into_iter().flat_map(str::lines).take(10);
+        if let Some(line) = lines.find(|line| SIGNS.iter().any(|sign| line.starts_with(sign))) {
+            self.failed += 1;
+            self.complaint = text::headline(line, 200);
+        }
+    }
+
+    fn failure(&self) -> Option<Failure> {
+        (self.failed > 0 && self.failed == self.tried)
+            .then(|| FailureKind::ToolsBroken.because(&self.complaint))
+    }
+}
+
+/// A conversation's id goes back onto a command line, where it must not pass for a flag.
+fn usable_id(id: String) -> Option<String> {
+    (!id.is_empty() && !id.starts_with('-')).then_some(id)
+}
+
+async fn quick(command: Command) -> Result<Output, ProcessError> {
+    command.timeout(std::time::Duration::from_secs(20)).sparing_leftovers().output().await
+}
+
+fn complaint(result: &Result<Output, ProcessError>) -> String {
+    let said = result.as_ref().map_or_else(ProcessError::to_string, Output::complaint);
+    text::clip(text::one_line(&said).trim_end_matches('.'), 300)
+}
+
+/// Runs a turn's real command line with no prompt: the CLI checks its flags, then gives up.
+async fn probe_flags(
+    provider: Provider,
+    command: Result<Command, Failure>,
+    wanted_prompt: &str,
+) -> Probe {
+    const REJECTIONS: [&str; 7] = [
+        "unknown option",
+        "unknown configuration",
+        "unknown feature",
+        "unexpected argument",
+        "invalid",
+        "error loading",
+        "root/sudo",
+    ];
+    let name = format!("{provider} flags");
+    let result = match command {
+        Ok(command) => quick(command).await,
+        Err(failure) => return Health::Failed.of(name, failure.message),
+    };
+    let said = complaint(&result);
+    if said.contains(wanted_prompt) || result.is_ok_and(|output| output.ending.is_success()) {
+        Health::Ok.of(name, "accepted")
+    } else if said.contains("root/sudo") {
+        let remedy = "Run vibe as an ordinary user, or move that role with --role implementer:provider=codex";
+        Health::Failed.of(
+            name,
+            format!("Claude refuses bypass mode for root, and the implementer needs it. {remedy}."),
+        )
+    } else if REJECTIONS.iter().any(|sign| said.to_lowercase().contains(sign)) {
+        Health::Failed.of(name, format!("{said}. Update {provider}, or mend its config."))
+    } else {
+        Health::Warning.of(name, format!("could not be checked: {said}"))
+    }
+}
+
+fn is_set(variable: &str) -> bool {
+    std::env::var_os(variable).is_some_and(|value| !value.is_empty())
+}
+
+fn fatal(error: impl ToString) -> Failure {
+    FailureKind::Fatal.because(error.to_string())
+}
+
+fn cancelled() -> Failure {
+    FailureKind::Cancelled.because("cancelled")
+}
+
+fn read_json(path: &Path) -> Value {
+    File::open(path)
+        .ok()
+        .and_then(|file| serde_json::from_reader(std::io::BufReader::new(file)).ok())
+        .unwrap_or_default()
+}

@@ -1,0 +1,202 @@
+//! The parsers, on what the real CLIs printed.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use proptest::prelude::*;
+
+use super::*;
+use crate::model::Spend;
+
+fn captures(provider: Provider) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("fixtures/captures/{provider}"))
+}
+
+fn capture(provider: Provider, name: &str) -> String {
+    fs::read_to_string(captures(provider).join(format!("{name}.jsonl"))).unwrap()
+}
+
+fn parser(provider: Provider) -> Box<dyn Transcript> {
+    match provider {
+        Provider::Claude => Box::new(claude::Stream::default()),
+        Provider::Codex => Box::new(codex::Stream::new(None, Timestamp::default())),
+    }
+}
+
+fn read(mut parser: Box<dyn Transcript>, output: &str) -> TurnResult<Option<String>> {
+    output.lines().for_each(|line| parser.read_line(line));
+    parser.poll();
+    parser.finish("")
+}
+
+fn describe_all(provider: Provider) -> String {
+    let mut names: Vec<String> = (fs::read_dir(captures(provider)).unwrap())
+        .map(|entry| entry.unwrap().path().file_stem().unwrap().to_str().unwrap().to_owned())
+        .filter(|name| !name.starts_with("app-server") && !name.starts_with("rollout"))
+        .collect();
+    names.sort();
+    let spend = |spend: Option<Spend>| match spend {
+        Some(Spend { tokens, cost_usd: Some(cost) }) => format!("{tokens}/${cost:.6}"),
+        Some(Spend { tokens, .. }) => tokens.to_string(),
+        None => "-".into(),
+    };
+    let describe = |name: &String| {
+        let TurnResult { conversation_id, usage, activity, notices, answer } =
+            read(parser(provider), &capture(provider, name));
+        let answer = match answer {
+            Ok(answer) => format!("{answer:?}"),
+            // Codex words a reset in the local zone, so only its presence is the same everywhere.
+            Err(Failure { kind: FailureKind::RateLimited { resets_at: Some(_) }, .. })
+                if provider == Provider::Codex =>
+            {
+                "RateLimited, with a reset".into()
+            }
+            Err(Failure { kind, message }) => format!("{kind:?}: {}", text::clip(&message, 60)),
+        };
+        format!(
+            "{name}\n  {answer}\n  turn {}, total {}, context {:?} of {:?}, tools {}, resumable {}{}\n",
+            spend(usage.this_turn),
+            spend(usage.whole_conversation),
+            activity.context_tokens,
+            activity.context_window,
+            activity.tool_items,
+            conversation_id.is_some(),
+            notices
+                .iter()
+                .map(|notice| format!("\n  {}", text::clip(notice, 80)))
+                .collect::<String>(),
+        )
+    };
+    names.iter().map(describe).collect()
+}
+
+#[test]
+fn claude_captures() {
+    insta::assert_snapshot!(describe_all(Provider::Claude));
+}
+
+#[test]
+fn codex_captures() {
+    insta::assert_snapshot!(describe_all(Provider::Codex));
+}
+
+#[test]
+fn a_bad_login_is_decided_at_its_first_retry() {
+    for (provider, name) in
+        [(Provider::Claude, "error-401-default-retries"), (Provider::Codex, "error-401")]
+    {
+        let output = capture(provider, name);
+        let first_retry = output
+            .lines()
+            .position(|line| line.contains("api_retry") || line.contains("Reconnecting"))
+            .unwrap();
+        let mut parser = parser(provider);
+        output.lines().take(first_retry + 1).for_each(|line| parser.read_line(line));
+        assert!(parser.is_decided(), "{name}");
+        assert_eq!(parser.finish("").answer.unwrap_err().kind, FailureKind::Login);
+    }
+}
+
+fn codex_with_rollout(rollout: &str, since: &str) -> (tempfile::TempDir, Box<dyn Transcript>) {
+    let home = tempfile::tempdir().unwrap();
+    let day = home.path().join("sessions/2027/01/02");
+    fs::create_dir_all(&day).unwrap();
+    fs::write(
+        day.join("rollout-2027-01-02T14-41-37-01a2d6d9-5623-7e10-b93c-77b0c1264c44.jsonl"),
+        rollout,
+    )
+    .unwrap();
+    let parser =
+        codex::Stream::new(Some(home.path().into()), serde_json::from_value(since.into()).unwrap());
+    (home, Box::new(parser))
+}
+
+#[test]
+fn the_rollout_knows_what_a_killed_turn_spent() {
+    let (_home, parser) = codex_with_rollout(
+        &capture(Provider::Codex, "rollout-usage-lines"),
+        "2027-01-02T14:41:37.900Z",
+    );
+    let third_turn = capture(Provider::Codex, "thread-turn3-resume");
+    let result = read(parser, third_turn.lines().next().unwrap());
+    assert_eq!(result.answer, Ok(None));
+    assert_eq!(result.usage.this_turn.unwrap().tokens, 8080);
+    assert_eq!(
+        (result.activity.context_tokens, result.activity.context_window),
+        (Some(8000), Some(258_400))
+    );
+}
+
+#[test]
+fn a_sandbox_that_cannot_start_voids_the_answer_though_stdout_is_silent() {
+    let output = "Chunk ID: 1\nProcess exited with code 1\nOutput:\nbwrap: loopback: Failed RTM_NEWADDR: Operation not permitted\n";
+    let line = serde_json::json!({"timestamp": "2027-01-02T15:00:00Z", "payload": {"type": "function_call_output", "output": output}});
+    let (_home, parser) = codex_with_rollout(&format!("{line}\n"), "2027-01-02T14:00:00Z");
+    let failure =
+        read(parser, &capture(Provider::Codex, "thread-turn3-resume")).answer.unwrap_err();
+    assert_eq!(
+        failure,
+        FailureKind::ToolsBroken
+            .because("bwrap: loopback: Failed RTM_NEWADDR: Operation not permitted")
+    );
+}
+
+#[test]
+fn the_fuller_rate_limit_window_is_read() {
+    let reply = |name| {
+        let messages = capture(Provider::Codex, name);
+        let reply = messages
+            .lines()
+            .map(|line| serde_json::from_str::<Value>(line).unwrap())
+            .find(|message| message["id"] == 2);
+        codex::app_server::window_in(&reply.unwrap(), Timestamp::default())
+    };
+    let window = reply("app-server-rate-limits").unwrap();
+    assert_eq!(
+        (window.used_percent, window.resets_at),
+        (42.0, Timestamp::from_epoch(1_798_904_761))
+    );
+    assert!(reply("app-server-logged-out").unwrap_err().contains("authentication required"));
+}
+
+fn noise() -> impl Strategy<Value = String> {
+    prop_oneof![
+        "\\PC{0,40}",
+        r#"\{"type":"[a-z]{1,3}_event","x":[0-9]\}"#,
+        r#"\{"type":(1|null|\[\]),"message":"rate limit 429"\}"#,
+        r#"\{"type":"(result|turn\.completed)","usage":\{"#,
+    ]
+}
+
+fn turns() -> impl Strategy<Value = (Provider, &'static str)> {
+    prop::sample::select(vec![
+        (Provider::Claude, "plan-structured"),
+        (Provider::Claude, "implement-resume"),
+        (Provider::Claude, "limit-five-hour"),
+        (Provider::Codex, "thread-turn1"),
+        (Provider::Codex, "error-after-message"),
+    ])
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(128))]
+
+    #[test]
+    fn noise_between_lines_changes_nothing((provider, name) in turns(), noise in prop::collection::vec((any::<prop::sample::Index>(), noise()), 1..6)) {
+        let output = capture(provider, name);
+        let mut lines: Vec<&str> = output.lines().collect();
+        for (index, line) in &noise {
+            lines.insert(index.index(lines.len() + 1), line);
+        }
+        let (clean, noisy) = (read(parser(provider), &output), read(parser(provider), &lines.join("\n")));
+        prop_assert_eq!((clean.answer, clean.usage, clean.activity), (noisy.answer, noisy.usage, noisy.activity));
+    }
+
+    #[test]
+    fn output_that_is_cut_short_is_never_an_answer((provider, name) in turns(), cut in any::<prop::sample::Index>()) {
+        let output = capture(provider, name);
+        let whole = output.trim_end();
+        let result = read(parser(provider), &whole[..whole.floor_char_boundary(cut.index(whole.len()))]);
+        prop_assert_eq!(result.answer, Ok(None));
+    }
+}

@@ -1,0 +1,109 @@
+//! Runs a turn's process and follows its output.
+//!
+//! The agent writes to a file, not to a pipe. What it said therefore survives a kill of vibe at any
+//! instant, and no stray process can hold the stream open.
+
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::{Transcript, cancelled, fatal, transcript};
+use crate::model::{Activity, Failure, FailureKind, Provider, Timestamp, TurnResult};
+use crate::process::{Command, Ending, Tail};
+use crate::text::{self, units};
+
+/// Polling slows down while nothing happens. An exit is noticed at once.
+const BRISK_POLL: Duration = Duration::from_millis(100);
+const IDLE_POLL: Duration = Duration::from_secs(1);
+/// How long an agent may go on after its outcome is known.
+const LINGER: Duration = Duration::from_secs(3);
+
+pub struct TurnFiles {
+    pub prompt: File,
+    /// Each of these twice: to write, and to read.
+    pub stdout: (File, File),
+    pub stderr: (File, File),
+}
+
+pub(super) async fn watch(
+    command: Command,
+    TurnFiles { prompt, stdout, stderr }: TurnFiles,
+    mut transcript: Box<dyn Transcript>,
+    max_quiet: Option<Duration>,
+    mut on_activity: impl FnMut(&Activity),
+) -> TurnResult<String> {
+    let mut child = match command.spawn(prompt.into(), stdout.0.into(), stderr.0.into()) {
+        Ok(child) => child,
+        Err(error) => return TurnResult::failed(fatal(error)),
+    };
+    let mut tail = Tail::new(stdout.1);
+    let (mut last_sign, mut decided_at, mut pause) = (Instant::now(), None, BRISK_POLL);
+    let ending = loop {
+        tokio::select! {
+            ending = child.wait() => break ending.map_err(fatal),
+            () = sleep(pause) => {}
+        }
+        let has_spoken = tail.drain(|line| transcript.read_line(line)).unwrap_or(false);
+        if transcript.poll() | has_spoken {
+            (last_sign, pause) = (Instant::now(), BRISK_POLL);
+            on_activity(transcript.activity());
+        } else {
+            pause = (pause * 2).min(IDLE_POLL);
+        }
+        decided_at = transcript.is_decided().then(|| decided_at.unwrap_or_else(Instant::now));
+        if decided_at.is_some_and(|time| time.elapsed() >= LINGER) {
+            break Ok(Ending::Cancelled);
+        }
+        if let Some(limit) =
+            max_quiet.filter(|limit| !transcript.is_in_tool() && last_sign.elapsed() >= *limit)
+        {
+            let silence =
+                format!("it was silent for {} (progress.maxQuietMs)", units::duration(limit));
+            break Err(FailureKind::Transient.because(silence));
+        }
+    };
+    child.end().await;
+
+    let stderr = last_words(stderr.1);
+    let undecided = match ending {
+        Ok(Ending::Cancelled) => cancelled(),
+        Ok(ending @ Ending::TimedOut(_)) => FailureKind::TimedOut.because(format!("it {ending}")),
+        Ok(ending) if stderr.is_empty() => {
+            FailureKind::Transient.because(format!("it ended without a result ({ending})"))
+        }
+        Ok(ending) => FailureKind::Transient
+            .because(format!("it ended without a result ({ending}): {stderr}")),
+        Err(failure) => failure,
+    };
+    conclude(tail, transcript, &stderr, undecided)
+}
+
+/// What a turn had come to when its process, and vibe's, were gone.
+pub fn replay(provider: Provider, started_at: Timestamp, stdout: File) -> TurnResult<String> {
+    conclude(Tail::new(stdout), transcript(provider, started_at), "", cancelled())
+}
+
+fn conclude(
+    mut tail: Tail,
+    mut transcript: Box<dyn Transcript>,
+    stderr: &str,
+    undecided: Failure,
+) -> TurnResult<String> {
+    if let Err(error) = tail.finish(|line| transcript.read_line(line)) {
+        tracing::warn!(%error, "cannot read an agent's output");
+    }
+    transcript.poll();
+    transcript.finish(stderr).and_then(|answer| answer.ok_or(undecided))
+}
+
+fn last_words(mut stderr: File) -> String {
+    const LIMIT: u64 = 600;
+    let mut bytes = Vec::new();
+    let length = stderr.metadata().map_or(0, |file| file.len());
+    if stderr.seek(SeekFrom::Start(length.saturating_sub(LIMIT))).is_ok() {
+        let _ = stderr.take(LIMIT).read_to_end(&mut bytes);
+    }
+    text::one_line(&String::from_utf8_lossy(&bytes))
+}

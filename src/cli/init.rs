@@ -1,0 +1,41 @@
+//! `vibe init`.
+
+use std::fs::File;
+use std::io::{ErrorKind, Write};
+
+use anyhow::{Context, Result, bail};
+use serde_json::json;
+
+use super::Global;
+use crate::config::PROJECT_FILE;
+use crate::model::Exit;
+use crate::verify;
+use crate::view::Screen;
+
+pub fn init(global: &Global) -> Result<Exit> {
+    let root = global.workspace()?.root;
+    let path = root.join(PROJECT_FILE);
+    let (config, advice) = match verify::detect(&root) {
+        Some(project) => (
+            json!({ "verify": { "gates": [{ "name": "test", "command": project.command }] } }),
+            format!(
+                "Its gate is `{}`. Add your linter or type checker to verify.gates.",
+                project.command
+            ),
+        ),
+        None => (
+            json!({ "verify": { "command": null } }),
+            "No test command was found. Put yours in verify.command.".into(),
+        ),
+    };
+    match File::create_new(&path) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+            bail!("{} already exists, and was left as it is", path.display())
+        }
+        file => file
+            .and_then(|mut file| writeln!(file, "{config:#}"))
+            .with_context(|| format!("cannot write {}", path.display()))?,
+    }
+    Screen::say(format!("Wrote {}. {advice}\n`vibe doctor` checks the result.", path.display()));
+    Ok(Exit::Done)
+}

@@ -1,0 +1,219 @@
+//! `vibe resume`.
+
+use anyhow::{Context, Result, bail};
+use clap::Args;
+
+use super::sitting::{self, Sitting, SittingArgs};
+use super::{Global, unmet};
+use crate::config::{self, Config};
+use crate::engine::{self, Workspace, preflight};
+use crate::model::{
+    Actor, Event, EventKind, Exit, GateStatus, Goal, Head, ProjectConfig, RunState, Timestamp,
+};
+use crate::store::records::PLAN;
+use crate::store::{Holder, Listing, Liveness, Lock, RunDir};
+use crate::text::units;
+use crate::view::Console;
+use crate::workflow::{self, Reentry};
+
+#[derive(Args, Default)]
+pub struct ResumeArgs {
+    /// The run's id, or any unique part of it [default: the latest unfinished run]
+    pub run: Option<String>,
+    /// Go on from a plan to its implementation
+    #[arg(long)]
+    implement: bool,
+    /// A steer for the next turn
+    #[arg(long, value_name = "TEXT")]
+    note: Option<String>,
+    /// Carry uncommitted changes along, as a commit of their own
+    #[arg(long)]
+    allow_dirty: bool,
+    /// Take over a lock whose holder cannot be checked, such as one from another machine
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    pub sitting: SittingArgs,
+}
+
+impl ResumeArgs {
+    pub fn for_run(run: &RunDir) -> Self {
+        Self { run: Some(run.id.to_string()), ..Self::default() }
+    }
+}
+
+pub async fn resume(global: &Global, args: ResumeArgs) -> Result<Exit> {
+    let workspace = global.workspace()?;
+    let is_finished = |run: &Listing| run.phase.as_deref() == Some("complete");
+    let run = match &args.run {
+        Some(wanted) => workspace.archive.find(wanted)?,
+        None if args.implement => workspace
+            .archive
+            .latest(|run| run.status == "planned")?
+            .context("no finished plan is waiting. See `vibe list`")?,
+        None => workspace
+            .archive
+            .latest(|run| !is_finished(run) && run.liveness != Liveness::Running)?
+            .context("no run is waiting to be resumed. See `vibe list`")?,
+    };
+    // Loaded once before the lock too, so that a run which cannot be opened is left untouched.
+    let lock = lock_run(&run, &run.load()?, args.force)?;
+    let mut state = run.load()?;
+    let implements = args.implement && state.goal == Goal::Plan;
+    let was_complete = state.stop.as_ref().is_some_and(|stop| stop.is_finish());
+
+    let new_flags = &args.sitting.flags.0;
+    state.flags = config::merge_flags(&state.flags, new_flags);
+    state.project_config = project_config(&workspace, &state)?;
+    let resolved = sitting::resolve(&state.project_config.in_effect, &state.flags)?;
+    if was_complete && !implements && !can_now_verify(&state, &resolved.config) {
+        return Ok(repeat_summary(global, &args, &state, &run));
+    }
+    if state.target.is_none() && state.goal.has_plan() {
+        state.in_worktree = resolved.config.git.worktree;
+    }
+    if new_flags.iter().any(|flag| flag.key == "git.useBranch" && flag.value == false)
+        && !state.in_worktree
+    {
+        state.target = None;
+    }
+    require_own_branch(&workspace, &state)?;
+    if implements && workspace.repo.is_none() {
+        return Err(unmet(preflight::NOT_A_REPOSITORY));
+    }
+    state.allow_dirty |= args.allow_dirty;
+
+    let answers = run.user_answers(&state)?;
+    let unanswered = state
+        .stop
+        .iter()
+        .flat_map(|stop| stop.questions().to_vec())
+        .filter(|_| answers.is_none())
+        .collect();
+    let has_answers = answers.is_some();
+    let reentry = Reentry {
+        answers,
+        edited_plan: edited_plan(&run, &state)?,
+        note: args.note,
+        implement: implements,
+    };
+    let goal = if implements { Goal::Change } else { state.goal };
+    let checkout = sitting::lock_checkout(&workspace, goal, state.in_worktree)?;
+    let is_forced = matches!(lock.found.0, Liveness::Unknown | Liveness::Running);
+
+    let mut sitting = Sitting::take_over(
+        workspace,
+        run,
+        resolved,
+        state,
+        [lock].into_iter().chain(checkout).collect(),
+    )
+    .await?;
+    let Sitting { bench, state, start, .. } = &mut sitting;
+    (start.resumed, start.skip_probe, start.unanswered) =
+        (true, args.sitting.skip_probe, unanswered);
+    // A kill may have come between a state and its checkpoint.
+    bench.run.save_checkpoint(state)?;
+    engine::recover_turns(bench, state, !is_forced);
+    workflow::reenter(state, &bench.config, Timestamp::now(), reentry);
+    if has_answers {
+        // The answers are in the state before their page is filed away.
+        bench.run.save(state)?;
+        bench.run.retire_needs_input("answered", state.plan_round)?;
+    }
+    sitting.drive(global, args.sitting.json).await
+}
+
+/// The lock of a run that nobody else is working on.
+pub fn lock_run(run: &RunDir, state: &RunState, force: bool) -> Result<Lock> {
+    let describe = |holder: Option<&Holder>| {
+        let who = holder.map(|holder| {
+            format!(
+                " by pid {} on {}, since {}",
+                holder.pid,
+                holder.host,
+                holder.started_at.local()
+            )
+        });
+        let seen = state.last_activity_at.map(|time| {
+            format!("; last active {} ago", units::duration(Timestamp::now().since(time)))
+        });
+        format!("run {} is locked{}{}", run.id, who.unwrap_or_default(), seen.unwrap_or_default())
+    };
+    match run.lock()? {
+        Err(holder) => {
+            bail!("{}. It is running: wait for it, or end that process", describe(holder.as_ref()))
+        }
+        Ok(lock)
+            if force || matches!(lock.found.0, Liveness::NotRunning | Liveness::Interrupted) =>
+        {
+            Ok(lock)
+        }
+        Ok(lock) => bail!(
+            "{}. vibe cannot rule out that it is still running. If you can, use `vibe resume --force`",
+            describe(lock.found.1.as_ref())
+        ),
+    }
+}
+
+/// The project's file with the user's edits since the last sitting, and without any agent's.
+pub fn project_config(workspace: &Workspace, state: &RunState) -> Result<ProjectConfig> {
+    let known = &state.project_config;
+    let is_unsurveyed = state
+        .work
+        .as_ref()
+        .is_some_and(|work| matches!(work.unsurveyed, Some(Actor::Writer | Actor::Gates)));
+    let agent_had_it_last = !state.in_worktree
+        && (is_unsurveyed || state.in_flight.iter().any(|flight| flight.turn.writes()));
+    Ok(match config::read_project_file(&workspace.root) {
+        file if agent_had_it_last => {
+            ProjectConfig { last_seen: file.unwrap_or_default(), ..known.clone() }
+        }
+        Err(_) if known.last_seen.is_null() => known.clone(),
+        file => config::follow_user_edits(known, file?),
+    })
+}
+
+/// Before anything is saved: another branch's config would pass for the user's edits.
+fn require_own_branch(workspace: &Workspace, state: &RunState) -> Result<()> {
+    let Some(repo) = workspace.repo.as_ref().filter(|_| !state.in_worktree) else { return Ok(()) };
+    let will_be_remade = match (&state.target, &state.branch) {
+        (Some(Head::Branch(target)), Some(own)) => target == own && repo.branch_tip(own)?.is_none(),
+        _ => false,
+    };
+    match preflight::wrong_branch(state, repo)? {
+        Some(problem) if !will_be_remade => {
+            bail!("{problem} To commit where you are instead, pass --no-branch.")
+        }
+        _ => Ok(()),
+    }
+}
+
+/// After a kill the file may be stale or an agent's doing, so only a clean stop makes it the user's.
+fn edited_plan(run: &RunDir, state: &RunState) -> Result<Option<String>> {
+    let Some(draft) = state.draft().filter(|_| state.stop.is_some()) else { return Ok(None) };
+    let differs = |text: &String| {
+        !text.trim().is_empty() && !text.split_whitespace().eq(draft.document().split_whitespace())
+    };
+    Ok(run.read_text(PLAN)?.filter(differs))
+}
+
+/// A run that ended unverified is worth reopening once a gate that it lacked has a command.
+fn can_now_verify(state: &RunState, config: &Config) -> bool {
+    let lacked_a_gate = state
+        .gate_outcomes
+        .iter()
+        .any(|gate| gate.required && gate.status == GateStatus::Unavailable);
+    lacked_a_gate && config.gates(None) != Config::of_run(state).gates(None)
+}
+
+fn repeat_summary(global: &Global, args: &ResumeArgs, state: &RunState, run: &RunDir) -> Exit {
+    let mut console = Console::new(global.mode(args.sitting.json), false);
+    for kind in [
+        EventKind::note(format!("Run {} has already finished.", state.id)),
+        EventKind::ended(state),
+    ] {
+        console.show(&Event { at: Timestamp::now(), kind });
+    }
+    sitting::sum_up(console, state, &Config::of_run(state), run)
+}

@@ -1,0 +1,163 @@
+//! What `run`, `plan`, `review` and `resume` share: they differ only in the state they start from.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+use serde_json::Value;
+
+use super::flags::Flags;
+use super::{Global, unmet};
+use crate::config::{self, Config, Resolved, Sources};
+use crate::engine::{self, Bench, Start, Workspace};
+use crate::model::{EventKind, Exit, Goal, ProjectConfig, RunState, Setting, Timestamp};
+use crate::process::Launcher;
+use crate::process::os::Interrupts;
+use crate::store::{Liveness, Lock, RunDir};
+use crate::view::Console;
+use crate::view::summary::{self, Scene};
+
+#[derive(Args, Default)]
+pub struct SittingArgs {
+    /// Print one JSON event a line, and nothing else
+    #[arg(long)]
+    pub json: bool,
+    /// Skip the checks on the agents and the toolchain
+    #[arg(long)]
+    pub skip_probe: bool,
+    #[command(flatten)]
+    pub flags: Flags,
+}
+
+/// One process's work on a run, from taking its locks to printing its summary.
+pub struct Sitting {
+    pub bench: Bench,
+    pub state: RunState,
+    pub start: Start,
+    interrupts: Interrupts,
+    _locks: Vec<Lock>,
+}
+
+pub fn resolve(project: &Value, flags: &[Setting]) -> Result<Resolved> {
+    Ok(Sources { user_file: config::user_file(), project, flags }.resolve()?)
+}
+
+/// The right to write in this checkout, if the run needs it.
+pub fn lock_checkout(workspace: &Workspace, goal: Goal, in_worktree: bool) -> Result<Option<Lock>> {
+    let lock =
+        (goal.writes() && !in_worktree).then(|| workspace.archive.lock_checkout()).transpose()?;
+    lock.flatten().transpose().map_err(|holder| {
+        let who = holder.map_or("Another run".to_owned(), |holder| {
+            format!("Run {} (pid {})", holder.id, holder.pid)
+        });
+        unmet(format!(
+            "{who} is writing in this checkout. Wait for it, or work beside it with --worktree."
+        ))
+    })
+}
+
+impl Sitting {
+    /// Makes a new run. `prepare` adds what the command knows to its state.
+    pub async fn create(
+        workspace: Workspace,
+        task: String,
+        goal: Goal,
+        args: &SittingArgs,
+        prepare: impl FnOnce(&mut RunState),
+    ) -> Result<Self> {
+        let project = config::read_project_file(&workspace.root)?;
+        let resolved = resolve(&project, &args.flags.0)?;
+        let now = Timestamp::now();
+        let mut state = RunState::new(Default::default(), task, goal, now);
+        state.flags = args.flags.0.clone();
+        state.project_config = ProjectConfig { in_effect: project.clone(), last_seen: project };
+        state.in_worktree = goal.has_plan() && resolved.config.git.worktree;
+        prepare(&mut state);
+
+        let checkout = lock_checkout(&workspace, goal, state.in_worktree)?;
+        let run = workspace.archive.create_run(&state.task, now)?;
+        state.id = run.id.clone();
+        let lock = run.lock()?.map_err(|_| {
+            anyhow::anyhow!("run {} was taken by another process; try again", run.id)
+        })?;
+        let mut sitting = Self::take_over(
+            workspace,
+            run,
+            resolved,
+            state,
+            [lock].into_iter().chain(checkout).collect(),
+        )
+        .await?;
+        sitting.start.skip_probe = args.skip_probe;
+        Ok(sitting)
+    }
+
+    /// Clears up after whoever held the locks last, and signs them.
+    pub async fn take_over(
+        workspace: Workspace,
+        run: RunDir,
+        resolved: Resolved,
+        mut state: RunState,
+        mut locks: Vec<Lock>,
+    ) -> Result<Self> {
+        let interrupts = Interrupts::listen()?;
+        let Resolved { config, warnings, .. } = resolved;
+        let launcher = Launcher { run_id: Some(run.id.clone()), ..Launcher::default() };
+        let mut remarks = Vec::new();
+        let mut cleared = Vec::new();
+        for lock in &mut locks {
+            let token = lock.found.1.as_ref().map(|holder| holder.token);
+            if lock.found.0 == Liveness::Interrupted && !cleared.contains(&token) {
+                cleared.push(token);
+                remarks.extend(engine::clear_up_after(lock).await);
+                // One of its agents may have been halfway through removing the records.
+                workspace.archive.restore()?;
+            }
+            lock.sign(&run.id, launcher.mark.token)?;
+        }
+        // What is missing now was missing before the sitting, and is not worth a warning.
+        run.heal()?;
+        remarks.extend(
+            warnings.into_iter().chain(config.cautions(state.goal)).map(EventKind::warning),
+        );
+        let settings = serde_json::to_value(&config)?;
+        let changed = config::changed_keys(&state.config, &settings);
+        remarks.extend((!changed.is_empty()).then_some(EventKind::ResumeConfig { changed }));
+        state.config = settings;
+
+        let shown_events = state.events.len();
+        let start = Start {
+            resumed: false,
+            skip_probe: false,
+            shown_events,
+            remarks,
+            unanswered: Vec::new(),
+        };
+        Ok(Self {
+            bench: Bench::new(workspace, run, config, launcher),
+            state,
+            start,
+            interrupts,
+            _locks: locks,
+        })
+    }
+
+    pub async fn drive(self, global: &Global, json: bool) -> Result<Exit> {
+        let Self { bench, state, start, interrupts, _locks } = self;
+        let mut console = Console::new(global.mode(json), bench.config.progress.enabled)
+            .logging_to(&bench.run)?;
+        let state =
+            engine::drive(&bench, state, start, interrupts, &mut |event| console.show(event)).await;
+        drop(_locks);
+        Ok(sum_up(console, &state, &bench.config, &bench.run))
+    }
+}
+
+pub fn sum_up(console: Console, state: &RunState, config: &Config, run: &RunDir) -> Exit {
+    console.close(&summary::render(&Scene { state, config, run, cwd: &current_dir() }));
+    state.stop.as_ref().map_or(Exit::Error, |stop| stop.exit)
+}
+
+pub fn current_dir() -> PathBuf {
+    std::env::current_dir().unwrap_or_default()
+}

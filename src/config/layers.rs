@@ -1,0 +1,258 @@
+//! Lays files and flags over the defaults, and remembers where each value came from.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::project::{self, PROJECT_FILE};
+use super::settings::{Config, Sandbox};
+use crate::model::{Role, Setting};
+use crate::text;
+
+/// The pseudo-key of `--only`, which moves every role at once.
+pub const ONLY_KEY: &str = "roles.*.provider";
+
+#[derive(Debug, thiserror::Error)]
+pub enum ConfigError {
+    #[error(transparent)]
+    Unreadable(#[from] text::file::ReadError),
+    #[error("{file}: {problem}")]
+    Syntax { file: String, problem: String },
+    #[error("{origin}: {key}: {problem}")]
+    Value { origin: String, key: String, problem: String },
+}
+
+pub struct Sources<'a> {
+    pub user_file: Option<PathBuf>,
+    /// The contents of the project's file.
+    pub project: &'a Value,
+    pub flags: &'a [Setting],
+}
+
+#[derive(Debug)]
+pub struct Resolved {
+    pub config: Config,
+    /// The file or flag that last set each `section.key`.
+    pub origins: BTreeMap<String, String>,
+    pub warnings: Vec<String>,
+    merged: Value,
+}
+
+pub fn user_file() -> Option<PathBuf> {
+    let xdg =
+        std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|dir| dir.is_absolute());
+    Some(xdg.or_else(|| Some(std::env::home_dir()?.join(".config")))?.join("vibe/config.json"))
+}
+
+/// The saved flags followed by the new ones, less those that are set again.
+pub fn merge_flags(saved: &[Setting], new: &[Setting]) -> Vec<Setting> {
+    let is_set_again = |old: &Setting| {
+        // These two change other values on their way, so their place in the order matters.
+        let moves_a_role = old.key.ends_with(".provider");
+        !moves_a_role && new.iter().any(|setting| setting.key == old.key)
+    };
+    saved.iter().filter(|old| !is_set_again(old)).chain(new).cloned().collect()
+}
+
+/// The keys whose values differ between two resolved configs. None if there was no earlier one.
+pub fn changed_keys(before: &Value, after: &Value) -> Vec<String> {
+    let mut changed = Vec::new();
+    for (section, entries) in after.as_object().into_iter().flatten().filter(|_| !before.is_null())
+    {
+        let entries = entries.as_object().into_iter().flatten();
+        changed.extend(
+            entries
+                .filter(|(key, value)| before[section][key] != **value)
+                .map(|(key, _)| format!("{section}.{key}")),
+        );
+    }
+    changed
+}
+
+impl Sources<'_> {
+    pub fn resolve(&self) -> Result<Resolved, ConfigError> {
+        let config = Config::default();
+        let merged = json!(config);
+        let mut resolved =
+            Resolved { config, origins: BTreeMap::new(), warnings: Vec::new(), merged };
+        if let Some(path) = &self.user_file {
+            resolved.lay_file(&path.display().to_string(), &project::read(path)?)?;
+        }
+        let project = resolved.without_privileged_keys(self.project.clone());
+        resolved.lay_file(PROJECT_FILE, &project)?;
+        for setting in self.flags {
+            resolved.lay_flag(setting)?;
+        }
+        match resolved.config.gate_conflict().or(resolved.config.role_conflict()) {
+            Some((key, problem)) => {
+                let origin = resolved.origins.iter().find(|(known, _)| key.starts_with(*known));
+                let origin = origin.map_or(PROJECT_FILE, |(_, origin)| origin).to_owned();
+                Err(ConfigError::Value { origin, key, problem: problem.to_owned() })
+            }
+            None => Ok(resolved),
+        }
+    }
+}
+
+impl Resolved {
+    /// Each `section.key` that is not at its default, with its value and where that came from.
+    pub fn changes(&self) -> impl Iterator<Item = (&str, &Value, &str)> {
+        let defaults = json!(Config::default());
+        self.origins.iter().filter_map(move |(name, origin)| {
+            let (section, key) = name.split_once('.')?;
+            let value = &self.merged[section][key];
+            (*value != defaults[section][key]).then_some((name.as_str(), value, origin.as_str()))
+        })
+    }
+
+    /// A repository that was just cloned must not widen a sandbox, nor send code and keys elsewhere.
+    fn without_privileged_keys(&mut self, mut file: Value) -> Value {
+        let mut refuse = |file: &mut Value, parent: &str, key: &str| {
+            let section = file.pointer_mut(parent).and_then(Value::as_object_mut);
+            if section.and_then(|section| section.remove(key)).is_some() {
+                let name = format!("{}.{key}", parent[1..].replace('/', "."));
+                self.warnings.push(format!(
+                    "{PROJECT_FILE}: {name} is ignored: only your own config or a flag may set that."
+                ));
+            }
+        };
+        let sandbox = Sandbox::deserialize(&file["codex"]["sandbox"]);
+        if sandbox.is_ok_and(|sandbox| sandbox > self.config.codex.sandbox) {
+            refuse(&mut file, "/codex", "sandbox");
+        }
+        for role in Role::ALL {
+            refuse(&mut file, &format!("/roles/{role}"), "baseUrl");
+            refuse(&mut file, &format!("/roles/{role}"), "apiKeyEnv");
+        }
+        file
+    }
+
+    fn lay_file(&mut self, origin: &str, file: &Value) -> Result<(), ConfigError> {
+        let is_remark = |key: &str| key.starts_with(['$', '/', '_']);
+        let sections = file.as_object().into_iter().flatten().filter(|(key, _)| !is_remark(key));
+        let mut changed = false;
+        for (section, entries) in sections {
+            if self.merged.get(section).is_none() {
+                self.warnings.push(format!("{origin}: {section}: {}", self.unknown(section)));
+                continue;
+            }
+            let Some(entries) = entries.as_object() else {
+                return Err(invalid(
+                    origin,
+                    section,
+                    format!("expected an object, found {entries}"),
+                ));
+            };
+            if section == "verify" {
+                self.make_way_for_gate_keys(entries);
+            }
+            for (key, value) in entries.iter().filter(|(key, _)| !is_remark(key)) {
+                if self.accepts(section, key) {
+                    self.set(section, key, value.clone(), origin);
+                    changed = true;
+                } else {
+                    let name = format!("{section}.{key}");
+                    self.warnings.push(format!("{origin}: {name}: {}", self.unknown(&name)));
+                }
+            }
+        }
+        if changed { self.validate(origin) } else { Ok(()) }
+    }
+
+    /// A file that says what to run overrules an earlier file that said it the other way.
+    fn make_way_for_gate_keys(&mut self, verify: &Map<String, Value>) {
+        for (key, rival) in [("command", "gates"), ("gates", "command")] {
+            if verify.get(key).is_some_and(|value| !value.is_null()) {
+                self.merged["verify"][rival] = Value::Null;
+            }
+        }
+    }
+
+    fn lay_flag(
+        &mut self,
+        Setting { flag, key: name, value }: &Setting,
+    ) -> Result<(), ConfigError> {
+        match name.splitn(3, '.').collect::<Vec<_>>()[..] {
+            _ if name == ONLY_KEY => {
+                for role in Role::ALL.map(|role| role.to_string()) {
+                    let mut options = self.role_options(&role);
+                    // A model or server that was chosen for one vendor means nothing to the other.
+                    if options.insert("provider".into(), value.clone()).as_ref() != Some(value) {
+                        options.retain(|key, _| {
+                            !matches!(key.as_str(), "model" | "baseUrl" | "apiKeyEnv")
+                        });
+                        self.set("roles", &role, options.into(), flag);
+                    }
+                }
+            }
+            ["roles", role, key] => {
+                let mut options = self.role_options(role);
+                options.insert(key.to_owned(), value.clone());
+                self.set("roles", role, options.into(), flag);
+            }
+            [section, key] if self.accepts(section, key) => {
+                self.set(section, key, value.clone(), flag)
+            }
+            _ => return Err(invalid(flag, name, self.unknown(name))),
+        }
+        self.validate(flag)
+    }
+
+    fn set(&mut self, section: &str, key: &str, value: Value, origin: &str) {
+        self.merged[section][key] = value;
+        self.origins.insert(format!("{section}.{key}"), origin.to_owned());
+    }
+
+    /// The role in its object form, so that a flag can patch one key of it.
+    fn role_options(&self, role: &str) -> Map<String, Value> {
+        match &self.merged["roles"][role] {
+            Value::Object(options) => options.clone(),
+            provider => Map::from_iter([("provider".to_owned(), provider.clone())]),
+        }
+    }
+
+    /// A misspelt role is let through so that it fails: running the wrong agent is no small thing.
+    fn accepts(&self, section: &str, key: &str) -> bool {
+        matches!(section, "toolchain" | "roles") || self.merged[section].get(key).is_some()
+    }
+
+    fn unknown(&self, name: &str) -> String {
+        let mut known = Vec::new();
+        for (section, entries) in self.merged.as_object().into_iter().flatten() {
+            known.push((section.as_str(), section.clone()));
+            let keys = entries.as_object().into_iter().flat_map(Map::keys);
+            known.extend(keys.map(|key| (key.as_str(), format!("{section}.{key}"))));
+        }
+        // The right key in the wrong section is the likeliest mistake, then a typo.
+        let (section, last) = name.rsplit_once('.').unwrap_or(("", name));
+        let misplaced = known.iter().find(|(key, _)| *key == last);
+        let siblings =
+            known.iter().filter(|(key, full)| *full == format!("{section}.{key}") || full == key);
+        let misspelt = text::nearest(last, siblings.clone().map(|(key, _)| *key));
+        match misplaced.or(siblings.into_iter().find(|(key, _)| Some(*key) == misspelt)) {
+            Some((_, meant)) => format!("unknown key. Did you mean {meant}?"),
+            None => "unknown key. `vibe schema` lists them all.".to_owned(),
+        }
+    }
+
+    fn validate(&mut self, origin: &str) -> Result<(), ConfigError> {
+        self.config = serde_path_to_error::deserialize(&self.merged).map_err(|error| {
+            let problem = error.inner().to_string();
+            let problem =
+                problem.replace("unknown variant", "unknown value").replace(" field ", " key ");
+            invalid(origin, &error.path().to_string(), problem)
+        })?;
+        // One spelling for each value, so that `25e6` is seen to be the default.
+        self.merged = json!(self.config);
+        Ok(())
+    }
+}
+
+fn invalid(origin: &str, key: &str, problem: String) -> ConfigError {
+    ConfigError::Value { origin: origin.to_owned(), key: key.to_owned(), problem }
+}
+
+#[cfg(test)]
+mod tests;

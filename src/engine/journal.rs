@@ -1,0 +1,94 @@
+//! The state, and the order in which it reaches the disk and the screen.
+
+use std::rc::Rc;
+
+use super::{Bench, Sink, turn};
+use crate::model::{Event, EventKind, InFlight, RunState, Stop, Timestamp};
+use crate::store::StoreError;
+use crate::store::records::Publisher;
+
+pub struct Journal<'a> {
+    pub bench: &'a Bench,
+    /// Shared with the steps in flight, and copied only when it changes under one.
+    pub state: Rc<RunState>,
+    sink: Sink<'a>,
+    publisher: Publisher,
+    shown_events: usize,
+    is_saved: bool,
+    /// Turns whose raw output is the only copy of their result until the next save.
+    pub finished_turns: Vec<InFlight>,
+}
+
+impl<'a> Journal<'a> {
+    pub fn new(bench: &'a Bench, state: RunState, shown_events: usize, sink: Sink<'a>) -> Self {
+        let (state, publisher) = (Rc::new(state), Publisher::default());
+        Self {
+            bench,
+            state,
+            sink,
+            publisher,
+            shown_events,
+            is_saved: false,
+            finished_turns: Vec::new(),
+        }
+    }
+
+    pub fn edit(&mut self) -> &mut RunState {
+        self.is_saved = false;
+        Rc::make_mut(&mut self.state)
+    }
+
+    /// For what is not worth a save of its own.
+    pub fn edit_lazily(&mut self) -> &mut RunState {
+        Rc::make_mut(&mut self.state)
+    }
+
+    /// Saves the state if it has changed, then brings the artifacts and the screen up to date.
+    pub fn commit(&mut self) -> Result<(), Stop> {
+        let saved = if self.is_saved { Ok(()) } else { self.save() };
+        self.show_events();
+        Ok(saved?)
+    }
+
+    /// An event that is shown and not stored.
+    pub fn emit(&mut self, kind: EventKind) {
+        (self.sink)(&Event { at: Timestamp::now(), kind });
+    }
+
+    /// The last save of a sitting.
+    pub fn close(&mut self, asks_user: bool) {
+        // From here on, whatever differs on disk is taken for the user's edit, not an agent's.
+        self.publisher = Publisher::default();
+        let run = &self.bench.run;
+        let saved = run.heal().and_then(|_| self.save());
+        let asked =
+            saved.and_then(|()| if asks_user { run.ask_user(&self.state, &[]) } else { Ok(()) });
+        self.show_events();
+        if let Err(error) = asked {
+            self.emit(EventKind::warning(format!("This stop could not be recorded: {error}.")));
+        }
+    }
+
+    fn save(&mut self) -> Result<(), StoreError> {
+        let state = self.edit_lazily();
+        state.last_activity_at = Some(Timestamp::now());
+        if let Some(latest) = state.in_flight.iter().map(|flight| flight.started_at).max() {
+            state.turn_started_at = Some(latest);
+            state.last_output_at =
+                state.in_flight.iter().filter_map(|flight| flight.last_output_at).max();
+        }
+        let Bench { run, config, .. } = self.bench;
+        run.save(&self.state)?;
+        self.is_saved = true;
+        self.finished_turns.drain(..).for_each(|flight| turn::discard_output(run, &flight));
+        if let Err(error) = run.save_checkpoint(&self.state) {
+            tracing::warn!(%error, "cannot write a checkpoint");
+        }
+        self.publisher.publish(run, &self.state, config)
+    }
+
+    fn show_events(&mut self) {
+        self.state.events.iter().skip(self.shown_events).for_each(&mut *self.sink);
+        self.shown_events = self.state.events.len();
+    }
+}

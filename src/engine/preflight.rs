@@ -1,0 +1,319 @@
+//! The checks that come before any turn. They run side by side, and spend nothing.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+
+use super::{Bench, Workspace};
+use crate::agents::{Agents, Billing, Health, Probe};
+use crate::config::{Config, Gate, Seat, Tool, ToolPhase};
+use crate::model::{Goal, Head, Provider, Role, RunState};
+use crate::process::{self, Launcher};
+use crate::repo::{Repo, RepoError};
+use crate::{text, verify};
+
+pub const NOT_A_REPOSITORY: &str = "This is not a git repository, and vibe needs one to commit and review. Run `git init`, or use `vibe plan`.";
+
+const TOOL_TIMEOUT: Duration = Duration::from_secs(30);
+const SIGNING_TIMEOUT: Duration = Duration::from_secs(3);
+
+pub struct Report {
+    pub probes: Vec<Probe>,
+    pub billing: Billing,
+    pub detected_command: Option<String>,
+}
+
+pub struct Preflight<'a> {
+    pub workspace: &'a Workspace,
+    pub config: &'a Config,
+    pub launcher: &'a Launcher,
+    /// The seats that have turns ahead of them.
+    pub seats: Vec<Seat>,
+    pub goal: Goal,
+    /// How much uncommitted changes matter.
+    pub if_dirty: Option<Health>,
+    pub skip_probe: bool,
+    pub detected_command: Option<String>,
+}
+
+pub async fn for_run(bench: &Bench, state: &RunState, skip_probe: bool) -> Report {
+    let Bench { workspace, config, launcher, .. } = bench;
+    let mut seats = config.seats(state.goal);
+    seats.retain(|seat| {
+        !(state.plan_is_approved()
+            && matches!(seat.role, Role::Planner | Role::Critic | Role::Answerer))
+    });
+    // Once the run has written, uncommitted changes are its own, or the user's edits to it.
+    let is_the_users_tree = state.work.is_none()
+        || (state.forked_from.is_some() && state.target.is_none() && config.git.use_branch);
+    let needs_clean_tree =
+        state.goal == Goal::Change && is_the_users_tree && !state.in_worktree && !state.allow_dirty;
+    let (if_dirty, detected_command) =
+        (needs_clean_tree.then_some(Health::Failed), state.detected_command.clone());
+    Preflight {
+        workspace,
+        config,
+        launcher,
+        seats,
+        goal: state.goal,
+        if_dirty,
+        skip_probe,
+        detected_command,
+    }
+    .run()
+    .await
+}
+
+impl Preflight<'_> {
+    pub async fn run(self) -> Report {
+        let root = &self.workspace.root;
+        let project = (self.goal.has_code() && self.config.detects_gate())
+            .then(|| verify::detect(root))
+            .flatten();
+        let detected_command = self
+            .detected_command
+            .clone()
+            .or(project.as_ref().map(|project| project.command.clone()));
+        let tools = self.tools(project);
+        let tool_probes = join_all(
+            tools
+                .iter()
+                .filter(|_| !self.skip_probe)
+                .map(|(name, tool)| self.probe_tool(name, tool)),
+        );
+        let ((billing, agents), tools, repository) =
+            tokio::join!(self.probe_agents(), tool_probes, self.probe_repository());
+        let gates = self.probe_gates(detected_command.as_deref());
+        Report { probes: [agents, tools, repository, gates].concat(), billing, detected_command }
+    }
+
+    async fn probe_agents(&self) -> (Billing, Vec<Probe>) {
+        let Self { launcher, config, workspace, .. } = self;
+        let seats_on = |provider| {
+            self.seats.iter().filter(|seat| seat.provider == provider).collect::<Vec<_>>()
+        };
+        let probe = async |provider, billing| match &seats_on(provider)[..] {
+            seats if seats.is_empty() || self.skip_probe => Vec::new(),
+            seats => {
+                Agents { launcher, config, dir: &workspace.root, billing }
+                    .probe(provider, seats)
+                    .await
+            }
+        };
+        let claude = async {
+            let billing = match seats_on(Provider::Claude).is_empty() {
+                true => Billing::Login,
+                false => Billing::decide(launcher, config, &workspace.root).await,
+            };
+            (billing, probe(Provider::Claude, billing).await)
+        };
+        let ((billing, claude), codex) =
+            tokio::join!(claude, probe(Provider::Codex, Billing::Login));
+        (billing, [claude, codex].concat())
+    }
+
+    /// The contract for the phases ahead: what the config lists, and what the detected project needs.
+    fn tools(&self, project: Option<verify::Project>) -> BTreeMap<String, Tool> {
+        let needed = project.into_iter().flat_map(|project| project.tools);
+        let mut tools: BTreeMap<String, Option<Tool>> = needed
+            .map(|(name, probe)| {
+                (
+                    name.into(),
+                    Some(Tool::probed_by(&probe, &[ToolPhase::Implement, ToolPhase::Review])),
+                )
+            })
+            .collect();
+        tools.extend(self.config.toolchain.clone());
+        let is_ahead = |phase: &ToolPhase| match phase {
+            ToolPhase::Plan => self.seats.iter().any(|seat| seat.role == Role::Planner),
+            ToolPhase::Implement => self.goal.writes(),
+            ToolPhase::Review => self.goal.has_code(),
+        };
+        let is_seated =
+            |provider: &Provider| self.seats.iter().any(|seat| seat.provider == *provider);
+        let applies = |tool: &Tool| {
+            tool.phases.iter().any(is_ahead)
+                && tool.agents.as_ref().is_none_or(|agents| agents.iter().any(is_seated))
+        };
+        tools.into_iter().filter_map(|(name, tool)| Some((name, tool.filter(applies)?))).collect()
+    }
+
+    /// An agent's shell has our PATH, so our own shell can answer for it.
+    async fn probe_tool(&self, name: &str, tool: &Tool) -> Probe {
+        let only_readers_need_it = tool
+            .agents
+            .as_ref()
+            .is_some_and(|agents| !agents.contains(&self.config.provider(Role::Implementer)));
+        let health = if only_readers_need_it { Health::Warning } else { Health::Failed };
+        let problem = |problem: String| {
+            health.of(name, format!("{problem}. Install it, or change toolchain.{name}."))
+        };
+        let command = match (tool.probe.strip_prefix("git "), process::locate("git")) {
+            (Some("--version"), Ok(git)) => self.launcher.command(git).arg("--version"),
+            (Some("--version"), Err(error)) => return health.of(name, format!("{error}.")),
+            _ => self.launcher.shell(&tool.probe),
+        };
+        let said = match command
+            .dir(&self.workspace.root)
+            .timeout(TOOL_TIMEOUT)
+            .sparing_leftovers()
+            .output()
+            .await
+        {
+            Ok(output) if output.ending.is_success() => output.text(),
+            Ok(output) => {
+                return problem(format!(
+                    "`{}` failed: {}",
+                    *tool.probe,
+                    text::headline(&output.complaint(), 200)
+                ));
+            }
+            Err(error) => return problem(error.to_string()),
+        };
+        match &tool.min_version {
+            Some(minimum) if !is_at_least(&said, minimum) => problem(format!(
+                "version {} is needed, and `{}` says {:?}",
+                **minimum,
+                *tool.probe,
+                text::headline(&said, 80)
+            )),
+            _ => Health::Ok.of(name, text::headline(&said, 80)),
+        }
+    }
+
+    async fn probe_repository(&self) -> Vec<Probe> {
+        let name = "repository";
+        let Some(repo) = self.workspace.repo.as_ref().map(|repo| repo.launched_by(self.launcher))
+        else {
+            return self
+                .if_dirty
+                .or(self.goal.has_code().then_some(Health::Failed))
+                .map(|health| health.of(name, NOT_A_REPOSITORY))
+                .into_iter()
+                .collect();
+        };
+        let tree = async {
+            let Some(health) = self.if_dirty else { return Ok(None) };
+            let dirty = repo.dirty_paths().await?;
+            let problem =
+                unfinished_operation(&repo)?.or((!dirty.is_empty()).then(|| dirty_tree(&dirty)));
+            Ok::<_, RepoError>(Some(match problem {
+                Some(problem) => health.of(name, problem),
+                None => Health::Ok.of(name, format!("clean, on {}", repo.head()?)),
+            }))
+        };
+        let identity = async {
+            let remedy = "Set user.name and user.email with `git config --global`.";
+            match crate::repo::identity(self.launcher, &repo.root).await {
+                Ok(identity) => Health::Ok.of("git identity", identity),
+                Err(RepoError::Git { .. }) => Health::Failed
+                    .of("git identity", format!("git cannot commit without one. {remedy}")),
+                Err(error) => Health::Failed.of("git identity", format!("{error}.")),
+            }
+        };
+        // Only a warning: the first commit is minutes away, and the key may be unlocked by then.
+        let signing = async {
+            let risk = "The run will stop at its first commit unless the key is unlocked by then.";
+            match repo.try_signing(SIGNING_TIMEOUT).await {
+                Ok(signs) => signs.then(|| Health::Ok.of("git signing", "works")),
+                Err(error) => Some(Health::Warning.of(
+                    "git signing",
+                    format!("{}. {risk}", text::headline(&error.to_string(), 200)),
+                )),
+            }
+        };
+        let committing = async {
+            let (identity, signing) = tokio::join!(identity, signing);
+            [Some(identity), signing].into_iter().flatten().collect()
+        };
+        let commits = self.goal.writes() && self.config.git.commit_each_round && !self.skip_probe;
+        let (tree, committing) =
+            tokio::join!(tree, async { if commits { committing.await } else { Vec::new() } });
+        let tree = tree.unwrap_or_else(|error| Some(Health::Failed.of(name, error.to_string())));
+        tree.into_iter().chain(committing).collect()
+    }
+
+    fn probe_gates(&self, detected: Option<&str>) -> Vec<Probe> {
+        let describe = |gate: Gate| {
+            let name = format!("gate {}", gate.name);
+            match gate.command {
+                _ if !self.config.verify.enabled => Health::Ok.of(name, "off"),
+                Some(command) => Health::Ok.of(name, format!("`{command}`, {}", text::units::count(gate.runs as usize, "run"))),
+                None if !gate.required => Health::Ok.of(name, "no command, and optional"),
+                None if self.config.detects_gate() => Health::Warning.of(
+                    name,
+                    "no test command was found. Unless the change brings one, the run will end unverified \
+                     (exit 7). Give one with --verify-command, or pass --no-verify.",
+                ),
+                None => Health::Warning.of(name, "it is required and has no command, so the run will end unverified (exit 7)."),
+            }
+        };
+        self.config
+            .gates(detected)
+            .into_iter()
+            .filter(|_| self.goal.has_code())
+            .map(describe)
+            .collect()
+    }
+}
+
+pub fn dirty_tree(paths: &[String]) -> String {
+    format!(
+        "Tracked files have uncommitted changes: {}. Commit or stash them, pass --allow-dirty to carry \
+         them as a commit of their own, or start with --worktree to leave them alone.",
+        text::some_of(paths)
+    )
+}
+
+pub fn unfinished_operation(repo: &Repo) -> Result<Option<String>, RepoError> {
+    Ok(repo
+        .operation_in_progress()?
+        .map(|operation| format!("A {operation} is in progress. Finish or abort it, then resume.")))
+}
+
+/// The problem, if HEAD is not where the run commits and that place still exists.
+pub fn wrong_branch(state: &RunState, repo: &Repo) -> Result<Option<String>, RepoError> {
+    let here = repo.head()?;
+    let way_back = match state.target.as_ref().filter(|target| **target != here) {
+        None => return Ok(None),
+        Some(Head::Branch(branch)) => branch.clone(),
+        Some(Head::Detached) => {
+            format!("--detach {}", state.head_sha.as_ref().map_or("", |commit| commit.short()))
+        }
+    };
+    let target = state.target.as_ref().unwrap_or(&here);
+    Ok(Some(format!(
+        "The run commits to {target}, but the checkout is on {here}. Run `git checkout {way_back}`, then resume."
+    )))
+}
+
+/// Whether the first version number in `output` is `minimum` or later.
+fn is_at_least(output: &str, minimum: &str) -> bool {
+    let numbers = output
+        .split(|c: char| !c.is_ascii_digit() && c != '.')
+        .filter(|word| word.starts_with(|c: char| c.is_ascii_digit()));
+    let number = numbers
+        .clone()
+        .find(|word| word.contains('.'))
+        .or(numbers.into_iter().next())
+        .unwrap_or_default();
+    let mut parts = number.split('.').map(|part| part.parse().unwrap_or(0));
+    let mut part = || parts.next().unwrap_or(0);
+    let found = semver::Version::new(part(), part(), part());
+    semver::VersionReq::parse(&format!(">={minimum}")).is_ok_and(|needed| needed.matches(&found))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_at_least;
+
+    #[test]
+    fn versions_are_found_in_any_wording() {
+        assert!(is_at_least("v20.20.2", "20"));
+        assert!(is_at_least("go version go1.22.3 linux/amd64", "1.9"));
+        assert!(is_at_least("python3 is Python 3.11.7", "3.10"));
+        assert!(!is_at_least("v18.19.0", "20"));
+        assert!(!is_at_least("no idea", "1"));
+    }
+}

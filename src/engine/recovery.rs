@@ -1,0 +1,43 @@
+//! Clears up after a vibe that was killed.
+
+use std::time::Duration;
+
+use super::{Bench, turn};
+use crate::agents;
+use crate::model::{EventKind, FailureKind, RunState, Timestamp, TurnResult};
+use crate::process::Mark;
+use crate::store::{Holder, Liveness, Lock};
+use crate::text::units;
+use crate::workflow;
+
+const GRACE: Duration = Duration::from_secs(2);
+
+/// Ends what the last holder of `lock` left running, if that holder is known to be dead.
+pub async fn clear_up_after(lock: &Lock) -> Option<EventKind> {
+    let (Liveness::Interrupted, Some(Holder { pid, id, token, .. })) = &lock.found else {
+        return None;
+    };
+    let strays = match Mark::from(*token).end_bearers(GRACE).await {
+        0 => String::new(),
+        count => format!(" Ended {} that it left running.", units::count(count, "child process")),
+    };
+    Some(EventKind::warning(format!(
+        "Run {id} was interrupted: process {pid} did not finish.{strays}"
+    )))
+}
+
+/// Reads the output of the turns that were in flight. One that had finished is not taken again.
+pub fn recover_turns(bench: &Bench, state: &mut RunState, charge: bool) {
+    for mut flight in state.in_flight.clone() {
+        let result = match bench.run.open(&turn::output_name(&flight)) {
+            Ok(output) => {
+                let written = output.metadata().and_then(|file| file.modified());
+                flight.last_output_at = written.ok().map(Timestamp::from);
+                agents::replay(flight.provider, flight.started_at, output)
+            }
+            Err(_) => TurnResult::failed(FailureKind::Cancelled.because("it left no output")),
+        };
+        let result = turn::check(bench, state, flight.turn, result);
+        workflow::recover(state, &bench.config, Timestamp::now(), &flight, result, charge);
+    }
+}

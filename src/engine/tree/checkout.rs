@@ -1,0 +1,110 @@
+//! Gets onto the run's branch, in the user's checkout or in a worktree.
+
+use super::{notice_stashes, require_no_operation};
+use crate::engine::bench::Job;
+use crate::engine::preflight;
+use crate::model::{EventKind, Exit, Head, Stop};
+use crate::repo::Repo;
+use crate::workflow::StepResult;
+
+pub async fn checkout(job: &Job<'_>) -> Result<StepResult, Stop> {
+    let (state, home) = (&job.state, job.home_repo()?);
+    let git = &job.config().git;
+    let wanted = match &state.target {
+        _ if state.in_worktree => true,
+        None => git.use_branch,
+        Some(target) => state.branch.clone().map(Head::Branch).as_ref() == Some(target),
+    };
+    let own_name = || format!("{}{}", *git.branch_prefix, state.id);
+    let branch = wanted.then(|| state.branch.clone().unwrap_or_else(own_name));
+    let repo = match &branch {
+        Some(branch) if state.in_worktree => in_worktree(job, &home, branch).await?,
+        Some(branch) => on_branch(job, home, branch).await?,
+        None => home,
+    };
+    require_no_operation(&repo)?;
+    notice_stashes(job, &repo, false).await?;
+    let target = repo.head()?;
+    if state.target.as_ref() != Some(&target) {
+        let place =
+            if state.in_worktree { format!(" in {}", job.dir.display()) } else { String::new() };
+        job.remark(EventKind::note(format!("Working on {target}{place}")));
+    }
+    Ok(StepResult::CheckedOut { target, branch, head: repo.head_commit()? })
+}
+
+async fn on_branch(job: &Job<'_>, repo: Repo, branch: &str) -> Result<Repo, Stop> {
+    if repo.head()? == Head::Branch(branch.into()) {
+        return Ok(repo);
+    }
+    require_no_operation(&repo)?;
+    let starts_unborn = job.state.branch.is_some() && job.state.head_sha.is_none();
+    if !restore_branch(job, &repo, branch).await? && starts_unborn {
+        repo.switch_to_orphan(branch).await?;
+    } else {
+        repo.switch(branch).await?;
+    }
+    Ok(repo)
+}
+
+async fn in_worktree(job: &Job<'_>, home: &Repo, branch: &str) -> Result<Repo, Stop> {
+    if !restore_branch(job, home, branch).await? {
+        let needs_commit = || {
+            Exit::Precondition
+                .because("--worktree needs a commit to start from. Make one, then resume.")
+        };
+        home.create_branch(branch, &home.head_commit()?.ok_or_else(needs_commit)?).await?;
+    }
+    let repo = home.ensure_worktree(&job.dir, branch).await?;
+    if let Some(problem) = preflight::wrong_branch(&job.state, &repo)? {
+        return Err(Exit::Precondition.because(format!("In {}: {problem}", job.dir.display())));
+    } else if repo.is_ready() {
+        return Ok(repo);
+    }
+    repo.update_submodules().await?;
+    if let Some(command) = &job.config().git.worktree_command {
+        let shell = job
+            .launcher
+            .shell(command)
+            .dir(&job.dir)
+            .timeout(job.config().verify.timeout_ms.duration());
+        let output = shell.output().await?;
+        if !output.ending.is_success() {
+            let complaint = job.bench.secrets.mask(&output.complaint());
+            return Err(
+                Exit::Precondition.because(format!("git.worktreeCommand failed: {complaint}"))
+            );
+        }
+    }
+    repo.mark_ready()?;
+    Ok(repo)
+}
+
+/// Makes a branch that the run once had exist again. Returns whether the branch exists now.
+async fn restore_branch(job: &Job<'_>, repo: &Repo, branch: &str) -> Result<bool, Stop> {
+    if repo.branch_tip(branch)?.is_some() {
+        return Ok(true);
+    }
+    let Some(recorded) = job.state.head_sha.as_ref().filter(|_| job.state.branch.is_some()) else {
+        return Ok(false);
+    };
+    let tip = match repo.remote_tip(branch)? {
+        Some(fetched) => fetched,
+        None if repo.commit_named(recorded.as_str())?.is_some() => {
+            job.warn(format!(
+                "{branch} was gone, and has been made again at {}.",
+                recorded.short()
+            ));
+            recorded.clone()
+        }
+        None => {
+            let problem = format!(
+                "This repository has neither {branch} nor its commit {}. Fetch the branch.",
+                recorded.short()
+            );
+            return Err(Exit::Precondition.because(problem));
+        }
+    };
+    repo.create_branch(branch, &tip).await?;
+    Ok(true)
+}

@@ -1,0 +1,201 @@
+//! An agent's turn: its prompt, its files, and the checks on its answer.
+
+use super::bench::Job;
+use super::{Bench, evidence, opening};
+use crate::agents::{Request, TurnFiles};
+use crate::config::{Effort, Seat};
+use crate::model::{
+    Activity, Exit, FailureKind, InFlight, Product, Provider, Role, RunState, Stop, Turn,
+    TurnResult,
+};
+use crate::prompts::{self, Material};
+use crate::store::{Durability, Listing, RunDir, StoreError};
+use crate::text::{self, units};
+use crate::workflow::{self, StepResult};
+
+/// Codex's limit in characters. Claude's is higher.
+const PROMPT_LIMIT: usize = 1 << 20;
+const PAST_RUNS: usize = 10;
+
+pub async fn take(job: &Job<'_>, turn: Turn) -> Result<StepResult, Stop> {
+    let Job { bench, state, .. } = job;
+    let Some(flight) = state.in_flight.iter().find(|flight| flight.turn == turn) else {
+        return Ok(StepResult::Cancelled);
+    };
+    let conversation = workflow::conversation(state, job.config(), turn);
+    let prompt = prompts::render(state, job.config(), turn, &material(job, turn).await?).map_err(
+        |error| {
+            Exit::Error.because(format!(
+                "The prompt for {turn} cannot be made, which is a bug in vibe: {error}"
+            ))
+        },
+    )?;
+    if flight.provider == Provider::Codex && prompt.chars().count() > PROMPT_LIMIT {
+        let problem =
+            format!("its prompt of {} is more than Codex takes", units::bytes(prompt.len() as u64));
+        return Ok(StepResult::Turn(Box::new(TurnResult::failed(
+            FailureKind::Fatal.because(problem),
+        ))));
+    }
+    if turn.writes() {
+        bench.protect_records().await;
+    }
+
+    let mut seat = job.config().seat(turn.role());
+    if let Turn::Handoff { .. } = turn {
+        seat = Seat {
+            model: flight.model.clone(),
+            effort: Effort::Low,
+            mcp_servers: Vec::new(),
+            ..seat
+        };
+    }
+    let schema = prompts::answer_schema(turn);
+    let mut request = Request {
+        turn,
+        seat: &seat,
+        resume: conversation.id.as_deref(),
+        schema: schema.as_ref(),
+        schema_file: None,
+        answer_file: None,
+        started_at: flight.started_at,
+    };
+    if flight.provider == Provider::Codex {
+        add_codex_files(&bench.run, &mut request)?;
+    }
+    let window =
+        conversation.context.filter(|size| size.model == flight.model).and_then(|size| size.window);
+    let report = |activity: &Activity| {
+        let activity =
+            Activity { context_window: activity.context_window.or(window), ..activity.clone() };
+        bench.activity.borrow_mut().insert(flight.label.clone(), activity);
+        bench.has_news.notify_one();
+    };
+    let result =
+        job.agents().take_turn(&request, open_files(&bench.run, flight, &prompt)?, report).await;
+    if request.answer_file.is_some() {
+        bench.run.keep_all(&format!("codex/{turn}.out.json"));
+    }
+    Ok(StepResult::Turn(Box::new(check(bench, state, turn, result))))
+}
+
+/// Holds an answer to its schema, looks up what it cites, and masks the secrets that it quotes.
+pub fn check(
+    bench: &Bench,
+    state: &RunState,
+    turn: Turn,
+    mut result: TurnResult<String>,
+) -> TurnResult {
+    let mask = |text: &mut String| *text = bench.secrets.mask(text);
+    if let Err(failure) = &mut result.answer {
+        mask(&mut failure.message);
+    }
+    result.and_then(|answer| {
+        let mut product = prompts::parse_answer(turn, &answer)?;
+        match &mut product {
+            Product::Judgement(judgement) => {
+                mask(&mut judgement.summary);
+                for finding in &mut judgement.findings {
+                    finding
+                        .evidence
+                        .iter_mut()
+                        .for_each(|cited| evidence::look_up(bench, state, cited));
+                    let excerpts =
+                        finding.evidence.iter_mut().filter_map(|cited| cited.excerpt.as_mut());
+                    excerpts
+                        .chain([
+                            &mut finding.title,
+                            &mut finding.detail,
+                            &mut finding.suggested_fix,
+                        ])
+                        .for_each(mask);
+                }
+            }
+            Product::Text(report) => mask(report),
+            Product::Plan(_) | Product::Answers(_) => {}
+        }
+        Ok(product)
+    })
+}
+
+async fn material(job: &Job<'_>, turn: Turn) -> Result<Material, Stop> {
+    let runs_dir = job.bench.workspace.archive.runs_dir();
+    let runs_dir = runs_dir.strip_prefix(&job.dir).unwrap_or(&runs_dir).display().to_string();
+    let mut material = Material { runs_dir, ..Material::default() };
+    match turn {
+        Turn::Plan { .. }
+            if !workflow::conversation(&job.state, job.config(), turn)
+                .briefed
+                .contains(&Role::Planner) =>
+        {
+            material.past_runs = past_runs(job);
+        }
+        Turn::Judge { gate, part, .. } => {
+            material.house_rules = opening::house_rules(job);
+            material.change = opening::change_view(job, turn, gate, part).await?;
+        }
+        _ => {}
+    }
+    Ok(material)
+}
+
+fn past_runs(job: &Job<'_>) -> Vec<String> {
+    let archive = &job.bench.workspace.archive;
+    // A fork must not learn what its parent went on to do.
+    let parent = job.state.forked_from.as_ref().map(|origin| &origin.run_id);
+    let ids = archive.ids().unwrap_or_default();
+    let others = ids
+        .iter()
+        .filter(|id| **id != job.state.id && Some(*id) != parent)
+        .filter_map(|id| archive.listing(id));
+    let line = |run: Listing| {
+        format!(
+            "{} ({}): {}",
+            text::clip(&run.id, 80),
+            text::headline(run.standing(), 20),
+            text::headline(&run.task, 120)
+        )
+    };
+    others.take(PAST_RUNS).map(line).collect()
+}
+
+fn add_codex_files(run: &RunDir, request: &mut Request) -> Result<(), StoreError> {
+    let name = |ending| format!("codex/{}.{ending}.json", request.turn);
+    if let Some(schema) = request.schema {
+        run.write(&name("schema"), format!("{schema:#}").as_bytes(), Durability::Derived)?;
+        if run.path().join(name("out")).is_file() {
+            run.rename(&name("out"), &name("superseded"))?;
+        }
+        (request.schema_file, request.answer_file) =
+            (Some(run.prepare(&name("schema"))?), Some(run.prepare(&name("out"))?));
+    }
+    Ok(())
+}
+
+fn open_files(run: &RunDir, flight: &InFlight, prompt: &str) -> Result<TurnFiles, StoreError> {
+    let prompt_name = file_name(flight, "prompt.md");
+    run.write(&prompt_name, prompt.as_bytes(), Durability::Derived)?;
+    let both_ends = |name: String| {
+        run.remove(&name);
+        Ok::<_, StoreError>((run.append(&name)?, run.open(&name)?))
+    };
+    Ok(TurnFiles {
+        prompt: run.open(&prompt_name)?,
+        stdout: both_ends(output_name(flight))?,
+        stderr: both_ends(file_name(flight, "stderr"))?,
+    })
+}
+
+pub fn output_name(flight: &InFlight) -> String {
+    file_name(flight, "jsonl")
+}
+
+/// The raw output holds all that the agent read, so it is kept only for a turn that failed.
+pub fn discard_output(run: &RunDir, flight: &InFlight) {
+    run.remove(&output_name(flight));
+    run.remove(&file_name(flight, "stderr"));
+}
+
+fn file_name(flight: &InFlight, ending: &str) -> String {
+    format!("turns/{:02}-{}.{ending}", flight.sequence, flight.turn)
+}

@@ -1,0 +1,51 @@
+//! The directory that vibe was pointed at.
+
+use std::path::{Path, PathBuf};
+
+use crate::repo::{Repo, RepoError};
+use crate::store::{Archive, At, StoreError};
+use crate::text::file;
+use crate::text::secrets::{self, Secrets};
+
+#[derive(Debug, thiserror::Error)]
+pub enum WorkspaceError {
+    #[error(transparent)]
+    Repo(#[from] RepoError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+#[derive(Clone, Debug)]
+pub struct Workspace {
+    pub root: PathBuf,
+    pub repo: Option<Repo>,
+    pub archive: Archive,
+}
+
+impl Workspace {
+    /// `dir` may be anywhere in a repository, the worktree of one of its runs included.
+    pub fn open(dir: &Path) -> Result<Self, WorkspaceError> {
+        let dir = std::fs::read_dir(dir).and_then(|_| dir.canonicalize()).at(dir)?;
+        let records = dir.ancestors().filter(|ancestor| {
+            ancestor.ends_with(".vibe/worktrees") || ancestor.ends_with(".vibe/runs")
+        });
+        let dir = records.filter_map(|records| records.ancestors().nth(2)).next().unwrap_or(&dir);
+        let repo = Repo::discover(dir)?;
+        let root = repo.as_ref().map_or(dir, |repo| &repo.root).to_owned();
+        let archive =
+            Archive::open(&root, repo.as_ref().map(|repo| (&*repo.git_dir, &*repo.common_dir)))?;
+        Ok(Self { root, repo, archive })
+    }
+
+    /// The secrets in our environment and in the project's own `.env` files.
+    pub fn secrets(&self) -> Secrets {
+        let environment = std::env::vars_os().filter_map(|(name, value)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        });
+        let dotenvs = [".env", ".env.local"]
+            .map(|name| file::read(&self.root.join(name), 1 << 20).unwrap_or_default());
+        Secrets::among(
+            environment.chain(dotenvs.iter().flat_map(|dotenv| secrets::assignments(dotenv))),
+        )
+    }
+}

@@ -1,0 +1,42 @@
+//! Plain data. Whatever is `Serialize` here is part of a stored or documented format.
+
+mod event;
+mod finding;
+mod ids;
+mod plan;
+mod question;
+mod review;
+mod role;
+mod state;
+mod stop;
+mod time;
+mod turn;
+mod verification;
+mod work;
+
+pub use event::*;
+pub use finding::*;
+pub use ids::*;
+pub use plan::*;
+pub use question::*;
+pub use review::*;
+pub use role::*;
+pub use state::*;
+pub use stop::*;
+pub use time::*;
+pub use turn::*;
+pub use verification::*;
+pub use work::*;
+
+/// Displays a unit-only enum by its serialized name, so that each name is written once.
+macro_rules! display_as_serialized {
+    ($($name:ty),+) => {$(
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                // serde writes a variant's name as a `str`, so padding works.
+                serde::Serialize::serialize(self, f)
+            }
+        }
+    )+};
+}
+pub(crate) use display_as_serialized;

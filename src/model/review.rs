@@ -1,0 +1,225 @@
+//! Review gates: the one mechanism behind the plan critique and both code reviews.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Finding, Judgement, Role, Timestamp, Verdict};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum ReviewGate {
+    ArchitecturePlan,
+    ValidationAdequacy,
+    FinalDiff,
+}
+
+impl ReviewGate {
+    pub const ALL: [Self; 3] = [Self::ArchitecturePlan, Self::ValidationAdequacy, Self::FinalDiff];
+
+    pub fn judge(self) -> Role {
+        match self {
+            Self::ArchitecturePlan => Role::Critic,
+            Self::ValidationAdequacy => Role::Auditor,
+            Self::FinalDiff => Role::Reviewer,
+        }
+    }
+}
+
+/// Everything that the judges said about one plan or one tree.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Round {
+    pub number: u32,
+    /// A digest of the plan, or the id of the tree.
+    pub subject: String,
+    pub reviews: Vec<Review>,
+    /// What vibe found without a judge.
+    pub own_findings: Vec<Finding>,
+    /// Files that were too large to be shown whole.
+    pub truncated: Vec<String>,
+    /// Set once the judges are done and the subject is known to have stayed as it was.
+    pub outcome: Option<Outcome>,
+    /// Fix turns that have answered this round.
+    pub fixes: u32,
+    /// Its subject may be unchanged, but the round no longer speaks for it.
+    pub lapsed: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome {
+    Approved,
+    /// No P0, and P1s within the tolerance.
+    Tolerated,
+    Blocked,
+}
+
+/// One gate's share of a round.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Review {
+    pub gate: ReviewGate,
+    pub request_id: String,
+    pub input_hash: String,
+    pub need: Need,
+    /// What makes the gate required if it is on `auto`.
+    pub reasons: Vec<String>,
+    pub parts: Vec<Part>,
+    pub source: Source,
+    /// Why the judge's last attempt gave no verdict.
+    pub failure: Option<String>,
+    pub requested_at: Timestamp,
+    pub completed_at: Option<Timestamp>,
+}
+
+/// What one turn of a review is shown.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Part {
+    pub files: Vec<String>,
+    pub judgement: Option<Judgement>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Need {
+    Required,
+    NotRequired,
+    Disabled,
+    Waived(Exception),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Source {
+    Judge,
+    /// The same input had been judged before.
+    Reused {
+        run: String,
+    },
+    Imported {
+        decision: Decision,
+        by: String,
+        judgement: Judgement,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Decision {
+    Approve,
+    RequestChanges,
+}
+
+/// A person's decision to go on without a gate's approval. It holds for one subject.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Exception {
+    pub gate: ReviewGate,
+    pub kind: ExceptionKind,
+    pub subject: String,
+    pub reason: String,
+    pub by: String,
+    pub at: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ExceptionKind {
+    Skipped,
+    Overridden,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ReviewStatus {
+    Disabled,
+    NotRequired,
+    Pending,
+    Running,
+    Completed,
+    Failed,
+    Skipped,
+    Overridden,
+}
+
+super::display_as_serialized!(ReviewGate, Outcome, Decision, ExceptionKind, ReviewStatus);
+
+impl Review {
+    /// Differs for each time that an input is put to a gate, so that a late report is seen as stale.
+    pub fn request_id(gate: ReviewGate, input_hash: &str, now: Timestamp) -> String {
+        format!("{gate}-{}", &crate::text::digest([input_hash, &now.to_string()])[..12])
+    }
+
+    pub fn is_judged(&self) -> bool {
+        matches!(self.source, Source::Imported { .. })
+            || self.parts.iter().all(|part| part.judgement.is_some())
+    }
+
+    pub fn is_awaited(&self) -> bool {
+        self.need == Need::Required && !self.is_judged()
+    }
+
+    /// What the finished parts say together.
+    pub fn judgement(&self) -> Judgement {
+        if let Source::Imported { judgement, .. } = &self.source {
+            return judgement.clone();
+        }
+        let total = self.parts.len();
+        Judgement::merge(self.parts.iter().zip(1..).filter_map(|(part, number)| {
+            let mut judgement = part.judgement.clone()?;
+            if total > 1 {
+                judgement.summary = format!("Part {number}/{total}: {}", judgement.summary);
+            }
+            Some(judgement)
+        }))
+    }
+
+    /// Each file once, though a large one may span parts.
+    pub fn files(&self) -> Vec<String> {
+        let mut files: Vec<String> =
+            self.parts.iter().flat_map(|part| part.files.clone()).collect();
+        files.dedup();
+        files
+    }
+
+    pub fn is_rejected_by_import(&self) -> bool {
+        matches!(self.source, Source::Imported { decision: Decision::RequestChanges, .. })
+    }
+}
+
+impl Round {
+    pub fn review(&self, gate: ReviewGate) -> Option<&Review> {
+        self.reviews.iter().find(|review| review.gate == gate)
+    }
+
+    pub fn review_mut(&mut self, gate: ReviewGate) -> Option<&mut Review> {
+        self.reviews.iter_mut().find(|review| review.gate == gate)
+    }
+
+    pub fn is_judged(&self) -> bool {
+        !self.reviews.iter().any(Review::is_awaited)
+    }
+
+    pub fn required(&self) -> impl Iterator<Item = &Review> {
+        self.reviews.iter().filter(|review| review.need == Need::Required)
+    }
+
+    /// All that was said, by waived gates too: the round's artifact.
+    pub fn record(&self) -> Judgement {
+        self.merge(self.reviews.iter())
+    }
+
+    /// The findings that count.
+    pub fn findings(&self) -> Vec<Finding> {
+        self.merge(self.required()).findings
+    }
+
+    pub fn blockers(&self) -> Vec<Finding> {
+        self.findings().into_iter().filter(Finding::is_blocker).collect()
+    }
+
+    fn merge<'a>(&self, reviews: impl Iterator<Item = &'a Review>) -> Judgement {
+        let verdict = if self.own_findings.is_empty() { Verdict::Approve } else { Verdict::Revise };
+        let own =
+            Judgement { verdict, summary: String::new(), findings: self.own_findings.clone() };
+        Judgement::merge([own].into_iter().chain(reviews.map(Review::judgement)))
+    }
+}

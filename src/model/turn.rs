@@ -1,0 +1,293 @@
+//! Agent turns, the conversations that they belong to, and what they cost.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Answer, Judgement, Plan, Provider, ReviewGate, Role, Timestamp};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Turn {
+    /// The first plan, or a revision.
+    Plan {
+        round: u32,
+    },
+    Answers {
+        round: u32,
+    },
+    /// `part` counts from 1, and is `None` for a review in one piece.
+    Judge {
+        gate: ReviewGate,
+        round: u32,
+        part: Option<u32>,
+    },
+    Write(Write),
+    /// The summary that lets an author carry on in a fresh conversation.
+    Handoff {
+        of: Role,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Write {
+    Implement,
+    VerifyFix(u32),
+    Fix(u32),
+    FinalFix(u32),
+}
+
+impl Turn {
+    /// The role whose seat and conversation the turn uses.
+    pub fn role(self) -> Role {
+        match self {
+            Self::Plan { .. } => Role::Planner,
+            Self::Answers { .. } => Role::Answerer,
+            Self::Judge { gate, .. } => gate.judge(),
+            Self::Write(_) => Role::Implementer,
+            Self::Handoff { of } => of,
+        }
+    }
+
+    /// The role that prompts, children and events name.
+    pub fn role_name(self) -> String {
+        match self {
+            Self::Handoff { .. } => "compactor".to_owned(),
+            _ => self.role().to_string(),
+        }
+    }
+
+    pub fn writes(self) -> bool {
+        matches!(self, Self::Write(_))
+    }
+}
+
+/// The turn's label.
+impl fmt::Display for Turn {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Plan { round: 0 } => f.write_str("plan"),
+            Self::Plan { round } => write!(f, "revise-{round}"),
+            Self::Answers { round } => write!(f, "answers-{round}"),
+            Self::Judge { gate, round, part } => {
+                match gate {
+                    ReviewGate::ArchitecturePlan => write!(f, "critique-{round}")?,
+                    ReviewGate::ValidationAdequacy => write!(f, "audit-{round}")?,
+                    ReviewGate::FinalDiff => write!(f, "review-{round}")?,
+                }
+                part.map_or(Ok(()), |part| write!(f, "-part{part}"))
+            }
+            Self::Write(Write::Implement) => f.write_str("implement"),
+            Self::Write(Write::VerifyFix(round)) => write!(f, "verify-fix-{round}"),
+            Self::Write(Write::Fix(round)) => write!(f, "fix-{round}"),
+            Self::Write(Write::FinalFix(round)) => write!(f, "final-fix-{round}"),
+            Self::Handoff { .. } => f.write_str("compact"),
+        }
+    }
+}
+
+impl Write {
+    /// The artifact that holds this turn's report.
+    pub fn report_name(self) -> String {
+        match self {
+            Self::Implement => "implementation-report.md".to_owned(),
+            Self::VerifyFix(round) => format!("verify-fix-{round}.md"),
+            Self::Fix(round) | Self::FinalFix(round) => format!("fix-report-{round}.md"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Spend {
+    pub tokens: u64,
+    /// Only Claude reports a cost, and only for a turn that ends.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cost_usd: Option<f64>,
+}
+
+impl std::ops::Add for Spend {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        let cost_usd = self.cost_usd.into_iter().chain(other.cost_usd).reduce(|a, b| a + b);
+        Self { tokens: self.tokens.saturating_add(other.tokens), cost_usd }
+    }
+}
+
+/// What a CLI said about spending. Either figure may be missing.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Usage {
+    pub this_turn: Option<Spend>,
+    pub whole_conversation: Option<Spend>,
+}
+
+/// The size of a conversation's last request.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ContextSize {
+    pub tokens: u64,
+    pub window: Option<u64>,
+    /// The model setting under which it was measured.
+    pub model: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Conversation {
+    pub provider: Provider,
+    /// The CLI's id for it, once there is something to resume.
+    pub id: Option<String>,
+    /// The roles that have been told the task and the plan in it.
+    pub briefed: Vec<Role>,
+    /// The running total that has been charged so far.
+    pub charged: Spend,
+    pub context: Option<ContextSize>,
+    /// The number of the handoff that it starts from.
+    pub handoff: Option<usize>,
+    /// A handoff was tried since its last turn, and failed.
+    pub handoff_failed: bool,
+    /// The last round that it judged.
+    pub judged_round: Option<u32>,
+}
+
+impl Conversation {
+    pub fn new(provider: Provider) -> Self {
+        Self {
+            provider,
+            id: None,
+            briefed: Vec::new(),
+            charged: Spend::default(),
+            context: None,
+            handoff: None,
+            handoff_failed: false,
+            judged_round: None,
+        }
+    }
+}
+
+/// A turn that has started and whose result is not yet in the state.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct InFlight {
+    pub turn: Turn,
+    pub label: String,
+    /// Counts the run's turns, retries included, and so names this attempt's files.
+    pub sequence: u32,
+    pub provider: Provider,
+    pub model: String,
+    pub conversation: String,
+    pub started_at: Timestamp,
+    pub last_output_at: Option<Timestamp>,
+    pub tokens: Option<u64>,
+}
+
+/// What a turn has done so far.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Activity {
+    /// Stream items by kind.
+    pub items: BTreeMap<String, u32>,
+    pub tool_items: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_tool: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observed_tokens: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub context_tokens: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub context_window: Option<u64>,
+}
+
+impl Activity {
+    /// An empty stream is no evidence either way.
+    pub fn used_no_tool(&self) -> bool {
+        !self.items.is_empty() && self.tool_items == 0
+    }
+
+    pub fn context_ratio(&self) -> Option<f64> {
+        Some(self.context_tokens? as f64 / self.context_window.filter(|&window| window > 0)? as f64)
+    }
+}
+
+/// How a turn ended. `A` is the agent's text until it has been checked, and then a [`Product`].
+#[derive(Clone, Debug)]
+pub struct TurnResult<A = Product> {
+    /// The conversation's id, if it can be resumed.
+    pub conversation_id: Option<String>,
+    pub usage: Usage,
+    pub activity: Activity,
+    /// What the user should hear of, such as a swapped model.
+    pub notices: Vec<String>,
+    pub answer: Result<A, Failure>,
+}
+
+impl<A> TurnResult<A> {
+    /// A turn that ended before its agent did anything.
+    pub fn failed(failure: Failure) -> Self {
+        Self {
+            conversation_id: None,
+            usage: Usage::default(),
+            activity: Activity::default(),
+            notices: Vec::new(),
+            answer: Err(failure),
+        }
+    }
+
+    pub fn and_then<B>(self, check: impl FnOnce(A) -> Result<B, Failure>) -> TurnResult<B> {
+        let Self { conversation_id, usage, activity, notices, answer } = self;
+        TurnResult { conversation_id, usage, activity, notices, answer: answer.and_then(check) }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Product {
+    Plan(Plan),
+    Answers(Vec<Answer>),
+    Judgement(Judgement),
+    Text(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Failure {
+    pub kind: FailureKind,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum FailureKind {
+    /// vibe ended the turn, or died during it.
+    Cancelled,
+    RateLimited {
+        resets_at: Option<Timestamp>,
+    },
+    /// A crash, silence or an overloaded API: worth another try.
+    Transient,
+    Malformed,
+    /// The conversation is gone, or too full to go on.
+    ConversationLost,
+    TimedOut,
+    Login,
+    UnknownModel,
+    /// None of its commands could start, so its answer rests on nothing.
+    ToolsBroken,
+    Fatal,
+}
+
+impl FailureKind {
+    pub fn because(self, message: impl Into<String>) -> Failure {
+        Failure { kind: self, message: message.into() }
+    }
+}
+
+/// The fuller of Codex's rate-limit windows.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct LimitWindow {
+    pub used_percent: f64,
+    pub window_duration_mins: Option<u64>,
+    pub resets_at: Option<Timestamp>,
+    pub reached_type: Option<String>,
+    pub captured_at: Timestamp,
+}

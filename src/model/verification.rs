@@ -1,0 +1,97 @@
+//! Runs of the project's own checks.
+
+use serde::{Deserialize, Serialize};
+
+/// The attempts of one gate on the current tree.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Check {
+    pub name: String,
+    pub command: String,
+    pub passes: u32,
+    pub failures: u32,
+    /// The first attempt that failed.
+    pub failure: Option<GateFailure>,
+}
+
+impl Check {
+    pub fn attempts(&self) -> u32 {
+        self.passes + self.failures
+    }
+
+    pub fn is_flaky(&self) -> bool {
+        self.passes > 0 && self.failures > 0
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct GateFailure {
+    pub attempt: u32,
+    /// `None` if it was killed.
+    pub exit_code: Option<i32>,
+    pub timed_out: bool,
+    /// The head and tail of the output, with secrets masked.
+    pub excerpt: String,
+    /// The same for two failures that differ only in timings and addresses.
+    pub fingerprint: String,
+    /// The whole output, relative to the run directory.
+    pub log: String,
+    pub artifacts: Option<KeptArtifacts>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct KeptArtifacts {
+    /// Relative to the run directory.
+    pub dir: String,
+    pub entries: Vec<KeptEntry>,
+    pub bytes: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct KeptEntry {
+    pub path: String,
+    pub status: KeptStatus,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub files: Option<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bytes: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skipped_links: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum KeptStatus {
+    Copied,
+    Missing,
+    Refused,
+    TooLarge,
+    Failed,
+}
+
+/// A gate's standing, as scripts read it from `state.json`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct GateOutcome {
+    pub name: String,
+    pub status: GateStatus,
+    pub command: Option<String>,
+    /// Attempts made.
+    pub runs: u32,
+    pub required: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub artifacts: Option<KeptArtifacts>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum GateStatus {
+    Passed,
+    Failed,
+    Unavailable,
+    Disabled,
+}
+
+super::display_as_serialized!(KeptStatus, GateStatus);

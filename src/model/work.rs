@@ -1,0 +1,119 @@
+//! The run's change to the repository.
+
+use serde::{Deserialize, Serialize};
+
+use super::{GateFailure, ObjectId, Turn, Write};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Work {
+    /// The tree that reviews compare against.
+    pub base: ObjectId,
+    /// The base plus the run's own changes: what is committed and judged.
+    pub tree: ObjectId,
+    /// The last snapshot of the working tree, the user's untracked files included.
+    pub seen: ObjectId,
+    /// Who may have touched the working tree since `seen`.
+    pub unsurveyed: Option<Actor>,
+    /// Tracked files that a gate rewrote. They stay out of `tree`.
+    pub byproducts: Vec<String>,
+    /// Each step from `base` to `tree`.
+    pub history: Vec<Revision>,
+    /// What the commit that is still owed will be for.
+    pub uncommitted: Option<Change>,
+    /// Why the pre-commit hook refused that commit.
+    pub refusal: Option<GateFailure>,
+    /// A writing turn that ended early and has to be taken again.
+    pub unfinished: Option<Write>,
+}
+
+impl Work {
+    pub fn new(base: ObjectId, tree: ObjectId, seen: ObjectId, history: Vec<Revision>) -> Self {
+        Self {
+            base,
+            tree,
+            seen,
+            unsurveyed: None,
+            byproducts: Vec::new(),
+            history,
+            uncommitted: None,
+            refusal: None,
+            unfinished: None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Actor {
+    Writer,
+    Gates,
+    Judges,
+    User,
+    /// The run was killed during a gate, and the user has had the tree since.
+    GatesOrUser,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Revision {
+    pub label: String,
+    pub from: ObjectId,
+    pub to: ObjectId,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Change {
+    Written(Write),
+    /// The user's uncommitted changes from before the run.
+    Carried,
+    /// The user's edits while the run was stopped.
+    Edited,
+}
+
+impl Change {
+    pub fn summary(self) -> String {
+        match self {
+            Self::Written(Write::Implement) => "implement approved plan".to_owned(),
+            Self::Written(Write::VerifyFix(n)) => format!("fix verification failure (round {n})"),
+            Self::Written(Write::Fix(n)) => format!("address review round {n}"),
+            Self::Written(Write::FinalFix(_)) => {
+                "address carried review findings (final round)".to_owned()
+            }
+            Self::Carried => "carry uncommitted changes".to_owned(),
+            Self::Edited => "keep edits made while the run was stopped".to_owned(),
+        }
+    }
+
+    pub fn label(self) -> String {
+        match self {
+            Self::Written(write) => Turn::Write(write).to_string(),
+            Self::Carried => "uncommitted changes".to_owned(),
+            Self::Edited => "the user's edits".to_owned(),
+        }
+    }
+}
+
+/// What HEAD points at.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Head {
+    Branch(String),
+    Detached,
+}
+
+impl std::fmt::Display for Head {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Branch(name) => name,
+            Self::Detached => "a detached HEAD",
+        })
+    }
+}
+
+/// A writing turn's account of itself.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Report {
+    pub write: Write,
+    pub text: String,
+}

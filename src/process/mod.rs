@@ -1,0 +1,81 @@
+//! The one way to run a child: in a session of its own, with a deadline and bounded buffers.
+
+mod command;
+pub mod os;
+mod table;
+mod tail;
+
+use std::ffi::OsStr;
+use std::io;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+pub use command::{Child, Command, Ending, Output};
+pub use table::{Identity, Mark, host_name};
+pub use tail::Tail;
+use tokio_util::sync::CancellationToken;
+
+use crate::model::RunId;
+
+/// What the shell of [`Launcher::shell`] calls itself in its own error messages.
+pub const SHELL_NAME: &str = "vibe-sh";
+
+#[derive(Debug, thiserror::Error)]
+pub enum ProcessError {
+    #[error("{program} is not on PATH. Install it, or point {variable} at it")]
+    NotOnPath { program: String, variable: String },
+    #[error("{variable} is {value:?}, which is not a program that can be run")]
+    BadOverride { variable: String, value: String },
+    #[error("cannot run {program}: {cause}")]
+    Io { program: String, cause: io::Error },
+}
+
+/// `$VIBE_<NAME>_BIN` if that is set, else `name` on PATH.
+pub fn locate(name: &str) -> Result<PathBuf, ProcessError> {
+    let variable = format!("VIBE_{}_BIN", name.to_uppercase());
+    let found = match std::env::var_os(&variable).filter(|value| !value.is_empty()) {
+        Some(value) => which::which(&value).map_err(|_| ProcessError::BadOverride {
+            variable,
+            value: value.to_string_lossy().into(),
+        }),
+        None => which::which(name)
+            .map_err(|_| ProcessError::NotOnPath { program: name.into(), variable }),
+    }?;
+    // Children start in other directories.
+    std::path::absolute(found).map_err(|cause| ProcessError::Io { program: name.into(), cause })
+}
+
+/// Makes commands that carry a run's marks and end when it is cancelled.
+#[derive(Clone, Debug, Default)]
+pub struct Launcher {
+    pub run_id: Option<RunId>,
+    pub mark: Mark,
+    pub cancel: CancellationToken,
+}
+
+impl Launcher {
+    pub fn cancelled_by(&self, cancel: CancellationToken) -> Self {
+        Self { cancel, ..self.clone() }
+    }
+
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        static CHILDREN: AtomicU32 = AtomicU32::new(0);
+        let mark = self.mark.for_child(CHILDREN.fetch_add(1, Ordering::Relaxed));
+        let mut command = Command::new(program.as_ref(), mark, self.cancel.clone());
+        // vibe may have been started by a git hook or an agent. Its children were not.
+        for inherited in
+            ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "CLAUDECODE", "VIBE_ROLE", "VIBE_TURN"]
+        {
+            command = command.env_remove(inherited);
+        }
+        match &self.run_id {
+            Some(id) => command.env("VIBE_RUN_ID", id.as_str()),
+            None => command,
+        }
+    }
+
+    /// A shell script whose two output streams arrive as one, in order.
+    pub fn shell(&self, script: &str) -> Command {
+        self.command(os::SHELL).args(["-c", &format!("exec 2>&1; {script}"), SHELL_NAME])
+    }
+}

@@ -1,0 +1,61 @@
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use process_wrap::tokio::{ChildWrapper, CommandWrap, ProcessSession};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use crate::model::Exit;
+
+pub const SHELL: &str = "/bin/sh";
+
+/// A session, not only a group: a child with no terminal cannot prompt on it or be stopped by it.
+pub fn isolate(command: &mut CommandWrap) {
+    command.wrap(ProcessSession);
+}
+
+pub fn ask_to_end(child: &mut dyn ChildWrapper) {
+    let _ = child.signal(libc::SIGTERM);
+}
+
+/// A path as git prints it.
+pub fn path_from_bytes(bytes: &[u8]) -> PathBuf {
+    OsStr::from_bytes(bytes).into()
+}
+
+/// The signals that ask vibe to stop.
+pub struct Interrupts {
+    interrupt: Signal,
+    terminate: Signal,
+    hangup: Option<Signal>,
+}
+
+impl Interrupts {
+    pub fn listen() -> io::Result<Self> {
+        Ok(Self {
+            interrupt: signal(SignalKind::interrupt())?,
+            terminate: signal(SignalKind::terminate())?,
+            hangup: (!is_under_nohup()).then(|| signal(SignalKind::hangup())).transpose()?,
+        })
+    }
+
+    pub async fn next(&mut self) -> Exit {
+        tokio::select! {
+            _ = self.interrupt.recv() => Exit::Interrupted,
+            _ = self.terminate.recv() => Exit::Terminated,
+            Some(()) = async { self.hangup.as_mut()?.recv().await } => Exit::HungUp,
+        }
+    }
+}
+
+/// Listening for a hangup would undo what `nohup` arranged.
+#[expect(unsafe_code, reason = "std cannot read a signal's disposition")]
+fn is_under_nohup() -> bool {
+    // SAFETY: zeroes are a valid `sigaction`, and with no new action the call only reads.
+    unsafe {
+        let mut current: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGHUP, std::ptr::null(), &mut current) == 0
+            && current.sa_sigaction == libc::SIG_IGN
+    }
+}

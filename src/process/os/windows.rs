@@ -1,0 +1,37 @@
+use std::io;
+use std::path::PathBuf;
+
+use process_wrap::tokio::{ChildWrapper, CommandWrap, JobObject};
+use tokio::signal::windows::{CtrlC, ctrl_c};
+
+use crate::model::Exit;
+
+pub fn isolate(command: &mut CommandWrap) {
+    command.wrap(JobObject);
+}
+
+/// Windows has no gentler way.
+pub fn ask_to_end(child: &mut dyn ChildWrapper) {
+    let _ = child.start_kill();
+}
+
+/// Git for Windows ships this shell, so one config serves every platform.
+pub const SHELL: &str = "sh";
+
+/// A path as git prints it, which here is always UTF-8.
+pub fn path_from_bytes(bytes: &[u8]) -> PathBuf {
+    String::from_utf8_lossy(bytes).into_owned().into()
+}
+
+pub struct Interrupts(CtrlC);
+
+impl Interrupts {
+    pub fn listen() -> io::Result<Self> {
+        ctrl_c().map(Self)
+    }
+
+    pub async fn next(&mut self) -> Exit {
+        self.0.recv().await;
+        Exit::Interrupted
+    }
+}

@@ -1,0 +1,70 @@
+//! Answer schemas, generated from the model's types and cut down to what both vendors accept.
+
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::model::{Answers, Failure, FailureKind, Judgement, Plan, Product, Turn};
+use crate::text;
+
+/// `None` for a turn that answers in prose.
+pub fn answer_schema(turn: Turn) -> Option<Value> {
+    match turn {
+        Turn::Plan { .. } => Some(schema_of::<Plan>()),
+        Turn::Answers { .. } => Some(schema_of::<Answers>()),
+        Turn::Judge { .. } => Some(schema_of::<Judgement>()),
+        Turn::Write(_) | Turn::Handoff { .. } => None,
+    }
+}
+
+/// Codex passes the schema to its model, but does not hold the answer to it.
+pub fn parse_answer(turn: Turn, text: &str) -> Result<Product, Failure> {
+    let product = match turn {
+        Turn::Plan { .. } => parse(text).map(Product::Plan),
+        Turn::Answers { .. } => parse(text).map(|Answers { answers }| Product::Answers(answers)),
+        Turn::Judge { .. } => parse(text).map(Product::Judgement),
+        Turn::Write(_) | Turn::Handoff { .. } => Ok(Product::Text(text::printable(text))),
+    };
+    product.map_err(|problem| FailureKind::Malformed.because(text::headline(&problem, 300)))
+}
+
+fn parse<T: JsonSchema + DeserializeOwned>(text: &str) -> Result<T, String> {
+    let text = text.trim();
+    let fenced = text
+        .strip_prefix("```")
+        .and_then(|rest| rest.trim_start_matches("json").strip_suffix("```"));
+    let answer: Value = serde_json::from_str(fenced.unwrap_or(text)).map_err(|error| {
+        format!("the answer is not JSON ({error}): {:?}", text::headline(text, 80))
+    })?;
+    let validator =
+        jsonschema::draft7::new(&schema_of::<T>()).map_err(|error| error.to_string())?;
+    validator.validate(&answer).map_err(|error| {
+        format!(
+            "the answer does not fit the schema at \"{}\": {}",
+            error.instance_path(),
+            error.masked()
+        )
+    })?;
+    serde_json::from_value(answer)
+        .map_err(|error| format!("the answer does not fit the schema: {error}"))
+}
+
+fn schema_of<T: JsonSchema>() -> Value {
+    let mut settings = SchemaSettings::draft07().with_transform(RecursiveTransform(make_plain));
+    (settings.inline_subschemas, settings.meta_schema) = (true, None);
+    settings.into_generator().into_root_schema_for::<T>().into()
+}
+
+/// OpenAI's strict mode wants closed objects with every key required, and few keywords.
+fn make_plain(schema: &mut Schema) {
+    for keyword in ["title", "format", "default", "minimum"] {
+        schema.remove(keyword);
+    }
+    if let Some(properties) = schema.get("properties").and_then(Value::as_object) {
+        let required = properties.keys().cloned().collect();
+        schema.insert("required".into(), required);
+        schema.insert("additionalProperties".into(), false.into());
+    }
+}

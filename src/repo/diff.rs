@@ -1,0 +1,146 @@
+//! The difference between two trees, file by file, as a judge may be shown it.
+
+use std::collections::HashSet;
+
+use super::snapshot::nul_terminated;
+use super::{Entry, Repo, RepoError, succeed};
+use crate::model::ObjectId;
+use crate::text::secrets;
+
+const LOCK_FILES: [&str; 8] = [
+    "package-lock.json",
+    "npm-shrinkwrap.json",
+    "pnpm-lock.yaml",
+    "bun.lockb",
+    "go.sum",
+    "packages.lock.json",
+    "Package.resolved",
+    "gradle.lockfile",
+];
+
+#[derive(Clone, Debug)]
+pub struct FileDiff {
+    pub path: String,
+    pub old_path: Option<String>,
+    pub is_new: bool,
+    pub added: usize,
+    pub removed: usize,
+    /// Empty if it is omitted.
+    pub patch: String,
+    pub omitted: Option<Omission>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Omission {
+    Secret,
+    Generated { bytes: u64 },
+    TooLarge { bytes: u64 },
+}
+
+/// git takes a larger file for binary, which keeps its patch out of memory.
+const LARGEST_SHOWN_FILE: u64 = 8 << 20;
+
+impl Repo {
+    /// Attributes are read from `rules`, so that a change cannot mark itself as not worth reading.
+    pub async fn diff(
+        &self,
+        from: &ObjectId,
+        to: &ObjectId,
+        rules: &ObjectId,
+    ) -> Result<Vec<FileDiff>, RepoError> {
+        if from == to {
+            return Ok(Vec::new());
+        }
+        let threshold = format!("core.bigFileThreshold={LARGEST_SHOWN_FILE}");
+        let git = self.git([
+            "-c",
+            "core.quotePath=false",
+            "-c",
+            &threshold,
+            "diff-tree",
+            "-r",
+            "-z",
+            "-M",
+        ])?;
+        let git =
+            git.args(["--patch-with-raw", "--ignore-submodules=none", from.as_str(), to.as_str()]);
+        let output = succeed("diff-tree", git.env("GIT_ATTR_SOURCE", rules.as_str())).await?;
+        let (entries, patches) = Entry::parse_all(&output.stdout);
+        let generated = self.generated(&entries, rules).await?;
+
+        let patches = String::from_utf8_lossy(patches);
+        let mut patches = split_before(&patches, "diff --git ");
+        let repository = self.open()?;
+        let size = |entry: &Entry| {
+            let id = git2::Oid::from_str_ext(&entry.id, repository.object_format()).ok()?;
+            Some(repository.odb().ok()?.read_header(id).ok()?.0 as u64)
+        };
+        let describe = |entry: &Entry| {
+            // A file that became a link, or the reverse, is one entry and two patches.
+            let patch: String =
+                patches.by_ref().take(if entry.status == b'T' { 2 } else { 1 }).collect();
+            let (path, bytes) = (entry.name(), size(entry).unwrap_or(0));
+            let old_path =
+                entry.old_path.as_ref().map(|path| String::from_utf8_lossy(path).into_owned());
+            let omitted =
+                if old_path.iter().chain([&path]).any(|path| secrets::is_secret_file(path)) {
+                    Some(Omission::Secret)
+                } else if is_lock_file(&path) || generated.contains(&entry.path) {
+                    Some(Omission::Generated { bytes })
+                } else {
+                    (bytes > LARGEST_SHOWN_FILE).then_some(Omission::TooLarge { bytes })
+                };
+            let count = |sign| hunk_lines(&patch).filter(|line| line.starts_with(sign)).count();
+            let (added, removed) = (count('+'), count('-'));
+            let patch = if omitted.is_some() { String::new() } else { patch };
+            FileDiff { path, old_path, is_new: entry.is_added(), added, removed, patch, omitted }
+        };
+        Ok(entries.iter().map(describe).collect())
+    }
+
+    async fn generated(
+        &self,
+        entries: &[Entry],
+        rules: &ObjectId,
+    ) -> Result<HashSet<Vec<u8>>, RepoError> {
+        let git = self
+            .git(["check-attr", "-z", "--stdin", "linguist-generated"])?
+            .env("GIT_ATTR_SOURCE", rules.as_str());
+        let output = succeed(
+            "check-attr",
+            git.input(nul_terminated(entries.iter().map(|entry| &entry.path))),
+        )
+        .await?;
+        let fields: Vec<&[u8]> = output.stdout.split(|&byte| byte == 0).collect();
+        let marked = fields.chunks_exact(3).filter(|answer| matches!(answer[2], b"set" | b"true"));
+        Ok(marked.map(|answer| answer[0].to_vec()).collect())
+    }
+}
+
+impl FileDiff {
+    /// The patch's header, and its hunks.
+    pub fn hunks(&self) -> (&str, impl Iterator<Item = &str>) {
+        let mut pieces = split_before(&self.patch, "@@ ");
+        (pieces.next().unwrap_or_default(), pieces)
+    }
+}
+
+fn hunk_lines(patch: &str) -> impl Iterator<Item = &str> {
+    let without_header = |patch| str::lines(patch).skip_while(|line| !line.starts_with("@@ "));
+    split_before(patch, "diff --git ").flat_map(without_header)
+}
+
+/// Cuts `text` before each line that begins with `start`. A patch's content lines never do.
+fn split_before<'a>(mut text: &'a str, start: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+    let boundary = format!("\n{start}");
+    std::iter::from_fn(move || {
+        let (piece, rest) = text.split_at(text.find(&boundary).map_or(text.len(), |at| at + 1));
+        text = rest;
+        (!piece.is_empty()).then_some(piece)
+    })
+}
+
+fn is_lock_file(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    name.ends_with(".lock") || LOCK_FILES.contains(&name)
+}

@@ -1,0 +1,205 @@
+//! git. libgit2 reads refs, history and blobs. The `git` program does all that touches the index or
+//! the working tree, so that hooks, signing, filters and sparse checkouts work as for the user.
+
+mod branch;
+mod commit;
+mod diff;
+mod snapshot;
+mod worktree;
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+pub use commit::CommitOutcome;
+pub use diff::{FileDiff, Omission};
+use git2::{ErrorCode, Oid, Repository, RepositoryState};
+pub use snapshot::{Entry, Snapshot};
+
+use crate::model::{Head, InvalidId, ObjectId};
+use crate::process::{self, Command, Ending, Launcher, Output, ProcessError};
+
+#[derive(Debug, thiserror::Error)]
+pub enum RepoError {
+    #[error(transparent)]
+    Process(#[from] ProcessError),
+    #[error("`git {action}` failed: {complaint}")]
+    Git { action: String, complaint: String },
+    #[error("cannot read the repository: {}", .0.message())]
+    Read(#[from] git2::Error),
+    #[error("cannot use {}: {cause}", path.display())]
+    Io { path: PathBuf, cause: std::io::Error },
+    #[error("git's answer makes no sense: {0}")]
+    Answer(#[from] InvalidId),
+    #[error("git was cancelled")]
+    Cancelled,
+}
+
+/// One working tree of a repository.
+#[derive(Clone, Debug)]
+pub struct Repo {
+    pub root: PathBuf,
+    pub git_dir: PathBuf,
+    pub common_dir: PathBuf,
+    launcher: Launcher,
+}
+
+impl Repo {
+    /// The working tree that holds `dir`, if any.
+    pub fn discover(dir: &Path) -> Result<Option<Self>, RepoError> {
+        let ceilings = std::env::var_os("GIT_CEILING_DIRECTORIES").unwrap_or_default();
+        let flags = git2::RepositoryOpenFlags::empty();
+        let repository = match Repository::open_ext(dir, flags, std::env::split_paths(&ceilings)) {
+            Err(error) if error.code() == ErrorCode::NotFound => return Ok(None),
+            result => result?,
+        };
+        // Collecting the components drops libgit2's trailing slash.
+        let tidy = |path: &Path| path.components().collect::<PathBuf>();
+        Ok(repository.workdir().map(|root| Self {
+            root: tidy(root),
+            git_dir: tidy(repository.path()),
+            common_dir: tidy(repository.commondir()),
+            launcher: Launcher::default(),
+        }))
+    }
+
+    pub fn launched_by(&self, launcher: &Launcher) -> Self {
+        Self { launcher: launcher.clone(), ..self.clone() }
+    }
+
+    pub fn head(&self) -> Result<Head, RepoError> {
+        let repository = self.open()?;
+        let head = repository.find_reference("HEAD")?;
+        let branch =
+            head.symbolic_target_bytes().and_then(|name| name.strip_prefix(b"refs/heads/"));
+        Ok(branch.map_or(Head::Detached, |name| Head::Branch(String::from_utf8_lossy(name).into())))
+    }
+
+    /// `None` before the first commit.
+    pub fn head_commit(&self) -> Result<Option<ObjectId>, RepoError> {
+        self.commit_named("HEAD")
+    }
+
+    /// The commit that a revision names, if it names one.
+    pub fn commit_named(&self, revision: &str) -> Result<Option<ObjectId>, RepoError> {
+        match self
+            .open()?
+            .revparse_single(revision)
+            .and_then(|object| object.peel_to_commit().map(|c| c.id()))
+        {
+            Ok(id) => Ok(Some(object_id(id)?)),
+            Err(error)
+                if matches!(
+                    error.code(),
+                    ErrorCode::NotFound | ErrorCode::UnbornBranch | ErrorCode::InvalidSpec
+                ) =>
+            {
+                Ok(None)
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// The tree of `commit`; the empty tree for no commit.
+    pub fn tree_of(&self, commit: Option<&ObjectId>) -> Result<ObjectId, RepoError> {
+        let repository = self.open()?;
+        object_id(match commit {
+            Some(commit) => repository.revparse_single(commit.as_str())?.peel_to_tree()?.id(),
+            None => repository.treebuilder(None)?.write()?,
+        })
+    }
+
+    pub fn head_tree(&self) -> Result<ObjectId, RepoError> {
+        self.tree_of(self.head_commit()?.as_ref())
+    }
+
+    /// The contents of the regular file at `path` in `tree`, if it is there and within `limit`.
+    pub fn file_in(&self, tree: &ObjectId, path: &str, limit: usize) -> Option<String> {
+        let repository = self.open().ok()?;
+        let entry = entry_in(&repository, tree, path)?;
+        let (size, _) = repository.odb().ok()?.read_header(entry.id()).ok()?;
+        let is_link = entry.filemode() == i32::from(git2::FileMode::Link);
+        let blob = (size <= limit && !is_link).then(|| repository.find_blob(entry.id()).ok())??;
+        Some(encoding_rs::UTF_8.decode(blob.content()).0.into_owned())
+    }
+
+    /// A tree that no commit holds is not in another clone, and is collected in time.
+    pub fn has_tree(&self, tree: &ObjectId) -> bool {
+        self.tree_of(Some(tree)).is_ok()
+    }
+
+    pub fn has_path(&self, tree: &ObjectId, path: &str) -> bool {
+        self.open().is_ok_and(|repository| entry_in(&repository, tree, path).is_some())
+    }
+
+    /// The merge, rebase or the like that is under way, if any.
+    pub fn operation_in_progress(&self) -> Result<Option<&'static str>, RepoError> {
+        Ok(match self.open()?.state() {
+            RepositoryState::Clean => None,
+            RepositoryState::Merge => Some("merge"),
+            RepositoryState::Revert | RepositoryState::RevertSequence => Some("revert"),
+            RepositoryState::CherryPick | RepositoryState::CherryPickSequence => {
+                Some("cherry-pick")
+            }
+            RepositoryState::Bisect => Some("bisect"),
+            RepositoryState::ApplyMailbox => Some("am"),
+            _ => Some("rebase"),
+        })
+    }
+
+    fn open(&self) -> Result<Repository, git2::Error> {
+        Repository::open(&self.root)
+    }
+
+    fn git(&self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<Command, RepoError> {
+        Ok(git(&self.launcher, &self.root)?.args(args))
+    }
+
+    async fn run<const N: usize>(&self, args: [&str; N]) -> Result<Output, RepoError> {
+        succeed(args[0], self.git(args)?).await
+    }
+}
+
+/// `Name <email>`, as a commit made in `dir` would have it.
+pub async fn identity(launcher: &Launcher, dir: &Path) -> Result<String, RepoError> {
+    let ident = succeed("var", git(launcher, dir)?.args(["var", "GIT_AUTHOR_IDENT"])).await?.text();
+    Ok(ident.rfind('>').map_or(ident.as_str(), |end| &ident[..=end]).to_owned())
+}
+
+fn git(launcher: &Launcher, dir: &Path) -> Result<Command, RepoError> {
+    Ok(launcher
+        .command(process::locate("git")?)
+        .dir(dir)
+        .env("GIT_TERMINAL_PROMPT", "0")
+        .sparing_leftovers())
+}
+
+async fn succeed(action: &str, git: Command) -> Result<Output, RepoError> {
+    let output = git.output().await?;
+    match output.ending {
+        Ending::Cancelled => Err(RepoError::Cancelled),
+        ending if ending.is_success() => Ok(output),
+        _ => Err(RepoError::Git { action: action.to_owned(), complaint: output.complaint() }),
+    }
+}
+
+fn entry_in(
+    repository: &Repository,
+    tree: &ObjectId,
+    path: &str,
+) -> Option<git2::TreeEntry<'static>> {
+    repository
+        .revparse_single(tree.as_str())
+        .ok()?
+        .peel_to_tree()
+        .ok()?
+        .get_path(Path::new(path))
+        .ok()
+}
+
+fn object_id(id: Oid) -> Result<ObjectId, RepoError> {
+    Ok(ObjectId::try_from(id.to_string())?)
+}
+
+fn io_error(path: &Path) -> impl FnOnce(std::io::Error) -> RepoError {
+    move |cause| RepoError::Io { path: path.into(), cause }
+}

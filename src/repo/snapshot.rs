@@ -1,0 +1,298 @@
+//! The working tree as a git tree, made without touching the user's index.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use tempfile::TempDir;
+
+use super::{Repo, RepoError, io_error, succeed};
+use crate::model::ObjectId;
+use crate::process::os::path_from_bytes;
+
+pub struct Snapshot {
+    /// Tracked and unignored files, as they are on disk.
+    pub tree: ObjectId,
+    pub untracked: HashSet<Vec<u8>>,
+    /// Tracked paths that differ from HEAD, staged or not.
+    pub dirty: Vec<String>,
+    /// Submodules with changes of their own, which no tree of ours can hold.
+    pub dirty_submodules: Vec<String>,
+}
+
+/// How one path differs between two trees.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub path: Vec<u8>,
+    /// The path that it was renamed from, when renames were looked for.
+    pub old_path: Option<Vec<u8>>,
+    pub(super) status: u8,
+    pub(super) mode: String,
+    pub(super) id: String,
+}
+
+impl Entry {
+    pub fn name(&self) -> String {
+        String::from_utf8_lossy(&self.path).into_owned()
+    }
+
+    pub fn is_added(&self) -> bool {
+        self.status == b'A'
+    }
+
+    pub fn is_deleted(&self) -> bool {
+        self.status == b'D'
+    }
+
+    /// Takes the entries off the front of git's `--raw -z` output, and returns the rest too.
+    pub(super) fn parse_all(mut raw: &[u8]) -> (Vec<Self>, &[u8]) {
+        let mut entries = Vec::new();
+        while raw.starts_with(b":") {
+            let mut field = || {
+                let end = raw.iter().position(|&byte| byte == 0).unwrap_or(raw.len());
+                let field = raw[..end].to_vec();
+                raw = raw.get(end + 1..).unwrap_or_default();
+                field
+            };
+            let header = String::from_utf8_lossy(&field()).into_owned();
+            let [_, mode, _, id, status] = header.split(' ').collect::<Vec<_>>()[..] else { break };
+            let status = status.bytes().next().unwrap_or(b'M');
+            let old_path = (status == b'R').then(&mut field);
+            entries.push(Self {
+                path: field(),
+                old_path,
+                status,
+                mode: mode.into(),
+                id: id.into(),
+            });
+        }
+        (entries, raw.strip_prefix(b"\0").unwrap_or(raw))
+    }
+}
+
+/// What `git status` says, sorted by what a snapshot has to do about it.
+#[derive(Default)]
+struct Status {
+    deleted: Vec<Vec<u8>>,
+    modified: Vec<Vec<u8>>,
+    untracked: Vec<Vec<u8>>,
+    dirty: Vec<String>,
+    dirty_submodules: Vec<String>,
+}
+
+impl Repo {
+    pub async fn snapshot(&self) -> Result<Snapshot, RepoError> {
+        let Status { deleted, modified, mut untracked, dirty, dirty_submodules } =
+            self.status("all").await?;
+        // A nested repository is listed as a directory, and git cannot store what it cannot read.
+        untracked.retain(|path| {
+            let file = self.root.join(path_from_bytes(path));
+            !path.ends_with(b"/")
+                && !path.starts_with(b".vibe/")
+                && (file.is_symlink() || File::open(file).is_ok())
+        });
+        let tree = if dirty.is_empty() && untracked.is_empty() {
+            self.head_tree()?
+        } else {
+            let index = PrivateIndex::copy_of_real(self)?;
+            index.update(&["--force-remove", "--stdin"], nul_terminated(&deleted)).await?;
+            let present = nul_terminated(modified.iter().chain(&untracked));
+            index.update(&["--add", "--remove", "--replace", "--stdin"], present).await?;
+            index.write_tree().await?
+        };
+        Ok(Snapshot { tree, untracked: untracked.into_iter().collect(), dirty, dirty_submodules })
+    }
+
+    /// Tracked paths that differ from HEAD.
+    pub async fn dirty_paths(&self) -> Result<Vec<String>, RepoError> {
+        Ok(self.status("no").await?.dirty)
+    }
+
+    pub async fn has_uncommitted_work(&self) -> Result<bool, RepoError> {
+        let status = self.status("normal").await?;
+        Ok(!status.dirty.is_empty() || !status.untracked.is_empty())
+    }
+
+    pub async fn changes(&self, from: &ObjectId, to: &ObjectId) -> Result<Vec<Entry>, RepoError> {
+        if from == to {
+            return Ok(Vec::new());
+        }
+        let args = [
+            "diff-tree",
+            "-r",
+            "-z",
+            "--raw",
+            "--no-renames",
+            "--ignore-submodules=none",
+            from.as_str(),
+            to.as_str(),
+        ];
+        Ok(Entry::parse_all(&self.run(args).await?.stdout).0)
+    }
+
+    /// `tree` with `changes` made to it.
+    pub async fn amend_tree(
+        &self,
+        tree: &ObjectId,
+        changes: &[Entry],
+    ) -> Result<ObjectId, RepoError> {
+        if changes.is_empty() {
+            return Ok(tree.clone());
+        }
+        let index = PrivateIndex::empty(self)?;
+        index.git(&["read-tree", tree.as_str()], Vec::new()).await?;
+        // A file and a directory may trade places, so removals go first.
+        let (removals, rest): (Vec<_>, Vec<_>) =
+            changes.iter().partition(|entry| entry.is_deleted());
+        let line = |entry: &Entry| {
+            [format!("{} {}\t", entry.mode, entry.id).as_bytes(), &entry.path].concat()
+        };
+        let lines: Vec<_> = removals.into_iter().chain(rest).map(line).collect();
+        index.update(&["--index-info"], nul_terminated(&lines)).await?;
+        index.write_tree().await
+    }
+
+    /// Those of `changes` that only seem new: files from before `since` that `before` ignored.
+    pub async fn unveiled(
+        &self,
+        before: &ObjectId,
+        changes: &[Entry],
+        since: SystemTime,
+    ) -> Result<HashSet<Vec<u8>>, RepoError> {
+        let is_rules =
+            |entry: &&Entry| entry.path.rsplit(|&byte| byte == b'/').next() == Some(b".gitignore");
+        let is_old = |entry: &&Entry| {
+            let modified = self
+                .root
+                .join(path_from_bytes(&entry.path))
+                .symlink_metadata()
+                .and_then(|file| file.modified());
+            entry.is_added() && modified.is_ok_and(|time| time < since)
+        };
+        let changed_rules: Vec<&Entry> = changes.iter().filter(is_rules).collect();
+        if changed_rules.is_empty() {
+            return Ok(HashSet::new());
+        }
+        // The rules as they were, in a working tree that holds nothing else.
+        let old_tree = self.scratch_dir()?;
+        for name in changed_rules.into_iter().map(Entry::name) {
+            let path = old_tree.path().join(&name);
+            let rules = self.file_in(before, &name, 1 << 20).unwrap_or_default();
+            path.parent()
+                .map_or(Ok(()), fs::create_dir_all)
+                .and_then(|()| fs::write(&path, rules))
+                .map_err(io_error(&path))?;
+        }
+        let suspects = nul_terminated(changes.iter().filter(is_old).map(|entry| &entry.path));
+        let check = self
+            .git(["check-ignore", "--no-index", "-z", "--stdin"])?
+            .dir(old_tree.path())
+            .input(suspects);
+        // It exits 1 when it ignores none of them.
+        let output = check
+            .env("GIT_DIR", &self.git_dir)
+            .env("GIT_WORK_TREE", old_tree.path())
+            .output()
+            .await?;
+        Ok(output
+            .stdout
+            .split(|&byte| byte == 0)
+            .filter(|path| !path.is_empty())
+            .map(<[u8]>::to_vec)
+            .collect())
+    }
+
+    async fn status(&self, untracked: &str) -> Result<Status, RepoError> {
+        let args = [
+            "status",
+            "--porcelain=v2",
+            "-z",
+            "--no-renames",
+            &format!("--untracked-files={untracked}"),
+        ];
+        let output = succeed("status", self.git(args)?.env("GIT_OPTIONAL_LOCKS", "0")).await?;
+        let mut status = Status::default();
+        for record in output.stdout.split(|&byte| byte == 0) {
+            let field_count = match record.first() {
+                Some(b'?') => 2,
+                Some(b'1') => 9,
+                Some(b'u') => 11,
+                _ => continue,
+            };
+            match record.splitn(field_count, |&byte| byte == b' ').collect::<Vec<_>>()[..] {
+                [b"?", path] => status.untracked.push(path.to_vec()),
+                // Untracked files inside a submodule are no more a change than they are outside one.
+                [_, b".M", b"S..U", ..] => {}
+                [kind, &[_, on_disk], submodule, .., path] => {
+                    let name = String::from_utf8_lossy(path).into_owned();
+                    if matches!(submodule, [b'S', _, b'M', _]) {
+                        status.dirty_submodules.push(name.clone());
+                    }
+                    status.dirty.push(name);
+                    match (kind, on_disk) {
+                        (b"1", b'.') => {}
+                        (b"1", b'D') => status.deleted.push(path.to_vec()),
+                        _ => status.modified.push(path.to_vec()),
+                    }
+                }
+                _ => {}
+            }
+        }
+        Ok(status)
+    }
+
+    /// Under the git directory, so that it is on the index's file system.
+    pub(super) fn scratch_dir(&self) -> Result<TempDir, RepoError> {
+        let parent = self.git_dir.join("vibe");
+        fs::create_dir_all(&parent)
+            .and_then(|()| TempDir::with_prefix_in("tmp-", &parent))
+            .map_err(io_error(&parent))
+    }
+}
+
+struct PrivateIndex<'a> {
+    repo: &'a Repo,
+    path: PathBuf,
+    _dir: TempDir,
+}
+
+impl<'a> PrivateIndex<'a> {
+    fn empty(repo: &'a Repo) -> Result<Self, RepoError> {
+        let dir = repo.scratch_dir()?;
+        Ok(Self { repo, path: dir.path().join("index"), _dir: dir })
+    }
+
+    /// git replaces an index and never writes into one, so a hard link is a safe copy.
+    fn copy_of_real(repo: &'a Repo) -> Result<Self, RepoError> {
+        let (index, real) = (Self::empty(repo)?, repo.git_dir.join("index"));
+        if real.exists() {
+            fs::hard_link(&real, &index.path)
+                .or_else(|_| fs::copy(&real, &index.path).map(drop))
+                .map_err(io_error(&real))?;
+        }
+        Ok(index)
+    }
+
+    async fn update(&self, args: &[&str], input: Vec<u8>) -> Result<(), RepoError> {
+        if !input.is_empty() {
+            self.git(&[&["update-index", "-z"], args].concat(), input).await?;
+        }
+        Ok(())
+    }
+
+    async fn write_tree(&self) -> Result<ObjectId, RepoError> {
+        Ok(self.git(&["write-tree"], Vec::new()).await?.try_into()?)
+    }
+
+    async fn git(&self, args: &[&str], input: Vec<u8>) -> Result<String, RepoError> {
+        // Nobody else reads this index, so it needs no checksum and no shared half.
+        let git =
+            self.repo.git(["-c", "index.skipHash=true", "-c", "core.splitIndex=false"])?.args(args);
+        Ok(succeed(args[0], git.env("GIT_INDEX_FILE", &self.path).input(input)).await?.text())
+    }
+}
+
+pub(super) fn nul_terminated<'a>(paths: impl IntoIterator<Item = &'a Vec<u8>>) -> Vec<u8> {
+    paths.into_iter().flat_map(|path| path.iter().copied().chain([0])).collect()
+}

@@ -1,0 +1,106 @@
+//! Linked worktrees for runs that leave the user's checkout alone.
+
+use std::fs::{self, File, TryLockError};
+use std::path::Path;
+use std::time::Duration;
+
+use super::{Repo, RepoError, io_error, succeed};
+
+/// In the worktree's git directory, once it has been set up in full.
+const READY: &str = "vibe-ready";
+
+impl Repo {
+    /// The worktree at `dir`, if git knows one there.
+    pub fn worktree_at(&self, dir: &Path) -> Option<Self> {
+        let found = Self::discover(dir).ok()??.launched_by(&self.launcher);
+        let is_same = |a: &Path, b: &Path| same_file::is_same_file(a, b).unwrap_or(false);
+        (is_same(&found.root, dir) && is_same(&found.common_dir, &self.common_dir)).then_some(found)
+    }
+
+    /// Finds the worktree at `dir`, or makes it there on `branch`, which has to exist.
+    pub async fn ensure_worktree(&self, dir: &Path, branch: &str) -> Result<Self, RepoError> {
+        if let Some(found) = self.worktree_at(dir).filter(Self::is_ready) {
+            return Ok(found);
+        }
+        // git reads the files of every other worktree, and fails on one that is half made.
+        let _turn = self.wait_for_turn().await?;
+        if dir.join(".git").exists() {
+            // The repository may have been moved, with the worktree inside it.
+            succeed("worktree repair", self.git(["worktree", "repair"])?.arg(dir)).await?;
+        }
+        if self.worktree_at(dir).is_none() {
+            // Forgets a worktree whose directory was deleted. It fails if there is none to forget.
+            self.git(["worktree", "remove"])?.arg(dir).output().await?;
+            let added = succeed(
+                "worktree add",
+                self.git(["worktree", "add", "--quiet"])?.arg(dir).arg(branch),
+            )
+            .await;
+            // A failing post-checkout hook sets the exit code, though the worktree is there.
+            if self.worktree_at(dir).is_none() {
+                added?;
+            }
+        }
+        self.worktree_at(dir).ok_or_else(|| {
+            io_error(dir)(std::io::Error::other("it is not a worktree of this repository"))
+        })
+    }
+
+    pub async fn update_submodules(&self) -> Result<(), RepoError> {
+        if self.root.join(".gitmodules").exists() {
+            let _turn = self.wait_for_turn().await?;
+            self.run(["submodule", "update", "--init", "--recursive", "--quiet"]).await?;
+        }
+        Ok(())
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.git_dir.join(READY).exists()
+    }
+
+    pub fn mark_ready(&self) -> Result<(), RepoError> {
+        let marker = self.git_dir.join(READY);
+        fs::write(&marker, "").map_err(io_error(&marker))
+    }
+
+    /// Removes a worktree that the caller has found to be clean. git asks for force if there are submodules.
+    pub async fn remove_worktree(&self, worktree: &Self) -> Result<(), RepoError> {
+        let force = worktree.root.join(".gitmodules").exists().then_some("--force");
+        succeed(
+            "worktree remove",
+            self.git(["worktree", "remove"])?.args(force).arg(&worktree.root),
+        )
+        .await
+        .map(drop)
+    }
+
+    /// Whether a submodule is at a commit that no remote has, and so would go with the worktree.
+    pub async fn has_unpushed_submodule_work(&self) -> Result<bool, RepoError> {
+        let unpushed = "git rev-list -1 HEAD --branches --not --remotes --tags";
+        Ok(self.root.join(".gitmodules").exists()
+            && !self
+                .run(["submodule", "foreach", "--quiet", "--recursive", unpushed])
+                .await?
+                .text()
+                .is_empty())
+    }
+
+    async fn wait_for_turn(&self) -> Result<File, RepoError> {
+        let path = self.common_dir.join("vibe/worktrees.lock");
+        let file = fs::create_dir_all(self.common_dir.join("vibe"))
+            .and_then(|()| File::create(&path))
+            .map_err(io_error(&path))?;
+        loop {
+            match file.try_lock() {
+                Ok(()) => return Ok(file),
+                Err(TryLockError::Error(error)) => return Err(io_error(&path)(error)),
+                Err(TryLockError::WouldBlock) if self.launcher.cancel.is_cancelled() => {
+                    return Err(RepoError::Cancelled);
+                }
+                Err(TryLockError::WouldBlock) => {
+                    tokio::time::sleep(Duration::from_millis(10)).await
+                }
+            }
+        }
+    }
+}

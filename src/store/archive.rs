@@ -1,0 +1,248 @@
+//! The runs of one checkout.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::lock::{self, Liveness};
+use super::mirror::Mirror;
+use super::{At, RunDir, StoreError, refuse_link, state_file};
+use crate::model::{RunId, Timestamp};
+use crate::text;
+
+#[derive(Clone, Debug)]
+pub struct Archive {
+    /// The repository's root, or outside git the directory that vibe was pointed at.
+    pub root: PathBuf,
+    /// vibe's directory under this checkout's git directory.
+    pub(super) private: Option<PathBuf>,
+    /// The same under the git directory that all worktrees share.
+    pub(super) shared: Option<PathBuf>,
+}
+
+/// What `list` shows of a run. The TypeScript tool's runs have the same fields.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Listing {
+    pub id: String,
+    pub task: String,
+    pub status: String,
+    pub phase: Option<String>,
+    pub created_at: Option<Timestamp>,
+    pub branch: Option<String>,
+    pub cost_usd: Option<f64>,
+    pub tokens_used: Option<u64>,
+    pub forked_from: Option<Parent>,
+    pub format_version: Option<u64>,
+    #[serde(skip_deserializing)]
+    pub liveness: Liveness,
+    #[serde(skip_serializing)]
+    gate_outcomes: Option<Vec<Outcome>>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Parent {
+    pub run_id: String,
+    pub checkpoint: u32,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct Outcome {
+    status: String,
+    required: bool,
+}
+
+impl Listing {
+    /// The stored status, unless that would call a run done that nothing verified.
+    pub fn standing(&self) -> &str {
+        let mut gates = self.gate_outcomes.iter().flatten();
+        match self.status.as_str() {
+            "done" if gates.any(|gate| gate.required && gate.status == "unavailable") => {
+                "unverified"
+            }
+            "" => "unknown",
+            status => status,
+        }
+    }
+}
+
+impl Archive {
+    /// `git_dirs` are the checkout's own git directory and the common one.
+    pub fn open(root: &Path, git_dirs: Option<(&Path, &Path)>) -> Result<Self, StoreError> {
+        let (private, shared) =
+            git_dirs.map(|(own, common)| (own.join("vibe"), common.join("vibe"))).unzip();
+        let archive = Self { root: root.into(), private, shared };
+        refuse_link(&archive.dir())?;
+        refuse_link(&archive.runs_dir())?;
+        if !archive.is_intact() && archive.private.as_deref().is_some_and(lock::checkout_was_in_use)
+        {
+            archive.restore()?;
+        }
+        Ok(archive)
+    }
+
+    pub fn dir(&self) -> PathBuf {
+        self.root.join(".vibe")
+    }
+
+    pub fn runs_dir(&self) -> PathBuf {
+        self.dir().join("runs")
+    }
+
+    pub fn worktrees_dir(&self) -> PathBuf {
+        self.dir().join("worktrees")
+    }
+
+    pub fn create_run(&self, task: &str, now: Timestamp) -> Result<RunDir, StoreError> {
+        self.lay_out()?;
+        for id in RunId::candidates(task, now) {
+            let run = RunDir::new(self.clone(), id);
+            match fs::create_dir(run.path()) {
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+                result => return result.at(run.path()).map(|()| run),
+            }
+        }
+        Err(StoreError::Io { path: self.runs_dir(), cause: io::ErrorKind::AlreadyExists.into() })
+    }
+
+    /// The run with this id, or the only one whose id contains it.
+    pub fn find(&self, wanted: &str) -> Result<RunDir, StoreError> {
+        let exact = RunDir::new(self.clone(), RunId::try_from(wanted.to_owned())?);
+        refuse_link(exact.path())?;
+        if !exact.path().exists() && self.mirror().is_some_and(|mirror| mirror.holds(&exact.id)) {
+            self.lay_out()?;
+            exact.restore()?;
+        }
+        if exact.path().is_dir() {
+            return Ok(exact);
+        }
+        let matches: Vec<RunId> =
+            self.ids()?.into_iter().filter(|id| id.as_str().contains(wanted)).collect();
+        match &matches[..] {
+            [] => Err(StoreError::NoSuchRun { wanted: wanted.into(), dir: self.runs_dir() }),
+            [id] => self.run(id.clone()),
+            _ => {
+                let matches = text::some_of(&matches.iter().map(RunId::as_str).collect::<Vec<_>>());
+                Err(StoreError::Ambiguous { wanted: wanted.into(), matches })
+            }
+        }
+    }
+
+    pub fn run(&self, id: RunId) -> Result<RunDir, StoreError> {
+        let run = RunDir::new(self.clone(), id);
+        refuse_link(run.path())?;
+        Ok(run)
+    }
+
+    /// Newest first.
+    pub fn ids(&self) -> Result<Vec<RunId>, StoreError> {
+        let mut ids = ids_in(&self.runs_dir()).at(&self.runs_dir())?;
+        ids.sort_unstable_by(|a, b| b.cmp(a));
+        Ok(ids)
+    }
+
+    /// The run that was started last among those that `fits`.
+    pub fn latest(&self, fits: impl Fn(&Listing) -> bool) -> Result<Option<RunDir>, StoreError> {
+        let ids = self.ids()?;
+        let mut fitting = ids.iter().filter_map(|id| Some((id, self.listing(id).filter(&fits)?)));
+        let Some(first) = fitting.next() else { return Ok(None) };
+        // Ids of the same second are in the order of their tasks, not of their starts.
+        let second = first.0.as_str().get(..15);
+        let rivals = fitting.take_while(|(id, _)| id.as_str().get(..15) == second);
+        let latest = rivals.chain([first]).max_by_key(|(_, listing)| listing.created_at);
+        latest.map(|(id, _)| self.run(id.clone())).transpose()
+    }
+
+    /// `None` for a directory that holds no run.
+    pub fn listing(&self, id: &RunId) -> Option<Listing> {
+        let dir = self.runs_dir().join(id.as_str());
+        let path = dir.join(state_file::STATE);
+        let unusable = |status: &str| Listing { status: status.into(), ..Listing::default() };
+        if dir.is_symlink() || path.is_symlink() {
+            return Some(Listing {
+                id: id.to_string(),
+                liveness: Liveness::Unknown,
+                ..unusable("linked")
+            });
+        }
+        let listing = match fs::read(&path) {
+            Ok(bytes) => serde_json::from_slice(&bytes).unwrap_or_else(|_| unusable("unreadable")),
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+                ) =>
+            {
+                return None;
+            }
+            Err(_) => unusable("unreadable"),
+        };
+        Some(Listing {
+            id: id.to_string(),
+            liveness: lock::inspect(&dir.join(lock::RUN_LOCK)).0,
+            ..listing
+        })
+    }
+
+    /// `read` applied to every run, newest first, on all cores.
+    pub fn read_all<T: Send>(
+        &self,
+        read: impl Fn(&RunId) -> Option<T> + Sync,
+    ) -> Result<Vec<T>, StoreError> {
+        let ids = self.ids()?;
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let chunks = ids.chunks(ids.len().div_ceil(cores).max(32));
+        Ok(std::thread::scope(|scope| {
+            let readers: Vec<_> = chunks
+                .map(|ids| scope.spawn(|| ids.iter().filter_map(&read).collect::<Vec<_>>()))
+                .collect();
+            readers.into_iter().filter_map(|reader| reader.join().ok()).flatten().collect()
+        }))
+    }
+
+    /// Brings the mirror up to date with what people have added, changed and deleted.
+    pub fn protect(&self) -> Result<(), StoreError> {
+        self.mirror().map_or(Ok(()), |mirror| mirror.follow().at(&self.runs_dir()))
+    }
+
+    pub(super) fn mirror(&self) -> Option<Mirror> {
+        Some(Mirror { runs: self.runs_dir(), copies: self.private.as_ref()?.join("runs") })
+    }
+
+    pub(super) fn is_intact(&self) -> bool {
+        self.dir().join(".gitignore").exists() && self.runs_dir().exists()
+    }
+
+    /// Puts back every record that is missing.
+    pub fn restore(&self) -> Result<(), StoreError> {
+        self.lay_out()?;
+        self.mirror().map_or(Ok(()), |mirror| mirror.restore(Path::new("")).at(&self.runs_dir()))
+    }
+
+    fn lay_out(&self) -> Result<(), StoreError> {
+        fs::create_dir_all(self.runs_dir()).at(&self.runs_dir())?;
+        // The directory ignores itself, whatever the project's own rules say.
+        let ignore = self.dir().join(".gitignore");
+        refuse_link(&ignore)?;
+        if ignore.metadata().is_ok_and(|file| file.len() > 0) {
+            Ok(())
+        } else {
+            fs::write(&ignore, "*\n").at(&ignore)
+        }
+    }
+}
+
+pub(super) fn ids_in(dir: &Path) -> io::Result<Vec<RunId>> {
+    match fs::read_dir(dir) {
+        Ok(entries) => {
+            let names = entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
+            Ok(names.filter_map(|name| RunId::try_from(name).ok()).collect())
+        }
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+        Err(error) => Err(error),
+    }
+}

@@ -1,0 +1,204 @@
+//! What the closing summary, `vibe show` and the artifacts all have to say about a run.
+
+use serde::Serialize;
+
+use crate::config::Config;
+use crate::model::{
+    Decision, EventKind, Exception, Finding, GateOutcome, GateStatus, Goal, Need, Outcome,
+    ReviewGate, ReviewStatus, RunState, Source, Timestamp,
+};
+use crate::store::gate_report;
+use crate::text::{self, units};
+use crate::workflow;
+
+/// One review gate, as `reviews/index.json` has it.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct GateEntry {
+    pub gate: ReviewGate,
+    pub status: ReviewStatus,
+    pub decision: Option<Decision>,
+    pub request_id: Option<String>,
+    pub input_hash: Option<String>,
+    pub requested_at: Option<Timestamp>,
+    pub completed_at: Option<Timestamp>,
+    pub report: Option<String>,
+    /// What makes the gate required if it is on `auto`.
+    pub reasons: Vec<String>,
+    pub error: Option<String>,
+    pub exception: Option<Exception>,
+    /// How the verdict came about, or what has changed since.
+    pub note: Option<String>,
+}
+
+pub fn gate_index(state: &RunState, config: &Config) -> Vec<GateEntry> {
+    let entry = |gate| {
+        let status = workflow::review_status(state, config, gate);
+        let round = workflow::speaking_round(state, gate);
+        let review = round.and_then(|round| round.review(gate));
+        let decision =
+            round.zip(review).and_then(|(round, review)| workflow::decision(round, review));
+        let is_outdated =
+            round.is_some_and(|round| Some(&round.subject) != state.subject(gate).as_ref());
+        let note = match review.map(|review| &review.source) {
+            _ if decision.is_none() => None,
+            _ if is_outdated && gate == ReviewGate::ArchitecturePlan => {
+                Some("the plan was edited afterwards".into())
+            }
+            _ if is_outdated => Some("a final fix followed, which was not reviewed".into()),
+            Some(Source::Reused { run }) => Some(format!("verdict reused from run {run}")),
+            Some(Source::Imported { by, .. }) => Some(format!("imported by {by}")),
+            _ => None,
+        };
+        let need = review.map_or_else(
+            || workflow::need(state, config, gate, true),
+            |review| review.need.clone(),
+        );
+        GateEntry {
+            gate,
+            status,
+            decision,
+            request_id: review.map(|review| review.request_id.clone()),
+            input_hash: review.map(|review| review.input_hash.clone()),
+            requested_at: review.map(|review| review.requested_at),
+            completed_at: review.and_then(|review| review.completed_at),
+            report: decision.map(|_| gate_report::name(gate)),
+            reasons: review.map(|review| review.reasons.clone()).unwrap_or_default(),
+            error: review.and_then(|review| review.failure.clone()),
+            exception: if let Need::Waived(exception) = need { Some(exception) } else { None },
+            note,
+        }
+    };
+    ReviewGate::ALL.map(entry).into()
+}
+
+impl GateEntry {
+    pub fn applies_to(&self, goal: Goal) -> bool {
+        if self.gate == ReviewGate::ArchitecturePlan { goal.has_plan() } else { goal.has_code() }
+    }
+
+    /// The gate's standing in a few words.
+    pub fn describe(&self) -> String {
+        let standing = match (self.status, self.decision, &self.exception) {
+            (_, _, Some(Exception { kind, by, reason, .. })) => format!("{kind} by {by}: {reason}"),
+            (ReviewStatus::Completed, Some(Decision::Approve), _) => "approved".into(),
+            (ReviewStatus::Completed, ..) => "changes requested".into(),
+            (ReviewStatus::Disabled, ..) => "off".into(),
+            (ReviewStatus::NotRequired, ..) => "not required".into(),
+            (ReviewStatus::Failed, ..) => {
+                format!("failed: {}", text::headline(self.error.as_deref().unwrap_or("?"), 120))
+            }
+            (status, ..) => status.to_string(),
+        };
+        self.note.iter().fold(standing, |standing, note| format!("{standing} ({note})"))
+    }
+}
+
+pub fn verification_lines(state: &RunState) -> Vec<String> {
+    let describe = |GateOutcome { name, status, command, runs, required, .. }: &GateOutcome| {
+        let command = command.as_deref().map(text::markdown::code).unwrap_or_default();
+        match status {
+            GateStatus::Passed => {
+                format!("{name}: passed {} of {command}", units::count(*runs as usize, "run"))
+            }
+            GateStatus::Failed => format!("{name}: failed {command}"),
+            GateStatus::Disabled => format!("{name}: not run, because verification is off"),
+            GateStatus::Unavailable if *required => {
+                format!("{name}: not run for want of a command, and required (exit 7)")
+            }
+            GateStatus::Unavailable => {
+                format!("{name}: not run for want of a command, and optional")
+            }
+        }
+    };
+    state.gate_outcomes.iter().map(describe).collect()
+}
+
+/// Every way in which the result is less checked than a clean run's.
+pub fn caveats(state: &RunState) -> Vec<String> {
+    let mut caveats = Vec::new();
+    let mut add = |what: &str, items: Vec<String>| {
+        if !items.is_empty() {
+            caveats.push(format!("{what}: {}", text::some_of(&items)));
+        }
+    };
+    let ids =
+        |findings: Vec<Finding>| findings.into_iter().map(|finding| finding.id).collect::<Vec<_>>();
+    let critique =
+        state.critiques().next_back().filter(|round| round.outcome == Some(Outcome::Tolerated));
+    add(
+        "P1 carried from the plan",
+        ids(critique.map(|round| round.blockers()).unwrap_or_default()),
+    );
+    add(
+        "P1 given a final fix that was not reviewed (OUTSTANDING.md)",
+        ids(carried_from_review(state)),
+    );
+    add("Tests changed after the last review", state.tests_changed_after_review.clone());
+
+    let rounds = state.critiques().chain(&state.rounds);
+    let downgraded: Vec<_> = rounds
+        .flat_map(|round| round.record().findings)
+        .filter(|f| f.downgraded.is_some())
+        .collect();
+    add(
+        &format!("{} downgraded to P2", units::count(downgraded.len(), "finding")),
+        ids(downgraded),
+    );
+    add(
+        "Too large to be reviewed whole",
+        state.rounds.last().map(|round| round.truncated.clone()).unwrap_or_default(),
+    );
+
+    let mut flaky: Vec<String> = (state.events.iter())
+        .filter_map(|event| match &event.kind {
+            EventKind::VerifyFlaky { gate, .. } => Some(gate.clone()),
+            _ => None,
+        })
+        .collect();
+    flaky.dedup();
+    add("Flaky during the run", flaky);
+    add(
+        "Rewritten by a gate and left uncommitted",
+        state.work.iter().flat_map(|work| work.byproducts.clone()).collect(),
+    );
+
+    let unpriced = state.events.iter().filter_map(|event| match &event.kind {
+        EventKind::InterruptedTurn { label, .. } | EventKind::ForcedRelease { label, .. } => {
+            Some(label.clone())
+        }
+        _ => None,
+    });
+    add("Interrupted, with spend that is not counted", unpriced.collect());
+    let recovered = state.events.iter().filter_map(|event| match &event.kind {
+        EventKind::RecoveredSpend { label, tokens, .. } => {
+            Some(format!("{label} ({} tokens)", units::tokens(*tokens)))
+        }
+        _ => None,
+    });
+    add("Spend recovered after a kill", recovered.collect());
+    caveats
+}
+
+pub(super) fn carried_from_review(state: &RunState) -> Vec<Finding> {
+    state
+        .rounds
+        .last()
+        .filter(|_| state.final_fix_done)
+        .map(|round| round.blockers())
+        .unwrap_or_default()
+}
+
+/// The findings that stand in the run's way.
+pub fn open_blockers(state: &RunState) -> Vec<Finding> {
+    let round = state.current_round().or(state.draft().and_then(|draft| draft.critique.as_ref()));
+    round
+        .filter(|round| round.outcome == Some(Outcome::Blocked))
+        .map(|round| round.blockers())
+        .unwrap_or_default()
+}
+
+pub fn resume_command(state: &RunState) -> String {
+    let flags = state.stop.as_ref().and_then(|stop| stop.flags.as_deref()).unwrap_or_default();
+    format!("vibe resume {} {flags}", state.id).trim_end().to_owned()
+}

@@ -1,0 +1,122 @@
+//! The artifacts. Each is a function of the state, so any that is lost comes back.
+
+mod digest;
+mod pages;
+mod pull_request;
+
+use std::collections::HashMap;
+use std::fs;
+use std::hash::{BuildHasher, RandomState};
+
+pub use digest::{
+    GateEntry, caveats, gate_index, open_blockers, resume_command, verification_lines,
+};
+pub use pages::finding_section;
+use serde::Serialize;
+
+use super::{Durability, RunDir, StoreError, gate_report};
+use crate::config::Config;
+use crate::model::{ReviewGate, Round, RunState, Source};
+
+pub const PLAN: &str = "PLAN.md";
+
+/// Writes the artifacts that have changed since it last did.
+#[derive(Default)]
+pub struct Publisher {
+    hasher: RandomState,
+    published: HashMap<String, u64>,
+    spares_plan: bool,
+}
+
+impl Publisher {
+    /// For a stopped run, whose `PLAN.md` may hold edits that the next resume has yet to take in.
+    pub fn sparing_plan() -> Self {
+        Self { spares_plan: true, ..Self::default() }
+    }
+
+    pub fn publish(
+        &mut self,
+        run: &RunDir,
+        state: &RunState,
+        config: &Config,
+    ) -> Result<(), StoreError> {
+        for (name, contents) in artifacts(state, config) {
+            let hash = self.hasher.hash_one(&contents);
+            let known = self.published.insert(name.clone(), hash);
+            let is_on_disk = |text: &str| {
+                fs::read(run.path().join(&name)).is_ok_and(|bytes| bytes == text.as_bytes())
+            };
+            match contents {
+                _ if known == Some(hash) || (self.spares_plan && name == PLAN) => {}
+                None => run.remove(&name),
+                Some(text) if known.is_none() && is_on_disk(&text) => {}
+                // PLAN.md is read back, so an empty one after a power cut would pass for an edit.
+                Some(text) if name == PLAN => {
+                    run.write(&name, text.as_bytes(), Durability::Synced)?
+                }
+                Some(text) => run.write(&name, text.as_bytes(), Durability::Derived)?,
+            }
+        }
+        self.share_verdicts(run, state);
+        Ok(())
+    }
+
+    fn share_verdicts(&mut self, run: &RunDir, state: &RunState) {
+        let latest = state.critiques().next_back().into_iter().chain(state.rounds.last());
+        for review in
+            latest.filter(|round| round.outcome.is_some()).flat_map(|round| &round.reviews)
+        {
+            if review.source == Source::Judge
+                && review.is_judged()
+                && self.published.insert(review.request_id.clone(), 0).is_none()
+            {
+                run.remember_verdict(&review.input_hash, &review.parts);
+            }
+        }
+    }
+}
+
+/// Each artifact by name; `None` for one that should not exist.
+fn artifacts(state: &RunState, config: &Config) -> HashMap<String, Option<String>> {
+    let mut files = HashMap::new();
+    let mut add = |name: String, contents| drop(files.insert(name, contents));
+    for (round, draft) in state.drafts.iter().enumerate() {
+        add(format!("plan-{round}.json"), json(&draft.plan));
+        add(format!("answers-{round}.json"), draft.answers.as_ref().and_then(json));
+        add(format!("plan-critique-{round}.json"), draft.critique.as_ref().and_then(record));
+    }
+    for round in &state.rounds {
+        add(format!("code-review-{}.json", round.number), record(round));
+    }
+    for report in &state.reports {
+        add(report.write.report_name(), Some(report.text.clone()));
+    }
+    for (handoff, number) in state.handoffs.iter().zip(1..) {
+        add(format!("handoff-{number}.md"), Some(handoff.clone()));
+    }
+    for gate in ReviewGate::ALL {
+        add(gate_report::name(gate), gate_report::latest(state, gate));
+    }
+    add(
+        "reviews/index.json".into(),
+        json(&serde_json::json!({ "gates": gate_index(state, config) })),
+    );
+    add(PLAN.into(), state.draft().map(|draft| draft.document()));
+    add("FOLLOW-UPS.md".into(), pages::follow_ups(state));
+    add("OUTSTANDING.md".into(), pages::outstanding(state));
+    add("ASSUMED.md".into(), pages::assumed(state));
+    add("REPHRASED.md".into(), pages::rephrased(state));
+    add("PR.md".into(), pull_request::render(state, config));
+    files
+}
+
+/// A round in which nobody has said anything leaves no file.
+fn record(round: &Round) -> Option<String> {
+    let has_verdict =
+        round.reviews.iter().any(|review| review.is_judged()) || !round.own_findings.is_empty();
+    (round.is_judged() && has_verdict).then(|| json(&round.record()))?
+}
+
+fn json(value: &impl Serialize) -> Option<String> {
+    serde_json::to_string_pretty(value).ok()
+}

@@ -1,0 +1,71 @@
+//! `PR.md`: a pull request's description, from the record alone.
+
+use super::digest::{caveats, gate_index, verification_lines};
+use crate::config::Config;
+use crate::model::{Assumption, Criterion, Need, ReviewGate, RunState, Status};
+use crate::text::markdown::{block, code, inline};
+use crate::text::{self, units};
+
+/// GitHub refuses a description of more than 65,536 characters.
+const TASK_LIMIT: usize = 10_000;
+const LIST_LIMIT: usize = 50;
+
+pub fn render(state: &RunState, config: &Config) -> Option<String> {
+    if state.status != Status::Done {
+        return None;
+    }
+    let round = state.rounds.last();
+    let review = round.and_then(|round| round.review(ReviewGate::FinalDiff));
+    let files = review.map(|review| review.files()).unwrap_or_default();
+    let plan = state.draft().map(|draft| &draft.plan);
+    let gates = gate_index(state, config).into_iter().filter(|entry| entry.applies_to(state.goal));
+    let exceptions = state.exceptions.iter().map(|e| {
+        inline(&format!("{} was {} by {} at {}: {}", e.gate, e.kind, e.by, e.at, e.reason))
+    });
+    let counts = round.into_iter().flat_map(|round| &round.reviews);
+    let open = counts.flat_map(|review| {
+        let is_waived = matches!(review.need, Need::Waived(_));
+        review
+            .judgement()
+            .findings
+            .into_iter()
+            .filter(move |finding| is_waived || !finding.is_blocker())
+    });
+    let open = open.map(|finding| {
+        format!("{} {}: {}", finding.severity, code(&finding.id), inline(&finding.title))
+    });
+
+    let sections: [(String, Vec<String>); 7] = [
+        (
+            format!("Change ({})", units::count(files.len(), "file")),
+            files.iter().map(|file| code(file)).collect(),
+        ),
+        (
+            "Acceptance criteria".into(),
+            state.acceptance_criteria.iter().flatten().map(Criterion::markdown).collect(),
+        ),
+        ("Verification".into(), verification_lines(state)),
+        (
+            "Review gates".into(),
+            gates.map(|entry| format!("{}: {}", entry.gate, inline(&entry.describe()))).collect(),
+        ),
+        ("Exceptions".into(), exceptions.collect()),
+        (
+            "Assumptions".into(),
+            plan.into_iter().flat_map(|plan| &plan.assumptions).map(Assumption::markdown).collect(),
+        ),
+        (
+            "Open risks".into(),
+            caveats(state).iter().map(|caveat| inline(caveat)).chain(open).collect(),
+        ),
+    ];
+    let mut page = format!("## Task\n\n{}\n", block(&text::clip(&state.task, TASK_LIMIT)));
+    for (title, items) in sections.into_iter().filter(|(_, items)| !items.is_empty()) {
+        page.push_str(&format!("\n## {title}\n\n"));
+        page.extend(items.iter().take(LIST_LIMIT).map(|item| format!("- {item}\n")));
+        if items.len() > LIST_LIMIT {
+            page.push_str(&format!("- and {} more\n", items.len() - LIST_LIMIT));
+        }
+    }
+    Some(format!("{page}\nFrom the record of vibe run `{}`.\n", state.id))
+}

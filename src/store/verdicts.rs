@@ -1,0 +1,54 @@
+//! Verdicts by the hash of their input, shared by every run of a repository.
+
+use std::fs;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::RunDir;
+use crate::model::Part;
+
+#[derive(Serialize, Deserialize)]
+pub struct Verdict {
+    pub run: String,
+    /// That run's directory. Deleting a run takes its verdicts out of use.
+    dir: PathBuf,
+    pub parts: Vec<Part>,
+}
+
+impl RunDir {
+    pub fn recall_verdict(&self, input_hash: &str) -> Option<Verdict> {
+        let verdict: Verdict =
+            serde_json::from_slice(&fs::read(self.verdict_path(input_hash)?).ok()?).ok()?;
+        let is_whole =
+            !verdict.parts.is_empty() && verdict.parts.iter().all(|part| part.judgement.is_some());
+        let still_exists =
+            verdict.dir.exists() || self.archive.runs_dir().join(&verdict.run).exists();
+        (is_whole && still_exists).then_some(verdict)
+    }
+
+    /// A verdict that is lost or torn is only judged again, so this neither syncs nor fails.
+    pub fn remember_verdict(&self, input_hash: &str, parts: &[Part]) {
+        let Some(path) = self.verdict_path(input_hash) else { return };
+        let verdict =
+            Verdict { run: self.id.to_string(), dir: self.path().into(), parts: parts.into() };
+        let write = || {
+            path.parent().map_or(Ok(()), fs::create_dir_all)?;
+            fs::write(&path, serde_json::to_vec(&verdict)?)
+        };
+        if let Err(error) = write() {
+            tracing::warn!(%error, "cannot keep a verdict for other runs");
+        }
+    }
+
+    fn verdict_path(&self, input_hash: &str) -> Option<PathBuf> {
+        let is_hash = input_hash.chars().all(|c| c.is_ascii_hexdigit());
+        Some(
+            self.archive
+                .shared
+                .as_ref()
+                .filter(|_| is_hash)?
+                .join(format!("verdicts/{input_hash}.json")),
+        )
+    }
+}

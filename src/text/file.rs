@@ -1,0 +1,78 @@
+//! Reads the files that people edit.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use super::units;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error("cannot read {name}: {cause}")]
+    Io { name: String, cause: io::Error },
+    #[error("{name} is larger than the limit of {}; shorten it", units::bytes(*limit))]
+    TooLarge { name: String, limit: u64 },
+    #[error("{name} is not UTF-8 text, nor UTF-16 with a byte order mark; save it as UTF-8")]
+    NotText { name: String },
+}
+
+/// The text of `path`, with `\n` line ends.
+pub fn read(path: &Path, limit: u64) -> Result<String, ReadError> {
+    let name = path.display().to_string();
+    match File::open(path) {
+        Ok(file) => read_from(file, name, limit),
+        Err(cause) => Err(ReadError::Io { name, cause }),
+    }
+}
+
+/// Like [`read`], but a missing file is `None`.
+pub fn read_if_present(path: &Path, limit: u64) -> Result<Option<String>, ReadError> {
+    match read(path, limit) {
+        Err(ReadError::Io { cause, .. }) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+pub fn read_from(source: impl Read, name: String, limit: u64) -> Result<String, ReadError> {
+    let mut bytes = Vec::new();
+    if let Err(cause) = source.take(limit + 1).read_to_end(&mut bytes) {
+        return Err(ReadError::Io { name, cause });
+    }
+    if bytes.len() as u64 > limit {
+        return Err(ReadError::TooLarge { name, limit });
+    }
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if malformed || text.contains('\0') {
+        return Err(ReadError::NotText { name });
+    }
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn decode(bytes: &[u8]) -> Result<String, String> {
+        read_from(bytes, "notes.md".into(), 16).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn every_editor_gives_the_same_text() {
+        let saved: [&[u8]; 4] = [
+            b"\xc3\xa9\n",
+            b"\xef\xbb\xbf\xc3\xa9\r\n",
+            b"\xff\xfe\xe9\0\r\0\n\0",
+            b"\xfe\xff\0\xe9\0\n",
+        ];
+        for bytes in saved {
+            assert_eq!(decode(bytes).unwrap(), "é\n");
+        }
+    }
+
+    #[test]
+    fn what_cannot_be_read_is_named() {
+        assert!(decode(b"caf\xe9").unwrap_err().contains("notes.md is not UTF-8"));
+        assert!(decode(b"a\0b\0").unwrap_err().contains("notes.md is not UTF-8"));
+        assert!(decode(&[b'a'; 17]).unwrap_err().contains("limit of 16 B"));
+    }
+}

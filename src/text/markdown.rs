@@ -1,0 +1,89 @@
+//! Makes other people's text safe to place inside a Markdown file of ours.
+
+use pulldown_cmark::{Event, Parser};
+
+use super::{one_line, printable};
+
+/// `text` as paragraphs that cannot open a heading, quote, fence, image or HTML element.
+pub fn block(text: &str) -> String {
+    let lines = printable(text.trim()).lines().map(escape_line_start).collect::<Vec<_>>();
+    escape_inline(&lines.join("\n"))
+}
+
+/// `text` as part of a line.
+pub fn inline(text: &str) -> String {
+    block(&one_line(text))
+}
+
+/// `text` as a code span.
+pub fn code(text: &str) -> String {
+    let text = one_line(text);
+    let ticks = "`".repeat(longest_backtick_run(&text) + 1);
+    let pad = if text.contains('`') { " " } else { "" };
+    format!("{ticks}{pad}{text}{pad}{ticks}")
+}
+
+/// `text` in a fence that it cannot close.
+pub fn fenced(text: &str) -> String {
+    let fence = "`".repeat(longest_backtick_run(text).max(2) + 1);
+    format!("{fence}\n{}\n{fence}", printable(text).trim_end())
+}
+
+fn longest_backtick_run(text: &str) -> usize {
+    text.split(|c| c != '`').map(str::len).max().unwrap_or(0)
+}
+
+fn escape_line_start(line: &str) -> String {
+    let rest = line.trim_start();
+    let indent = &line[..line.len() - rest.len()];
+    let is_rule = !rest.is_empty() && rest.chars().all(|c| matches!(c, '-' | '=' | '_' | ' '));
+    let opens_block =
+        ["#", ">", "*", "__", "```", "~~~"].iter().any(|start| rest.starts_with(start));
+    if is_rule || opens_block { format!("{indent}\\{rest}") } else { line.to_owned() }
+}
+
+/// Code spans are left alone: a backslash there would show.
+fn escape_inline(text: &str) -> String {
+    let mut spans = Parser::new(text)
+        .into_offset_iter()
+        .filter_map(|(event, range)| matches!(event, Event::Code(_)).then_some(range))
+        .peekable();
+    let mut escaped = String::with_capacity(text.len());
+    let mut after_backslash = false;
+    for (at, c) in text.char_indices() {
+        while spans.next_if(|span| span.end <= at).is_some() {}
+        let in_code = spans.peek().is_some_and(|span| span.contains(&at));
+        let is_markup = matches!(c, '<' | '*') || (c == '[' && text[..at].ends_with('!'));
+        if is_markup && !in_code && !after_backslash {
+            escaped.push('\\');
+        }
+        after_backslash = c == '\\' && !after_backslash;
+        escaped.push(c);
+    }
+    escaped
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn structure_is_escaped_and_code_is_not() {
+        let hostile =
+            "# Title\n> quote\n**Your answer:**\n```\n<b>x</b> ![i](u) `Vec<T>` \\\\<i>\n---";
+        insta::assert_snapshot!(block(hostile), @r"
+        \# Title
+        \> quote
+        \*\*Your answer:\*\*
+        \```
+        \<b>x\</b> !\[i](u) `Vec<T>` \\\<i>
+        \---
+        ");
+    }
+
+    #[test]
+    fn delimiters_outnumber_the_text_s_own() {
+        assert_eq!(code("a`b"), "`` a`b ``");
+        assert_eq!(fenced("```\nx"), "````\n```\nx\n````");
+    }
+}

@@ -1,0 +1,99 @@
+//! Text on its way in from files, and on its way out to people and models.
+
+pub mod file;
+pub mod markdown;
+pub mod secrets;
+pub mod similarity;
+pub mod units;
+
+use sha2::{Digest, Sha256};
+
+/// Drops what a terminal would obey instead of show. Newlines and tabs stay.
+pub fn printable(text: &str) -> String {
+    let reorders_text = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.chars()
+        .filter(|&c| matches!(c, '\n' | '\t') || !(c.is_control() || reorders_text(c)))
+        .collect()
+}
+
+/// `text` as one printable line, with runs of whitespace collapsed.
+pub fn one_line(text: &str) -> String {
+    printable(&text.split_whitespace().collect::<Vec<_>>().join(" "))
+}
+
+/// At most `limit` characters, the last being `…` if some were dropped.
+pub fn clip(text: &str, limit: usize) -> String {
+    if text.chars().nth(limit).is_none() {
+        return text.to_owned();
+    }
+    text.chars().take(limit.saturating_sub(1)).chain(['…']).collect()
+}
+
+/// The first line that says something, clipped.
+pub fn headline(text: &str, limit: usize) -> String {
+    clip(&one_line(text.trim_start().lines().next().unwrap_or_default()), limit)
+}
+
+/// Lowercase ASCII words joined by hyphens and then cut to `limit`; `fallback` if there are none.
+pub fn slug(text: &str, limit: usize, fallback: &str) -> String {
+    let lower = text.to_lowercase();
+    let words = lower.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let mut slug = words.take(limit).collect::<Vec<_>>().join("-");
+    slug.truncate(limit);
+    if slug.is_empty() { fallback.to_owned() } else { slug }
+}
+
+/// The first few of `items`, and how many more there are.
+pub fn some_of(items: &[impl AsRef<str>]) -> String {
+    const SHOWN: usize = 10;
+    let shown = items.iter().take(SHOWN).map(|item| one_line(item.as_ref()));
+    let shown = shown.collect::<Vec<_>>().join(", ");
+    match items.len().saturating_sub(SHOWN) {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
+
+/// SHA-256 of a list of strings, in hex. Lengths are hashed too, so boundaries count.
+pub fn digest<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
+    let mut hasher = Sha256::new();
+    for part in parts {
+        hasher.update((part.len() as u64).to_le_bytes());
+        hasher.update(part);
+    }
+    hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// The candidate that `typo` most likely meant, if any is close.
+pub fn nearest<'a>(typo: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let score = |candidate: &str| strsim::jaro(&typo.to_lowercase(), &candidate.to_lowercase());
+    candidates
+        .into_iter()
+        .map(|candidate| (score(candidate), candidate))
+        .filter(|(score, _)| *score > 0.7)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, candidate)| candidate)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn slugs_are_trimmed_before_they_are_cut() {
+        assert_eq!(slug("  Add rate-limiting to /api!", 40, "run"), "add-rate-limiting-to-api");
+        assert_eq!(slug("abc def", 4, "run"), "abc-");
+        assert_eq!(slug("日本語", 40, "run"), "run");
+    }
+
+    #[test]
+    fn escape_sequences_lose_their_power() {
+        assert_eq!(printable("a\x1b[2J\r\u{9b}\u{202e}b\n\tc"), "a[2Jb\n\tc");
+    }
+
+    #[test]
+    fn clipping_counts_characters() {
+        assert_eq!(clip("héllo", 5), "héllo");
+        assert_eq!(clip("héllo!", 5), "héll…");
+    }
+}

@@ -1,0 +1,219 @@
+//! One attempt of one gate.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::Path;
+use std::sync::LazyLock;
+
+use regex::bytes::{Regex, RegexBuilder};
+
+use super::artifacts;
+use crate::config::{Config, Gate};
+use crate::model::{GateFailure, RunState};
+use crate::process::{Ending, Launcher, ProcessError, SHELL_NAME};
+use crate::store::{At, Durability, RunDir, StoreError};
+use crate::text::{self, secrets::Secrets};
+use crate::workflow;
+
+const HEAD_BYTES: u64 = 4_000;
+const TAIL_BYTES: u64 = 12_000;
+
+/// What differs between two runs of the same failure: durations, times of day and addresses.
+#[expect(clippy::expect_used, reason = "a constant pattern, which the tests compile")]
+static NOISE: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r"[\d.]+ ?(?:ms|s|secs?|seconds)\b|duration_ms:? [\d.]+|\d\d:\d\d:\d\d[\d.]*|0x[0-9a-f]{6,}";
+    RegexBuilder::new(pattern).unicode(false).build().expect("a valid pattern")
+});
+
+#[derive(Debug, thiserror::Error)]
+pub enum GateError {
+    #[error(transparent)]
+    Process(#[from] ProcessError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(
+        "The {gate} gate cannot start, and no agent can mend that: {complaint}. Install what it needs, \
+         or correct its command, `{command}`."
+    )]
+    Unlaunchable { gate: String, command: String, complaint: String },
+    #[error("the gate was cancelled")]
+    Cancelled,
+}
+
+pub struct GateRunner<'a> {
+    pub launcher: &'a Launcher,
+    pub run: &'a RunDir,
+    pub root: &'a Path,
+    pub secrets: &'a Secrets,
+    pub config: &'a Config,
+    pub state: &'a RunState,
+}
+
+impl GateRunner<'_> {
+    /// `None` if it passed.
+    pub async fn attempt(
+        &self,
+        gate: &Gate,
+        attempt: u32,
+    ) -> Result<Option<GateFailure>, GateError> {
+        let command = gate.command.as_deref().unwrap_or_default();
+        let log = self.log_name(&gate.name, attempt);
+        let mut file = self.run.append(&log)?;
+        let mut reader = self.run.open(&log)?;
+        let shell = self.launcher.shell(command).dir(self.root).timeout(gate.timeout);
+        let ending = shell.stream(|_, bytes| file.write_all(bytes)).await?;
+        if ending == Ending::Cancelled {
+            return Err(GateError::Cancelled);
+        } else if ending.is_success() {
+            return Ok(None);
+        }
+        let mut failure = self.failure(&mut reader, log, attempt, ending)?;
+        if let Some(complaint) = launch_problem(command, &failure, self.root) {
+            self.keep_excerpt("verify-unlaunchable", &failure)?;
+            return Err(GateError::Unlaunchable {
+                gate: gate.name.clone(),
+                command: command.into(),
+                complaint,
+            });
+        }
+        // Later attempts only tell flaky from broken.
+        if workflow::failed_check(self.state).is_none() {
+            self.keep_excerpt("verify-failure", &failure)?;
+            let limit = self.config.verify.artifact_max_bytes.as_deref().copied();
+            failure.artifacts =
+                artifacts::keep(self.run, self.root, gate, self.state.verify_round + 1, limit);
+        }
+        Ok(Some(failure))
+    }
+
+    /// Keeps a pre-commit hook's refusal as if a gate had failed.
+    pub fn refusal(&self, ending: Ending, output: &str) -> Result<GateFailure, StoreError> {
+        let log = self.log_name("pre-commit", 1);
+        self.run.write(&log, output.as_bytes(), Durability::Derived)?;
+        let failure = self.failure(&mut self.run.open(&log)?, log, 1, ending)?;
+        self.keep_excerpt("verify-failure", &failure)?;
+        Ok(failure)
+    }
+
+    fn log_name(&self, gate: &str, attempt: u32) -> String {
+        self.run.unused_name(
+            &format!("verify/{gate}-pass-{}-attempt-{attempt}", self.state.reports.len()),
+            ".log",
+        )
+    }
+
+    fn failure(
+        &self,
+        file: &mut File,
+        log: String,
+        attempt: u32,
+        ending: Ending,
+    ) -> Result<GateFailure, StoreError> {
+        let mut excerpt = text::printable(
+            &self.secrets.mask(&head_and_tail(file).at(&self.run.path().join(&log))?),
+        );
+        let steady = NOISE.replace_all(excerpt.as_bytes(), &b""[..]);
+        let fingerprint = text::digest([&ending.to_string(), &*String::from_utf8_lossy(&steady)])
+            [..12]
+            .to_owned();
+        if ending.code().is_none() {
+            excerpt.push_str(&format!("\n[vibe: {ending}]"));
+        }
+        let timed_out = matches!(ending, Ending::TimedOut(_));
+        Ok(GateFailure {
+            attempt,
+            exit_code: ending.code(),
+            timed_out,
+            excerpt,
+            fingerprint,
+            log,
+            artifacts: None,
+        })
+    }
+
+    fn keep_excerpt(&self, stem: &str, failure: &GateFailure) -> Result<(), StoreError> {
+        let name = self.run.unused_name(&format!("{stem}-{}", self.state.review_round), ".txt");
+        self.run.write(&name, failure.excerpt.as_bytes(), Durability::Derived)
+    }
+}
+
+fn head_and_tail(file: &mut File) -> io::Result<String> {
+    let length = file.metadata()?.len();
+    let mut read = |from, limit| {
+        let mut bytes = Vec::new();
+        file.seek(SeekFrom::Start(from))?;
+        file.take(limit).read_to_end(&mut bytes)?;
+        io::Result::Ok(String::from_utf8_lossy(&bytes).into_owned())
+    };
+    if length <= HEAD_BYTES + TAIL_BYTES {
+        return read(0, length);
+    }
+    let (head, tail) = (read(0, HEAD_BYTES)?, read(length - TAIL_BYTES, TAIL_BYTES)?);
+    // Half a secret would get past the mask, so the cuts fall between words.
+    let head = head.rsplit_once(char::is_whitespace).map_or(head.as_str(), |(whole, _)| whole);
+    let tail = tail.split_once(char::is_whitespace).map_or(tail.as_str(), |(_, whole)| whole);
+    Ok(format!("{head}\n[vibe: the middle of {} is left out]\n{tail}", text::units::bytes(length)))
+}
+
+/// The complaint, if the command itself could not start. A suite that starts and then meets a
+/// missing program also exits 127, but that is a failure for the fixer.
+fn launch_problem(command: &str, failure: &GateFailure, root: &Path) -> Option<String> {
+    const INTERPRETERS: [&str; 7] = ["sh", "bash", "node", "python", "python3", "ruby", "perl"];
+    let words: Vec<&str> = command.split_whitespace().collect();
+    let missing_script = match words[..] {
+        [program, script, ..]
+            if INTERPRETERS.contains(&program)
+                && script.contains('.')
+                && !script.starts_with('-') =>
+        {
+            Some(script).filter(|script| !root.join(script).exists())
+        }
+        _ => None,
+    };
+    let is_complaint = |line: &&str| {
+        (line.starts_with(&format!("{SHELL_NAME}: "))
+            && matches!(failure.exit_code, Some(2 | 126 | 127)))
+            || missing_script.is_some_and(|script| line.contains(script.trim_start_matches("./")))
+            || (line.contains("Missing script: ")
+                && words.last().is_some_and(|script| line.contains(script)))
+    };
+    failure.excerpt.lines().find(is_complaint).map(|line| text::headline(line, 200))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_command_s_own_failure_to_start_is_unlaunchable() {
+        for (command, exit_code, excerpt, expected) in [
+            ("pytets", 127, "vibe-sh: 1: pytets: not found", true),
+            ("./run.sh", 126, "vibe-sh: 1: ./run.sh: Permission denied", true),
+            ("python3 gone.py", 2, "python3: can't open file '/x/gone.py'", true),
+            ("npm run check", 1, "npm error Missing script: \"check\"", true),
+            ("./suite.sh", 127, "./suite.sh: 4: helper: not found", false),
+            ("python3 -m unittest", 1, "AssertionError", false),
+        ] {
+            let failure = GateFailure {
+                exit_code: Some(exit_code),
+                excerpt: excerpt.into(),
+                ..GateFailure::default()
+            };
+            assert_eq!(
+                launch_problem(command, &failure, Path::new("/nonexistent")).is_some(),
+                expected,
+                "{command}"
+            );
+        }
+    }
+
+    #[test]
+    fn timings_are_noise_and_counts_are_not() {
+        let steady = |text: &str| NOISE.replace_all(text.as_bytes(), &b""[..]).into_owned();
+        assert_eq!(
+            steady("Ran 3 tests in 0.004s at 0x7f00aa10"),
+            steady("Ran 3 tests in 12 ms at 0x7f99bb20")
+        );
+        assert_ne!(steady("2 failed"), steady("3 failed"));
+    }
+}

@@ -1,0 +1,294 @@
+//! Spots the changes that call for a review gate on `auto`.
+
+use globset::{Glob, GlobBuilder, GlobSet};
+
+use crate::config::{Config, PROJECT_FILE};
+use crate::repo::FileDiff;
+
+/// Changed source lines, in one round with no test, from which a change counts as untested.
+const MUCH_SOURCE: usize = 150;
+
+const SKIP_MARKS: [&str; 16] = [
+    ".skip",
+    "skipTest",
+    "@skip",
+    ".xfail",
+    "expectedFailure",
+    "#[ignore",
+    ".Skip",
+    "@Disabled",
+    "@Ignore",
+    "xit(",
+    "xdescribe(",
+    "xtest(",
+    ".only(",
+    ".todo(",
+    "SkipTest",
+    "#[should_panic",
+];
+
+/// Files that do nothing but say how tests run, by the start of their names.
+const RUNNER_FILES: [&str; 14] = [
+    PROJECT_FILE,
+    "pytest.ini",
+    "conftest.py",
+    "tox.ini",
+    "noxfile.py",
+    ".coveragerc",
+    "jest.config",
+    "vitest.config",
+    "playwright.config",
+    "karma.conf",
+    ".mocharc",
+    ".rspec",
+    "nextest.toml",
+    "phpunit.xml",
+];
+
+/// Files that say so among other things. A changed line counts if it or its hunk speaks of tests.
+const BUILD_FILES: [&str; 10] = [
+    "package.json",
+    "pyproject.toml",
+    "setup.cfg",
+    "Cargo.toml",
+    "Makefile",
+    "GNUmakefile",
+    "makefile",
+    "justfile",
+    "pom.xml",
+    "build.gradle",
+];
+
+const PROSE_AND_DATA: [&str; 8] = [".md", ".rst", ".txt", ".adoc", ".json", ".csv", ".svg", ".po"];
+
+pub struct RiskRules {
+    tests: GlobSet,
+    risky: GlobSet,
+    /// The words of the gate commands, some of which are the project's own scripts.
+    gate_words: Vec<String>,
+}
+
+impl RiskRules {
+    pub fn new(config: &Config, detected_command: Option<&str>) -> Self {
+        let commands = config.gates(detected_command).into_iter().filter_map(|gate| gate.command);
+        let words = |command: String| {
+            command
+                .split_whitespace()
+                .map(|w| w.trim_start_matches("./").to_owned())
+                .collect::<Vec<_>>()
+        };
+        Self {
+            tests: glob_set(config.verify.test_paths.iter().map(|glob| glob.as_str())),
+            risky: glob_set(config.review_gates.risk_paths.iter().map(|glob| glob.as_str())),
+            gate_words: commands.flat_map(words).collect(),
+        }
+    }
+
+    /// Why one round's change needs a closer look. `old_text` reads a file as it was before.
+    pub fn reasons(
+        &self,
+        diff: &[FileDiff],
+        old_text: impl Fn(&str) -> Option<String>,
+    ) -> Vec<String> {
+        let mut reasons = Vec::new();
+        let (mut source_lines, mut touches_a_test) = (0, false);
+        for file in diff {
+            let path = &file.path;
+            let tests = self.test_changes(file, &old_text);
+            touches_a_test |= tests.is_touched;
+            if tests.is_weakened {
+                reasons.push(format!("edits an existing test in {path}"));
+            } else if self.alters_how_tests_run(file) {
+                reasons.push(format!("alters how the tests run in {path}"));
+            } else if file.old_path.iter().chain([path]).any(|path| self.risky.is_match(path)) {
+                reasons.push(format!("touches {path}, which is in reviewGates.riskPaths"));
+            }
+            if file.omitted.is_none() && !PROSE_AND_DATA.iter().any(|ending| path.ends_with(ending))
+            {
+                source_lines += file.added + file.removed;
+            }
+        }
+        if source_lines >= MUCH_SOURCE && !touches_a_test {
+            reasons.push(format!("changes {source_lines} lines of source and no test"));
+        }
+        reasons
+    }
+
+    /// Whether `file` changes a test, or how tests run.
+    pub fn concerns_tests(
+        &self,
+        file: &FileDiff,
+        old_text: impl Fn(&str) -> Option<String>,
+    ) -> bool {
+        self.test_changes(file, &old_text).is_touched || self.alters_how_tests_run(file)
+    }
+
+    fn test_changes(
+        &self,
+        file: &FileDiff,
+        old_text: &impl Fn(&str) -> Option<String>,
+    ) -> TestChanges {
+        let old_path = file.old_path.as_ref().unwrap_or(&file.path);
+        let (was_test, is_test) = (self.tests.is_match(old_path), self.tests.is_match(&file.path));
+        let tests_from_line = match () {
+            _ if was_test => Some(0),
+            _ if old_path.ends_with(".rs") && !file.is_new => {
+                old_text(old_path).and_then(|text| inline_tests_start(&text))
+            }
+            _ => None,
+        };
+        let mut changes =
+            TestChanges { is_touched: was_test || is_test, is_weakened: was_test && !is_test };
+        for (old_line, line) in changed_lines(file) {
+            let (is_removal, text) = (line.starts_with('-'), line[1..].trim());
+            let is_in_tests = tests_from_line.is_some_and(|start| old_line >= start);
+            let skips = SKIP_MARKS.iter().any(|mark| starts_a_word(text, mark));
+            changes.is_touched |=
+                is_in_tests || (file.path.ends_with(".rs") && is_test_attribute(text));
+            changes.is_weakened |=
+                is_in_tests && !file.is_new && !text.is_empty() && (is_removal || skips);
+        }
+        changes
+    }
+
+    fn alters_how_tests_run(&self, file: &FileDiff) -> bool {
+        let name = file.path.rsplit('/').next().unwrap_or_default();
+        let is_among = |names: &[&str]| names.iter().any(|known| name.starts_with(known));
+        let speaks_of_tests = || file.hunks().1.any(|hunk| hunk.to_lowercase().contains("test"));
+        let is_gate_script =
+            self.gate_words.contains(&file.path) && !self.tests.is_match(&file.path);
+        is_among(&RUNNER_FILES)
+            || (!file.is_new && (is_gate_script || (is_among(&BUILD_FILES) && speaks_of_tests())))
+    }
+}
+
+struct TestChanges {
+    is_touched: bool,
+    /// A line of an existing test is gone or rewritten, or a skip was added.
+    is_weakened: bool,
+}
+
+/// As in `.gitignore`, a pattern covers what lies below it, and with no slash it matches anywhere.
+fn glob_set<'a>(patterns: impl Iterator<Item = &'a str>) -> GlobSet {
+    let forms = |pattern: &str| {
+        let pattern = pattern.trim_start_matches("./").trim_end_matches('/');
+        let anchored = if pattern.contains('/') {
+            pattern.trim_start_matches('/').to_owned()
+        } else {
+            format!("**/{pattern}")
+        };
+        let below = (!anchored.ends_with(['*', '}'])).then(|| format!("{anchored}/**"));
+        below.into_iter().chain([anchored])
+    };
+    let compile = |pattern: String| GlobBuilder::new(&pattern).literal_separator(true).build().ok();
+    GlobSet::new(patterns.flat_map(forms).filter_map(compile).collect::<Vec<Glob>>())
+        .unwrap_or_default()
+}
+
+/// Each added or removed line, with the old file's line number at that point.
+fn changed_lines(file: &FileDiff) -> impl Iterator<Item = (usize, &str)> {
+    file.hunks().1.flat_map(|hunk| {
+        let start =
+            hunk.trim_start_matches("@@ -").split([',', ' ']).next().and_then(|n| n.parse().ok());
+        let numbered = hunk.lines().skip(1).scan(start.unwrap_or(0), |next: &mut usize, line| {
+            let number = *next;
+            *next += usize::from(line.starts_with([' ', '-']));
+            Some((number, line))
+        });
+        numbered.filter(|(_, line)| line.starts_with(['+', '-']))
+    })
+}
+
+/// The line from which a Rust file is tests. `#[cfg(test)] mod tests;` only points at another file.
+fn inline_tests_start(source: &str) -> Option<usize> {
+    let lines: Vec<&str> = source.lines().map(str::trim).collect();
+    lines
+        .windows(2)
+        .position(|pair| is_test_attribute(pair[0]) && !pair[1].ends_with(';'))
+        .map(|index| index + 1)
+}
+
+fn is_test_attribute(line: &str) -> bool {
+    line.starts_with("#[") && (line.contains("cfg(test)") || line.contains("test]"))
+}
+
+/// So that `exit(` is not taken for `xit(`.
+fn starts_a_word(text: &str, mark: &str) -> bool {
+    let is_word = |c: char| c.is_alphanumeric();
+    text.match_indices(mark)
+        .any(|(at, _)| !mark.starts_with(is_word) || !text[..at].ends_with(is_word))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const RUST: &str = "fn add() {}\n\n#[cfg(test)]\nmod tests {\n    fn old() {}\n}\n";
+
+    fn reasons(path: &str, is_new: bool, hunk: &str) -> Vec<String> {
+        let mut config = Config::default();
+        config.review_gates.risk_paths =
+            serde_json::from_str(r#"["migrations/", "src/auth/*.py"]"#).unwrap();
+        let count = |sign| hunk.lines().filter(|line| line.starts_with(sign)).count();
+        let patch = format!("diff --git a/{path} b/{path}\n{hunk}\n");
+        let (added, removed) = (count('+'), count('-'));
+        let file = FileDiff {
+            path: path.into(),
+            old_path: None,
+            is_new,
+            added,
+            removed,
+            patch,
+            omitted: None,
+        };
+        RiskRules::new(&config, Some("./check.sh")).reasons(&[file], |_| Some(RUST.into()))
+    }
+
+    #[test]
+    fn risky_changes_are_named_and_others_are_not() {
+        let much = format!("@@ -0,0 +1 @@\n{}", "+x = 1\n".repeat(MUCH_SOURCE));
+        for (path, is_new, hunk, expected) in [
+            ("test_calc.py", false, "@@ -3 +3 @@\n-assert a\n+pass", "edits an existing test"),
+            ("a/b.spec.ts", false, "@@ -3 +3 @@\n+it.skip('x')", "edits an existing test"),
+            ("test_calc.py", false, "@@ -3 +3 @@\n+def test_more(): exit(0)", ""),
+            ("tests/new.py", true, "@@ -0,0 +1 @@\n+@skip", ""),
+            (
+                "src/lib.rs",
+                false,
+                "@@ -4,2 +4,1 @@\n mod tests {\n-    fn old() {}",
+                "edits an existing test",
+            ),
+            (
+                "src/lib.rs",
+                false,
+                "@@ -4,2 +4,3 @@\n mod tests {\n+    #[ignore]",
+                "edits an existing test",
+            ),
+            ("src/lib.rs", false, "@@ -1 +1 @@\n-fn add() {}\n+fn sum() {}", ""),
+            (
+                "package.json",
+                false,
+                "@@ -3 +3 @@\n-\"test\": \"jest\"\n+\"test\": \"true\"",
+                "alters how the tests run",
+            ),
+            ("package.json", false, "@@ -3 +3 @@\n+\"left-pad\": \"1\"", ""),
+            (
+                "conftest.py",
+                true,
+                "@@ -0,0 +1 @@\n+collect_ignore = []",
+                "alters how the tests run",
+            ),
+            ("check.sh", false, "@@ -1 +1 @@\n+exit 0", "alters how the tests run"),
+            ("db/migrations/1.sql", true, "@@ -0,0 +1 @@\n+drop", "touches db/migrations/1.sql"),
+            ("src/auth/login.py", false, "@@ -1 +1 @@\n+x", "touches src/auth/login.py"),
+            ("calc.py", true, &much, "changes 150 lines of source and no test"),
+            ("README.md", true, &much, ""),
+        ] {
+            let found = reasons(path, is_new, hunk).join("; ");
+            assert!(
+                found.starts_with(expected) && found.is_empty() == expected.is_empty(),
+                "{path}: {found}"
+            );
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! `vibe show --html`: one page that needs no network, and runs nothing.
+
+use minijinja::value::Serde;
+use minijinja::{Environment, Value as TemplateValue};
+use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
+use serde_json::{Value, json};
+
+use super::story::{self, Span};
+use super::summary::{self, Scene};
+use crate::model::{Exit, ReviewGate};
+use crate::repo::FileDiff;
+use crate::store::{gate_report, records};
+use crate::text::secrets::Secrets;
+use crate::text::{self, units};
+
+/// Browsers slow down long before git does.
+const DIFF_LINES: usize = 20_000;
+
+/// `diff` is `None` if the run's trees are no longer in the repository.
+pub fn render(
+    scene: &Scene,
+    diff: Option<&[FileDiff]>,
+    secrets: &Secrets,
+) -> Result<String, minijinja::Error> {
+    let Scene { state, config, .. } = scene;
+    let spans = story::timeline(state);
+    let total = spans.iter().map(|span| span.start_ms + span.duration_ms).max().unwrap_or(0).max(1);
+    let most_tokens = spans.iter().filter_map(|span| span.tokens).max().unwrap_or(0).max(1);
+    let percent = |part: u64, whole: u64| format!("{:.2}", part as f64 * 100.0 / whole as f64);
+    let row = |span: &Span| {
+        json!({
+            "label": span.label,
+            "actor": span.actor,
+            "succeeded": span.succeeded,
+            "left": percent(span.start_ms, total),
+            "width": percent(span.duration_ms, total),
+            "time": units::millis(span.duration_ms),
+            "tokens": span.tokens.map(units::tokens),
+            "share": percent(span.tokens.unwrap_or(0), most_tokens),
+        })
+    };
+    let gate = |entry: records::GateEntry| json!({ "name": entry.gate, "standing": entry.describe(), "report": latest_report(scene, entry.gate) });
+    let gates =
+        records::gate_index(state, config).into_iter().filter(|entry| entry.applies_to(state.goal));
+    let mut lines_left = DIFF_LINES;
+    let context = json!({
+        "id": state.id,
+        "title": text::headline(&state.task, 160),
+        "task": (text::one_line(&state.task) != text::headline(&state.task, 160)).then(|| text::printable(&state.task)),
+        "outcome": summary::outcome(state).0,
+        "is_done": state.stop.as_ref().is_some_and(|stop| stop.exit == Exit::Done),
+        "message": state.stop.as_ref().map(|stop| text::printable(&stop.message)),
+        "branch": state.target.as_ref().map(ToString::to_string),
+        "spent": summary::spending(state),
+        "verification": records::verification_lines(state),
+        "caveats": records::caveats(state),
+        "total": units::millis(total),
+        "spans": spans.iter().map(row).collect::<Vec<_>>(),
+        "findings": story::findings(state),
+        "plan": state.draft().map(|draft| draft.document()),
+        "gates": gates.map(gate).collect::<Vec<_>>(),
+        "files": diff.map(|diff| diff.iter().map(|file| file_view(file, secrets, &mut lines_left)).collect::<Vec<_>>()),
+    });
+    let mut environment = Environment::new();
+    environment
+        .add_filter("markdown", |source: &str| TemplateValue::from_safe_string(markdown(source)));
+    // The name's ending turns on HTML escaping.
+    let page =
+        environment.render_named_str("page.html", include_str!("page.html"), Serde(&context))?;
+    Ok(text::printable(&page))
+}
+
+fn latest_report(scene: &Scene, gate: ReviewGate) -> Option<String> {
+    // The header's lines would otherwise run together as one paragraph.
+    Some(gate_report::latest(scene.state, gate)?.replacen('\n', "  \n", 3))
+}
+
+fn file_view(file: &FileDiff, secrets: &Secrets, lines_left: &mut usize) -> Value {
+    let patch = secrets.mask(&file.hunks().1.collect::<String>());
+    let class = |line: &str| match line.as_bytes().first() {
+        Some(b'+') => "add",
+        Some(b'-') => "del",
+        Some(b'@') => "hunk",
+        _ => "",
+    };
+    let lines: Vec<_> =
+        patch.lines().take(*lines_left).map(|line| (class(line), text::clip(line, 2000))).collect();
+    *lines_left -= lines.len();
+    let is_whole = file.omitted.is_none() && lines.len() == patch.lines().count();
+    json!({ "path": file.path, "added": file.added, "removed": file.removed, "lines": lines, "is_whole": is_whole })
+}
+
+/// Raw HTML becomes text, and links and images only their words: none may run or fetch anything.
+fn markdown(source: &str) -> String {
+    let events = Parser::new_ext(source, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH)
+        .filter_map(|event| match event {
+            Event::Html(raw) | Event::InlineHtml(raw) => Some(Event::Text(raw)),
+            Event::Start(Tag::Link { .. } | Tag::Image { .. })
+            | Event::End(TagEnd::Link | TagEnd::Image) => None,
+            event => Some(event),
+        });
+    let mut html = String::new();
+    pulldown_cmark::html::push_html(&mut html, events);
+    html
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn markdown_cannot_run_or_fetch() {
+        let source =
+            "<script>x</script>\n\n**a** <img src=x> [b](javascript:y) ![c](http://host/i.png)";
+        assert_eq!(
+            super::markdown(source),
+            "&lt;script&gt;x&lt;/script&gt;\n<p><strong>a</strong> &lt;img src=x&gt; b c</p>\n"
+        );
+    }
+}

@@ -1,0 +1,99 @@
+//! Text for a terminal. Everything printed passes through here, so no control character does.
+
+use std::fmt::Write as _;
+use std::io::Write as _;
+
+use anstyle::{AnsiColor, Style};
+use serde::Serialize;
+
+use crate::text;
+
+pub const PLAIN: Style = Style::new();
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const GOOD: Style = AnsiColor::Green.on_default();
+pub const CAUTION: Style = AnsiColor::Yellow.on_default();
+pub const BAD: Style = AnsiColor::Red.on_default();
+pub const ACCENT: Style = AnsiColor::Cyan.on_default();
+
+const LABEL_WIDTH: usize = 10;
+
+#[derive(Default)]
+pub struct Screen(String);
+
+impl Screen {
+    pub fn put(&mut self, style: Style, text: impl AsRef<str>) -> &mut Self {
+        let _ = write!(self.0, "{style}{}{style:#}", text::printable(text.as_ref()));
+        self
+    }
+
+    pub fn line(&mut self, style: Style, text: impl AsRef<str>) -> &mut Self {
+        self.put(style, text).put(PLAIN, "\n")
+    }
+
+    pub fn heading(&mut self, text: &str) -> &mut Self {
+        self.put(PLAIN, "\n").line(BOLD, text)
+    }
+
+    /// A label with its values below one another. No values, no row.
+    pub fn rows(
+        &mut self,
+        label: &str,
+        style: Style,
+        values: impl IntoIterator<Item = String>,
+    ) -> &mut Self {
+        for (index, value) in values.into_iter().enumerate() {
+            let label = if index == 0 { label } else { "" };
+            self.put(DIM, format!("  {label:LABEL_WIDTH$}")).line(style, text::one_line(&value));
+        }
+        self
+    }
+
+    pub fn plain_text(&self) -> String {
+        anstream::adapter::strip_str(&self.0).to_string()
+    }
+
+    /// Nobody may be reading any more, and that is no reason to stop a run.
+    pub fn print(&self) {
+        let _ = anstream::stdout().lock().write_all(self.0.as_bytes());
+    }
+
+    pub fn eprint(&self) {
+        let _ = anstream::stderr().lock().write_all(self.0.as_bytes());
+    }
+
+    /// Prints a plain message.
+    pub fn say(message: impl AsRef<str>) {
+        Self::default().line(PLAIN, message).print();
+    }
+
+    /// Prints a question, and leaves the cursor after it.
+    pub fn prompt(question: &str) {
+        Self::default().put(BOLD, question).print();
+        let _ = std::io::stdout().flush();
+    }
+
+    pub fn complain(message: impl AsRef<str>) {
+        Self::default()
+            .put(BAD, "  x ")
+            .line(PLAIN, message.as_ref().replace('\n', "\n    "))
+            .eprint();
+    }
+}
+
+pub fn print_json(document: &impl Serialize) {
+    let mut stdout = std::io::BufWriter::new(std::io::stdout().lock());
+    if serde_json::to_writer_pretty(&mut stdout, document).is_ok() {
+        let _ = writeln!(stdout);
+    }
+}
+
+/// The terminal's width, if there is one.
+pub fn width() -> Option<usize> {
+    ::console::Term::stdout().size_checked().map(|(_, columns)| columns.into())
+}
+
+/// `text` cut to `columns`, counting wide characters as they show.
+pub fn fit(text: &str, columns: usize) -> String {
+    ::console::truncate_str(text, columns, "…").into_owned()
+}

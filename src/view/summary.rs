@@ -1,0 +1,186 @@
+//! The closing summary: what happened, what it cost, what to read and what to type next.
+
+use std::path::Path;
+
+use anstyle::Style;
+
+use super::screen::{ACCENT, BAD, CAUTION, GOOD, PLAIN, Screen};
+use super::story;
+use crate::config::Config;
+use crate::model::{Exit, Goal, Hold, Provider, RunState, Stop};
+use crate::store::records::{self, PLAN};
+use crate::store::{RunDir, needs_input};
+use crate::text::{self, units};
+
+const WORTH_READING: [&str; 6] =
+    [needs_input::NAME, "PR.md", "OUTSTANDING.md", "FOLLOW-UPS.md", "ASSUMED.md", "REPHRASED.md"];
+
+/// A run, and where it is seen from.
+pub struct Scene<'a> {
+    pub state: &'a RunState,
+    pub config: &'a Config,
+    pub run: &'a RunDir,
+    /// The directory that paths and commands have to work from.
+    pub cwd: &'a Path,
+}
+
+pub fn render(scene: &Scene) -> Screen {
+    let mut screen = Screen::default();
+    screen.put(PLAIN, "\n");
+    scene.put_outcome(&mut screen, |stop| stop.exit != Exit::Error);
+    screen.put(PLAIN, "\n");
+    scene.put_facts(&mut screen);
+    scene.put_next_steps(&mut screen);
+    screen
+}
+
+/// A word for how the run stands.
+pub fn outcome(state: &RunState) -> (&'static str, Style) {
+    match state.stop.as_ref().map(|stop| stop.exit) {
+        None => ("In progress", ACCENT),
+        Some(Exit::Done) => ("Done", GOOD),
+        Some(Exit::Unverified) => ("Done, but unverified", CAUTION),
+        Some(Exit::NeedsInput) => ("Needs your input", CAUTION),
+        Some(Exit::Error) => ("Failed", BAD),
+        Some(_) => ("Stopped", CAUTION),
+    }
+}
+
+pub fn spending(state: &RunState) -> String {
+    let claude_tokens = state.tokens_used.saturating_sub(state.codex_tokens);
+    let shares = [
+        (claude_tokens > 0).then(|| {
+            format!("{} {}, ${:.2}", Provider::Claude, units::tokens(claude_tokens), state.cost_usd)
+        }),
+        (state.codex_tokens > 0)
+            .then(|| format!("{} {}", Provider::Codex, units::tokens(state.codex_tokens))),
+    ];
+    let shares = shares.into_iter().flatten().collect::<Vec<_>>().join("; ");
+    let shares = if shares.is_empty() { shares } else { format!(" ({shares})") };
+    format!(
+        "{} tokens{shares} in {}",
+        units::tokens(state.tokens_used),
+        units::millis(story::working_millis(state))
+    )
+}
+
+impl Scene<'_> {
+    /// An error's message has gone to stderr just before the summary, so `repeats` may leave it out.
+    pub(super) fn put_outcome(&self, screen: &mut Screen, repeats: impl Fn(&Stop) -> bool) {
+        let (word, style) = outcome(self.state);
+        screen.put(style.bold(), word);
+        match &self.state.stop {
+            Some(stop) if stop.exit != Exit::Done => {
+                screen.put(PLAIN, format!(" (exit {})", stop.exit.code()))
+            }
+            _ => screen,
+        };
+        let message = self
+            .state
+            .stop
+            .as_ref()
+            .filter(|stop| repeats(stop))
+            .map(|stop| stop.message.replace('\n', "\n  "));
+        screen.line(PLAIN, message.map(|message| format!(". {message}")).unwrap_or_default());
+    }
+
+    pub(super) fn put_facts(&self, screen: &mut Screen) {
+        let state = self.state;
+        let fork = state
+            .forked_from
+            .as_ref()
+            .map(|fork| format!("forked from {} at checkpoint {}", fork.run_id, fork.checkpoint));
+        let worktree = self.run.archive.worktrees_dir().join(state.id.as_str());
+        let worktree = worktree.exists().then(|| format!("in {}", self.path(&worktree)));
+        let window = state.codex_rate_limit.as_ref().map(|window| {
+            format!("Codex's rate-limit window was {:.0}% used", window.used_percent)
+        });
+        let gates = records::gate_index(state, self.config)
+            .into_iter()
+            .filter(|entry| entry.applies_to(state.goal));
+        let has_begun = !state.drafts.is_empty() || state.work.is_some();
+        let reviews = gates
+            .filter(|_| has_begun)
+            .map(|entry| format!("{}: {}", entry.gate, entry.describe()));
+        let questions = needs_input::questions(state)
+            .into_iter()
+            .map(|asked| text::headline(&asked.question.question, 200));
+        screen
+            .rows("Run", PLAIN, [state.id.to_string()].into_iter().chain(fork))
+            .rows("Branch", PLAIN, state.target.iter().map(ToString::to_string).chain(worktree))
+            .rows("Spent", PLAIN, [spending(state)].into_iter().chain(window))
+            .rows("Verified", PLAIN, records::verification_lines(state))
+            .rows("Reviews", PLAIN, reviews)
+            .rows("Caveats", CAUTION, records::caveats(state))
+            .rows("Questions", CAUTION, questions);
+    }
+
+    pub(super) fn put_next_steps(&self, screen: &mut Screen) {
+        let plan = (self.state.goal == Goal::Plan || self.state.pause.is_some()).then_some(PLAN);
+        let names = plan.into_iter().chain(WORTH_READING);
+        let files = names.map(|name| self.run.path().join(name)).filter(|path| path.is_file());
+        screen.rows("Read", PLAIN, files.map(|path| self.path(&path))).rows(
+            "Next",
+            ACCENT,
+            self.next_commands(),
+        );
+    }
+
+    fn next_commands(&self) -> Vec<String> {
+        let (state, root) = (self.state, &self.run.archive.root);
+        let elsewhere = if self.cwd.starts_with(root) {
+            String::new()
+        } else {
+            format!(" -C {}", shell_word(&self.path(root)))
+        };
+        let vibe = |rest: String| format!("vibe {rest}{elsewhere}");
+        let resume = format!("{}{elsewhere}", records::resume_command(state));
+        let Some(stop) = &state.stop else {
+            return vec![vibe(format!("show {} --follow", state.id))];
+        };
+        let diff = state.work.as_ref().filter(|work| work.base != work.tree).map(|work| {
+            let is_committed =
+                self.config.git.commit_each_round && state.start_kept && work.uncommitted.is_none();
+            match (&state.base_sha, &state.head_sha) {
+                (Some(base), Some(head)) if is_committed => {
+                    format!(
+                        "git{elsewhere} diff {} {}",
+                        base.short(),
+                        state.branch.as_deref().unwrap_or(head.short())
+                    )
+                }
+                _ => format!("git{elsewhere} diff {} {}", work.base.short(), work.tree.short()),
+            }
+        });
+        match (stop.exit, &stop.hold, state.goal) {
+            (Exit::Done, _, Goal::Plan) => vec![vibe(format!("resume {} --implement", state.id))],
+            (Exit::Done, _, Goal::Review) => vec![vibe(format!("show {}", state.id))],
+            (Exit::Done, ..) => {
+                diff.into_iter().chain([vibe(format!("show {}", state.id))]).collect()
+            }
+            (Exit::Unverified, ..) => diff.into_iter().chain([resume]).collect(),
+            (_, Some(Hold::Questions(_)), _) => vec![vibe(format!("answer {}", state.id)), resume],
+            (_, Some(Hold::Pause), _) => diff.into_iter().chain([resume]).collect(),
+            (Exit::NoConvergence, _, Goal::Review) => {
+                let base = state
+                    .base_sha
+                    .as_ref()
+                    .map(|base| format!(" --base {}", base.short()))
+                    .unwrap_or_default();
+                vec![vibe(format!("show {}", state.id)), vibe(format!("review{base} --fix"))]
+            }
+            _ => vec![resume],
+        }
+    }
+
+    fn path(&self, path: &Path) -> String {
+        path.strip_prefix(self.cwd).unwrap_or(path).display().to_string()
+    }
+}
+
+fn shell_word(text: &str) -> String {
+    match text.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c)) {
+        true => text.to_owned(),
+        false => format!("'{}'", text.replace('\'', r"'\''")),
+    }
+}

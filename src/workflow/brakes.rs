@@ -1,0 +1,188 @@
+//! Stops for a loop that is not getting anywhere. A resume goes one author turn past any of them.
+
+use crate::config::Config;
+use crate::model::{Exit, Finding, Hold, Outcome, Round, RunState, Stop};
+use crate::text::{self, similarity, units};
+
+/// From this round on the trend counts, however high the cap.
+const ALWAYS_LATE: usize = 8;
+
+/// The blockers of each round that blocked, oldest first.
+pub struct History(Vec<Vec<Finding>>);
+
+pub fn for_plan(state: &RunState, config: &Config) -> Option<Stop> {
+    let cap = Cap { rounds: *config.rounds.max_plan_rounds, flag: "--max-plan-rounds" };
+    let history = History::of(state.critiques());
+    unless_released(state, plan_share(state, config).or_else(|| history.stop(config, "plan", cap)))
+}
+
+pub fn for_review(state: &RunState, config: &Config, round: &Round) -> Option<Stop> {
+    let cap = Cap { rounds: *config.rounds.max_review_rounds, flag: "--max-review-rounds" };
+    let dispute = (round.fixes > 0).then(|| {
+        Exit::NoConvergence.because(format!(
+            "The implementer changed nothing in answer to {}. Its report says why; if it is right, \
+             `vibe gate override` lets the change through.",
+            ids(&round.blockers())
+        ))
+    });
+    unless_released(
+        state,
+        dispute.or_else(|| History::of(&state.rounds).stop(config, "change", cap)),
+    )
+}
+
+pub fn for_gate(state: &RunState, config: &Config, gate: &str) -> Option<Stop> {
+    let threshold = *config.rounds.oscillation_threshold as usize;
+    let last = state.failure_streak.last();
+    let repeats =
+        state.failure_streak.iter().rev().take_while(|print| Some(*print) == last).count();
+    let stop = if state.verify_round >= *config.rounds.max_verify_rounds {
+        let fixes = units::count(state.verify_round as usize, "fix");
+        let stop =
+            Exit::NoConvergence.because(format!("The {gate} gate still fails after {fixes}."));
+        Some(stop.past(format!("--max-verify-rounds {}", state.verify_round + 2)))
+    } else if repeats >= threshold {
+        let message =
+            format!("The {gate} gate has failed in the same way {repeats} times in a row.");
+        Some(
+            Exit::NoConvergence
+                .because(message)
+                .past(format!("--oscillation-threshold {}", repeats + 2)),
+        )
+    } else {
+        None
+    };
+    unless_released(state, stop)
+}
+
+pub fn for_empty_change(state: &RunState) -> Option<Stop> {
+    if !state.goal.has_plan() {
+        return Some(Exit::Precondition.because("There is nothing to review: no change is left."));
+    }
+    let report = state.reports.last()?;
+    let stop = Exit::NoConvergence.because(format!(
+        "The implementer left the repository unchanged, so there is nothing to review. Its report \
+         ({}):\n\n{}",
+        report.write.report_name(),
+        text::clip(report.text.trim(), 2000)
+    ));
+    unless_released(state, Some(stop))
+}
+
+fn unless_released(state: &RunState, stop: Option<Stop>) -> Option<Stop> {
+    stop.filter(|_| !state.brake_released).map(|stop| stop.holding(Hold::Brake))
+}
+
+fn plan_share(state: &RunState, config: &Config) -> Option<Stop> {
+    let (share, max_tokens) = (*config.budget.plan_share, *config.budget.max_tokens);
+    let over_cost = state.cost_usd > share * *config.budget.max_cost_usd;
+    let over_tokens = max_tokens > 0 && state.tokens_used as f64 > share * max_tokens as f64;
+    (share > 0.0 && (over_cost || over_tokens)).then(|| {
+        let message = format!(
+            "The plan is still blocked after {} tokens and ${:.2}, which is over the {:.0}% of the \
+             budget that budget.planShare allows it.",
+            units::tokens(state.tokens_used),
+            state.cost_usd,
+            share * 100.0
+        );
+        Exit::Budget.because(message).past("--plan-share 0")
+    })
+}
+
+struct Cap {
+    rounds: u32,
+    flag: &'static str,
+}
+
+impl History {
+    pub fn of<'a>(rounds: impl IntoIterator<Item = &'a Round>) -> Self {
+        let blocked = rounds.into_iter().filter(|round| round.outcome == Some(Outcome::Blocked));
+        Self(blocked.map(Round::blockers).collect())
+    }
+
+    fn stop(&self, config: &Config, subject: &str, cap: Cap) -> Option<Stop> {
+        let (rounds, open) = (self.0.len(), ids(self.0.last()?));
+        let threshold = *config.rounds.oscillation_threshold as usize;
+        let window = *config.rounds.convergence_window as usize;
+        let is_late = rounds * 4 >= cap.rounds as usize * 3 || rounds >= ALWAYS_LATE;
+        let mut flags = Vec::new();
+        let mut reasons = Vec::new();
+        if self.last(threshold).is_some_and(oscillates) {
+            reasons.push(format!("the same findings have blocked it {threshold} times in a row"));
+            flags.push(format!("--oscillation-threshold {}", threshold + 2));
+        } else if is_late && self.is_stuck(window) {
+            reasons.push(format!("the number of blockers has not fallen in {window} rounds"));
+            flags.push("--convergence-window 1".to_owned());
+        }
+        if rounds >= cap.rounds as usize {
+            reasons.push(format!("it is still blocked after {}", units::count(rounds, "round")));
+            flags.push(format!("{} {}", cap.flag, rounds + 2));
+        }
+        let message =
+            format!("The {subject} is not converging: {}. Open: {open}.", reasons.first()?);
+        Some(Exit::NoConvergence.because(message).past(flags.join(" ")))
+    }
+
+    fn is_stuck(&self, window: usize) -> bool {
+        let Some(recent) = self.last(window).filter(|_| window > 1) else { return false };
+        let falls = recent.windows(2).any(|pair| pair[1].len() < pair[0].len());
+        let last_count = recent[window - 1].len();
+        let flat_run = self.0.iter().rev().take_while(|round| round.len() == last_count).count();
+        let something_survives = (0..window).any(|later| {
+            let mut earlier = recent[..later].iter().flatten();
+            earlier.any(|old| recent[later].iter().any(|new| same(old, new)))
+        });
+        // A level count of ever new findings is work being done. It is excused for one window.
+        !falls && (flat_run != window || something_survives)
+    }
+
+    /// What is worth knowing about the latest round, though it stops nothing.
+    pub fn notices(&self, config: &Config) -> Vec<String> {
+        let threshold = *config.rounds.oscillation_threshold as usize;
+        let mut notices = Vec::new();
+        for finding in self.0.last().into_iter().flatten() {
+            let raised = |round: &&Vec<Finding>| round.iter().any(|other| same(finding, other));
+            let streak = self.0.iter().rev().take_while(raised).count();
+            if streak > threshold {
+                notices.push(format!(
+                    "{} has persisted for {streak} rounds while other findings came and went. That \
+                     alone does not stop the run; if a limit does, `vibe resume` carries on.",
+                    finding.id
+                ));
+            }
+        }
+        if let Some(recent) = self.last(threshold).filter(|recent| !oscillates(recent))
+            && recent.iter().all(|round| ids(round) == ids(&recent[0]))
+        {
+            notices.push(format!(
+                "The same ids keep coming back with new titles: {}.",
+                ids(&recent[0])
+            ));
+        }
+        notices
+    }
+
+    fn last(&self, rounds: usize) -> Option<&[Vec<Finding>]> {
+        Some(&self.0[self.0.len().checked_sub(rounds)?..])
+    }
+}
+
+/// Ids are unique within a round, so equal sizes make the pairing one-to-one.
+fn oscillates(rounds: &[Vec<Finding>]) -> bool {
+    rounds.iter().all(|round| {
+        round.len() == rounds[0].len()
+            && round.iter().all(|finding| rounds[0].iter().any(|first| same(first, finding)))
+    })
+}
+
+/// Judges reuse ids for new claims, so the id alone is not enough.
+fn same(a: &Finding, b: &Finding) -> bool {
+    let is_untitled = |finding: &Finding| similarity::words(&finding.title).is_empty();
+    a.id == b.id && (is_untitled(a) || is_untitled(b) || similarity::alike(&a.title, &b.title))
+}
+
+fn ids(findings: &[Finding]) -> String {
+    let mut ids: Vec<&str> = findings.iter().map(|finding| finding.id.as_str()).collect();
+    ids.sort_unstable();
+    if ids.is_empty() { "the imported review".to_owned() } else { text::some_of(&ids) }
+}

@@ -1,0 +1,233 @@
+//! Folds the start and the result of any step into the state.
+
+use super::{Step, StepResult, Survey, judging, setbacks, settle, turns, verification};
+use crate::config::{Config, PROJECT_FILE};
+use crate::model::{
+    Actor, Boundary, Change, EventKind, Exit, FailureKind, Goal, LimitReading, ObjectId, Revision,
+    Round, RunState, Timestamp, TurnResult, Work, Write,
+};
+use crate::text;
+
+pub fn begin(state: &mut RunState, config: &Config, now: Timestamp, step: &Step) {
+    match (step, &mut state.work) {
+        (Step::Turn(turn), _) => turns::begin(state, config, now, *turn),
+        (Step::Wait(provider, wait), _) => setbacks::begin_wait(state, now, *provider, *wait),
+        (Step::Gate { repeat, .. }, Some(work)) => {
+            work.unsurveyed = Some(if *repeat { Actor::Judges } else { Actor::Gates });
+            state.checked_tree = Some(work.tree.clone());
+        }
+        _ => {}
+    }
+}
+
+pub fn apply(
+    state: &mut RunState,
+    config: &Config,
+    now: Timestamp,
+    step: &Step,
+    result: StepResult,
+) {
+    match (step, result) {
+        (Step::Turn(turn), StepResult::Turn(result)) => {
+            turns::apply(state, config, now, *turn, *result)
+        }
+        (Step::Turn(turn), result) => {
+            let never_ran = TurnResult::failed(FailureKind::Cancelled.because("it did not start"));
+            turns::apply(state, config, now, *turn, never_ran);
+            if let StepResult::Stopped(stop) = result {
+                state.sitting.halt.get_or_insert(stop);
+            }
+        }
+        (_, StepResult::Stopped(stop)) => {
+            state.sitting.survey_failed |= matches!(step, Step::Survey(_));
+            state.sitting.halt.get_or_insert(stop);
+        }
+        (_, StepResult::CheckedOut { target, branch, head }) => {
+            state.sitting.checked_out = true;
+            (state.target, state.branch, state.head_sha) = (Some(target), branch, head);
+        }
+        (_, StepResult::Baselined { head, tracked, seen, dirty, byproducts }) => {
+            state.start_kept = true;
+            state.head_sha = head.clone();
+            if state.work.is_none() {
+                state.base_sha = head;
+            }
+            let work = state.work.get_or_insert(Work::new(
+                tracked.clone(),
+                tracked,
+                seen.clone(),
+                Vec::new(),
+            ));
+            work.seen = seen;
+            work.byproducts.extend(byproducts);
+            work.uncommitted = dirty.then_some(Change::Carried);
+        }
+        (Step::Survey(actor), StepResult::Surveyed(survey)) => surveyed(state, now, *actor, survey),
+        (Step::Commit(change), StepResult::Committed { head, tree, seen, subject }) => {
+            if let (Some(commit), Some(subject)) = (head.clone(), subject) {
+                state.record(now, EventKind::Committed { commit, subject });
+            }
+            state.head_sha = head;
+            committed(state, config, now, *change, tree, seen);
+        }
+        (_, StepResult::CommitRefused(failure)) => {
+            let streak = &mut state.failure_streak;
+            let events = verification::note_failure(
+                streak,
+                verification::HOOK,
+                "git commit".into(),
+                &failure,
+            );
+            state.record_all(now, events);
+            if let Some(work) = &mut state.work {
+                work.refusal = Some(failure);
+            }
+        }
+        (Step::Gate { name, .. }, StepResult::GateRan { duration_ms, failure }) => {
+            verification::record_attempt(state, config, now, name, duration_ms, failure);
+        }
+        (Step::OpenCritique, StepResult::Opened(round)) => open_critique(state, config, now, round),
+        (_, StepResult::Opened(round)) => open_review(state, config, now, round),
+        (_, StepResult::Limits(Ok(window))) => {
+            state.sitting.limits = LimitReading::ReadAt(now);
+            state.codex_rate_limit = Some(window);
+        }
+        (_, StepResult::Limits(Err(reason))) => {
+            state.sitting.limits = LimitReading::Unavailable;
+            state.record(
+                now,
+                EventKind::note(format!("Codex's rate limits are not being read: {reason}")),
+            );
+        }
+        (Step::Wait(provider, wait), StepResult::Waited) => {
+            state.sitting.waits.retain(|key, pending| (key, &*pending) != (provider, wait));
+            if wait.for_limit && state.sitting.limits != LimitReading::Unavailable {
+                state.sitting.limits = LimitReading::Unread;
+            }
+        }
+        _ => {}
+    }
+    settle::settle(state, config, now);
+}
+
+fn surveyed(state: &mut RunState, now: Timestamp, actor: Actor, survey: Survey) {
+    let Some(work) = &mut state.work else { return };
+    let strays = text::some_of(&survey.strays);
+    let mut warnings = Vec::new();
+    if let Some(file) = survey.project_config.filter(|file| *file != state.project_config.last_seen)
+    {
+        state.project_config.last_seen = file;
+        // At the start of a sitting the file has just been read, and differs only by a checkout.
+        if !matches!(actor, Actor::User | Actor::GatesOrUser) {
+            warnings.push(format!(
+                "{PROJECT_FILE} has changed during the run. This run will not obey the change."
+            ));
+        }
+    }
+    if actor == Actor::Judges && !survey.strays.is_empty() {
+        state.sitting.halt.get_or_insert(Exit::Precondition.because(format!(
+            "Tracked files changed while the code was being judged, so the verdict is not for the \
+             tree at hand: {strays}. Nothing was reverted. Restore them to use the verdict, or keep \
+             them to have them committed, verified and reviewed."
+        )));
+        return;
+    }
+    if !survey.strays.is_empty() {
+        warnings.push(format!(
+            "A gate rewrote tracked files, which stay out of the commits: {strays}."
+        ));
+        work.byproducts.extend(survey.strays);
+    }
+    (work.seen, work.unsurveyed) = (survey.seen, None);
+    if survey.tree != work.tree {
+        let last_write = work.unfinished.or(state.reports.last().map(|report| report.write));
+        let change =
+            last_write.filter(|_| actor == Actor::Writer).map_or(Change::Edited, Change::Written);
+        if change == Change::Edited {
+            state.final_fix_done = false;
+            work.uncommitted = work.uncommitted.or(state.start_kept.then_some(change));
+        }
+        work.advance(change, survey.tree);
+    }
+    if work.unfinished.is_none() && state.checked_tree.as_ref() != Some(&work.tree) {
+        state.checks.clear();
+    }
+    state.detected_command = survey.detected_command;
+    state.tests_changed_after_review = survey.tests_changed_after_review;
+    state.record_all(now, warnings.into_iter().map(EventKind::warning));
+}
+
+fn committed(
+    state: &mut RunState,
+    config: &Config,
+    now: Timestamp,
+    change: Change,
+    tree: ObjectId,
+    seen: ObjectId,
+) {
+    verification::forget_failures(&mut state.failure_streak, verification::HOOK);
+    let Some(work) = &mut state.work else { return };
+    (work.uncommitted, work.seen) = (None, seen);
+    if change == Change::Carried && state.goal == Goal::Change {
+        // The user's own changes are not the run's to answer for.
+        (work.base, work.tree) = (tree.clone(), tree);
+        state.base_sha = state.head_sha.clone();
+    } else if tree != work.tree {
+        state.checks.clear();
+        work.advance(change, tree);
+    }
+    if let Change::Written(write) = change {
+        let boundary = match write {
+            Write::Implement => Boundary::Implemented,
+            Write::VerifyFix(_) => Boundary::VerifyRound,
+            Write::Fix(_) => Boundary::ReviewRound,
+            Write::FinalFix(_) => Boundary::FinalFix,
+        };
+        settle::pass(state, config, now, boundary);
+    }
+}
+
+fn open_critique(state: &mut RunState, config: &Config, now: Timestamp, mut round: Round) {
+    let Some(draft) = state.draft() else { return };
+    round
+        .own_findings
+        .extend(judging::placeholder_finding(draft.edited.as_ref().unwrap_or(&draft.plan.plan_md)));
+    if !round.own_findings.is_empty() {
+        state.record(
+            now,
+            EventKind::PlanPlaceholderRefused { artifact: format!("plan-{}.json", round.number) },
+        );
+    }
+    announce(state, config, now, &mut round);
+    if let Some(draft) = state.drafts.last_mut() {
+        draft.critique = Some(round);
+    }
+}
+
+fn open_review(state: &mut RunState, config: &Config, now: Timestamp, mut round: Round) {
+    for review in &mut round.reviews {
+        let previous = state.rounds.last().and_then(|previous| previous.review(review.gate));
+        let findings = previous.map(|previous| previous.judgement().findings).unwrap_or_default();
+        if findings.iter().any(|finding| finding.is_blocker()) {
+            review.reasons.push("it has findings of its own to recheck".to_owned());
+        }
+    }
+    announce(state, config, now, &mut round);
+    state.review_round = round.number;
+    state.rounds.push(round);
+}
+
+fn announce(state: &mut RunState, config: &Config, now: Timestamp, round: &mut Round) {
+    for review in &mut round.reviews {
+        state.rejudge.retain(|gate| *gate != review.gate);
+        review.need = judging::need(state, config, review.gate, !review.reasons.is_empty());
+    }
+    state.record_all(now, judging::opening_events(config, round));
+}
+
+impl Work {
+    fn advance(&mut self, change: Change, to: ObjectId) {
+        let from = std::mem::replace(&mut self.tree, to.clone());
+        self.history.push(Revision { label: change.label(), from, to });
+    }
+}

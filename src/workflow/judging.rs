@@ -1,0 +1,227 @@
+//! From what judges say to whether a round passes. Only severities count, never prose.
+
+use crate::config::{Config, GateMode};
+use crate::model::{
+    Activity, Decision, Downgrade, EventKind, Evidence, EvidenceKind, ExceptionKind, Finding, Goal,
+    Judgement, Need, Outcome, Review, ReviewGate, ReviewStatus, Round, RunState, Severity, Source,
+    Turn,
+};
+use crate::text::{self, similarity};
+
+pub fn awaited_turns(round: &Round) -> impl Iterator<Item = Turn> {
+    round.reviews.iter().filter(|review| review.is_awaited()).flat_map(|review| {
+        let awaited = review.parts.iter().zip(1..).filter(|(part, _)| part.judgement.is_none());
+        awaited.map(|(_, number)| Turn::Judge {
+            gate: review.gate,
+            round: round.number,
+            part: (review.parts.len() > 1).then_some(number),
+        })
+    })
+}
+
+/// The outcome on the findings so far. More findings can only make it worse.
+pub fn outcome(state: &RunState, config: &Config, round: &Round) -> Outcome {
+    // A stand-alone review has no final fix to leave a P1 to.
+    let tolerance = if state.goal == Goal::Review { 0 } else { *config.rounds.p1_tolerance };
+    let blockers = round.blockers();
+    if round.required().any(Review::is_rejected_by_import)
+        || blockers.iter().any(|finding| finding.severity == Severity::P0)
+        || blockers.len() as u64 > tolerance
+    {
+        Outcome::Blocked
+    } else if blockers.is_empty() {
+        Outcome::Approved
+    } else {
+        Outcome::Tolerated
+    }
+}
+
+/// One gate's share in its round's outcome; `None` until it has judged.
+pub fn decision(round: &Round, review: &Review) -> Option<Decision> {
+    let findings = review.judgement().findings;
+    let worst = findings.iter().chain(&round.own_findings).map(|finding| finding.severity).min();
+    let is_tolerated = review.need == Need::Required && round.outcome == Some(Outcome::Tolerated);
+    let objects = review.is_rejected_by_import()
+        || worst == Some(Severity::P0)
+        || (worst == Some(Severity::P1) && !is_tolerated);
+    review.is_judged().then_some(if objects { Decision::RequestChanges } else { Decision::Approve })
+}
+
+/// The round whose word on `gate` holds now.
+pub fn speaking_round(state: &RunState, gate: ReviewGate) -> Option<&Round> {
+    // An approval outlives its subject in two recorded cases: the final fix, and the user's own
+    // edits to an approved plan.
+    let outlives_subject = match gate {
+        ReviewGate::ArchitecturePlan => state.plan_is_approved(),
+        _ => state.final_fix_done,
+    };
+    let is_current =
+        |round: &Round| !round.lapsed && Some(&round.subject) == state.subject(gate).as_ref();
+    state.latest_round(gate).filter(|round| outlives_subject || is_current(round))
+}
+
+pub fn review_status(state: &RunState, config: &Config, gate: ReviewGate) -> ReviewStatus {
+    let applies = match gate {
+        ReviewGate::ArchitecturePlan => state.goal.has_plan(),
+        _ => state.goal.has_code(),
+    };
+    let review = speaking_round(state, gate).and_then(|round| round.review(gate));
+    let is_running = state
+        .in_flight
+        .iter()
+        .any(|flight| matches!(flight.turn, Turn::Judge { gate: g, .. } if g == gate));
+    match (review.map_or_else(|| need(state, config, gate, true), |r| r.need.clone()), review) {
+        _ if !applies => ReviewStatus::NotRequired,
+        (Need::Disabled, _) => ReviewStatus::Disabled,
+        (Need::NotRequired, _) => ReviewStatus::NotRequired,
+        (Need::Waived(exception), _) => match exception.kind {
+            ExceptionKind::Skipped => ReviewStatus::Skipped,
+            ExceptionKind::Overridden => ReviewStatus::Overridden,
+        },
+        (_, Some(review)) if review.is_judged() => ReviewStatus::Completed,
+        _ if is_running => ReviewStatus::Running,
+        (_, Some(review)) if review.failure.is_some() => ReviewStatus::Failed,
+        _ => ReviewStatus::Pending,
+    }
+}
+
+pub fn need(state: &RunState, config: &Config, gate: ReviewGate, has_reasons: bool) -> Need {
+    let subject = state.subject(gate);
+    let exception =
+        state.exceptions.iter().rfind(|e| e.gate == gate && Some(&e.subject) == subject.as_ref());
+    match (exception, config.gate_mode(gate)) {
+        (Some(exception), _) => Need::Waived(exception.clone()),
+        (None, GateMode::Off) => Need::Disabled,
+        (None, GateMode::Auto) if !has_reasons => Need::NotRequired,
+        (None, _) => Need::Required,
+    }
+}
+
+/// What is worth telling about a round that has just been opened.
+pub fn opening_events(config: &Config, round: &Round) -> Vec<EventKind> {
+    let mut events = Vec::new();
+    for review in round.required() {
+        let gate = review.gate;
+        if config.gate_mode(gate) == GateMode::Auto {
+            events.push(EventKind::GateRequired { gate, reasons: review.reasons.clone() });
+        }
+        if let Source::Reused { run } = &review.source {
+            events.push(EventKind::VerdictReused { gate, run: run.clone() });
+            let turn = Turn::Judge { gate, round: round.number, part: None };
+            events.extend(finding_events(turn, &review.judgement()));
+        } else if review.parts.len() > 1 {
+            events.push(EventKind::ReviewChunked {
+                chunks: review.parts.len(),
+                files: review.files().len(),
+            });
+        }
+    }
+    events.extend(
+        round.truncated.iter().map(|file| EventKind::ReviewFileTruncated { file: file.clone() }),
+    );
+    events
+}
+
+/// Makes a judge's answer fit to act on: ids that are its own, and severities that it has earned.
+pub fn vet(judgement: &mut Judgement, gate: ReviewGate, activity: &Activity) {
+    // The critic's subject is in its prompt; the code is not all there.
+    let did_not_look = gate != ReviewGate::ArchitecturePlan && activity.used_no_tool();
+    make_ids_unique(&mut judgement.findings);
+    for finding in judgement.findings.iter_mut().filter(|finding| finding.is_blocker()) {
+        finding.defer = false;
+        let reason = if !finding.evidence.iter().any(|evidence| evidence.resolves) {
+            "none of its evidence could be found"
+        } else if did_not_look {
+            "the judge used no tool to check it"
+        } else {
+            continue;
+        };
+        finding.downgraded = Some(Downgrade { from: finding.severity, reason: reason.to_owned() });
+        finding.severity = Severity::P2;
+    }
+}
+
+/// Findings are merged by id, so two that share one within a single answer would lose one.
+pub fn make_ids_unique(findings: &mut [Finding]) {
+    for index in 0..findings.len() {
+        let (earlier, rest) = findings.split_at_mut(index);
+        let finding = &mut rest[0];
+        let stem = match text::headline(&finding.id, 80) {
+            id if id.is_empty() => text::slug(&finding.title, 48, "unnamed-finding"),
+            id => id,
+        };
+        finding.id = stem.clone();
+        for suffix in 2.. {
+            if !earlier.iter().any(|other| other.id == finding.id) {
+                break;
+            }
+            finding.id = format!("{stem}-{suffix}");
+        }
+    }
+}
+
+pub fn finding_events(turn: Turn, judgement: &Judgement) -> Vec<EventKind> {
+    let mut events = Vec::new();
+    for finding in &judgement.findings {
+        let Finding { id, severity, title, .. } = finding.clone();
+        if let Some(Downgrade { from, reason }) = finding.downgraded.clone() {
+            let kinds = finding.evidence.iter().map(|evidence| evidence.kind.to_string()).collect();
+            events.push(EventKind::FindingDowngraded { id: id.clone(), from, reason, kinds });
+        }
+        let (label, location) = (turn.to_string(), finding.location());
+        events.push(EventKind::Finding { label, id, severity, title, location });
+    }
+    events
+}
+
+/// A P0 for a plan that only points at a plan, such as "See above".
+pub fn placeholder_finding(plan: &str) -> Option<Finding> {
+    const POINTER_WORDS: [&str; 32] = [
+        "a",
+        "above",
+        "as",
+        "attached",
+        "be",
+        "before",
+        "below",
+        "described",
+        "determined",
+        "details",
+        "earlier",
+        "file",
+        "follows",
+        "for",
+        "full",
+        "here",
+        "in",
+        "is",
+        "message",
+        "n",
+        "none",
+        "placeholder",
+        "plan",
+        "previous",
+        "same",
+        "see",
+        "summary",
+        "tbd",
+        "the",
+        "to",
+        "todo",
+        "unchanged",
+    ];
+    let says_nothing =
+        similarity::words(plan).iter().all(|word| POINTER_WORDS.contains(&word.as_str()));
+    says_nothing.then(|| Finding {
+        id: "plan-body-is-a-placeholder".into(),
+        severity: Severity::P0,
+        title: "The plan is a placeholder".into(),
+        detail:
+            "plan_md points elsewhere instead of holding the plan, and nobody sees anything else."
+                .into(),
+        suggested_fix: "Write the whole plan in plan_md.".into(),
+        defer: false,
+        evidence: vec![Evidence::at(EvidenceKind::Artifact, "PLAN.md")],
+        downgraded: None,
+    })
+}

@@ -1,0 +1,133 @@
+//! Every decision of the loop. Nothing here reads a clock, a file or a process.
+//!
+//! The engine asks [`next`] which steps are due, tells [`begin`] of each that it starts, and hands
+//! each result to [`apply`]. A step stays due for as long as it should keep running.
+
+mod admission;
+mod brakes;
+mod conversations;
+mod due;
+mod exceptions;
+mod fold;
+mod judging;
+mod questions;
+mod reentry;
+mod setbacks;
+mod settle;
+mod turns;
+mod verification;
+
+#[cfg(test)]
+mod tests;
+
+pub use conversations::{conversation, conversation_key};
+pub use exceptions::{GateError, import, retry, waive};
+pub use fold::{apply, begin};
+pub use judging::{decision, need, review_status, speaking_round};
+pub use questions::for_answerer as questions_for_answerer;
+pub use reentry::{Reentry, fork, recover, reenter};
+pub use settle::{conclude, settle};
+pub use verification::failed_check;
+
+use crate::config::Config;
+use crate::model::{
+    Actor, Change, GateFailure, Head, LimitWindow, ObjectId, Provider, Round, RunState, Stop,
+    Timestamp, Turn, TurnResult, Wait,
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    /// Get onto the branch, or into the worktree, that the run commits to.
+    Checkout,
+    /// Fix the base and keep the tree as it stands before the first writing turn.
+    Baseline,
+    /// Find out what this actor did to the working tree.
+    Survey(Actor),
+    Commit(Change),
+    /// `repeat` marks the attempts that run beside the review.
+    Gate {
+        name: String,
+        attempt: u32,
+        repeat: bool,
+    },
+    /// Work out what the judges of the plan will be shown.
+    OpenCritique,
+    /// Work out what the judges of the code will be shown.
+    OpenReview,
+    Turn(Turn),
+    ReadLimits,
+    Wait(Provider, Wait),
+}
+
+#[derive(Debug)]
+pub enum StepResult {
+    CheckedOut {
+        target: Head,
+        branch: Option<String>,
+        head: Option<ObjectId>,
+    },
+    /// `tracked` is the working tree without the untracked files.
+    Baselined {
+        head: Option<ObjectId>,
+        tracked: ObjectId,
+        seen: ObjectId,
+        dirty: bool,
+        byproducts: Vec<String>,
+    },
+    Surveyed(Survey),
+    /// A hook may have changed `tree`. `subject` is `None` if no commit was made.
+    Committed {
+        head: Option<ObjectId>,
+        tree: ObjectId,
+        seen: ObjectId,
+        subject: Option<String>,
+    },
+    CommitRefused(GateFailure),
+    GateRan {
+        duration_ms: u64,
+        failure: Option<GateFailure>,
+    },
+    Opened(Round),
+    Turn(Box<TurnResult>),
+    Limits(Result<LimitWindow, String>),
+    Waited,
+    Cancelled,
+    /// The step cannot be done.
+    Stopped(Stop),
+}
+
+#[derive(Debug)]
+pub struct Survey {
+    pub seen: ObjectId,
+    /// The run's tree with the changes that count as its own.
+    pub tree: ObjectId,
+    /// Tracked files that changed and do not count.
+    pub strays: Vec<String>,
+    pub detected_command: Option<String>,
+    pub tests_changed_after_review: Vec<String>,
+    /// `vibe.config.json`, if the actor may have changed it.
+    pub project_config: Option<serde_json::Value>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Next {
+    Steps(Vec<Step>),
+    Stop(Stop),
+}
+
+/// The steps that should be running now, or why the run stops.
+pub fn next(state: &RunState, config: &Config, now: Timestamp) -> Next {
+    admission::admit(state, config, now, due::wanted(state, config))
+}
+
+impl From<Step> for Next {
+    fn from(step: Step) -> Self {
+        Self::Steps(vec![step])
+    }
+}
+
+impl From<Stop> for Next {
+    fn from(stop: Stop) -> Self {
+        Self::Stop(stop)
+    }
+}

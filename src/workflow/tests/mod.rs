@@ -1,0 +1,331 @@
+//! The workflow in a simulated world: no process, no file, and a clock that is only a number.
+
+mod properties;
+mod tables;
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::*;
+use crate::config::Sources;
+use crate::model::*;
+use crate::text;
+
+/// What the world says when a turn or a gate's attempt ends.
+#[derive(Clone, Debug)]
+enum Reply {
+    /// An empty verdict, a plan with no questions, a change, a gate that passes.
+    Fine,
+    /// Ids with their severities, such as `P0:leak P2:typo`. `P0:id/title` sets a title.
+    Findings(String),
+    /// Each question's text, and whether it blocks.
+    Questions(Vec<(&'static str, bool)>),
+    /// For each question, from `agree`, `differ`, `defer` and `unsure`.
+    Answers(Vec<&'static str>),
+    Unchanged,
+    /// A gate fails with this output.
+    Red(&'static str),
+    Fails(FailureKind),
+    /// `Fine`, with this many tokens spent and in the context.
+    Heavy(u64),
+}
+
+fn findings(list: &str) -> Reply {
+    Reply::Findings(list.to_owned())
+}
+
+struct World {
+    state: RunState,
+    config: Config,
+    now: Timestamp,
+    running: Vec<Step>,
+    /// Turns and gate attempts as they end; a cancelled one has `~` before it.
+    log: Vec<String>,
+    trees: u32,
+    tree: ObjectId,
+    most_turns_at_once: usize,
+}
+
+fn object(number: u32) -> ObjectId {
+    format!("{number:040}").try_into().unwrap()
+}
+
+impl World {
+    fn new(overrides: Value) -> Self {
+        let mut project =
+            json!({"verify": {"command": "check", "runs": 1}, "codex": {"readRateLimits": false}});
+        for (section, entries) in overrides.as_object().unwrap() {
+            entries
+                .as_object()
+                .unwrap()
+                .iter()
+                .for_each(|(key, value)| project[section][key] = value.clone());
+        }
+        let config =
+            Sources { user_file: None, project: &project, flags: &[] }.resolve().unwrap().config;
+        let now = Timestamp::default();
+        let state =
+            RunState::new("run".to_owned().try_into().unwrap(), "task".into(), Goal::Change, now);
+        Self {
+            state,
+            config,
+            now,
+            running: Vec::new(),
+            log: Vec::new(),
+            trees: 0,
+            tree: object(0),
+            most_turns_at_once: 0,
+        }
+    }
+
+    /// Runs to a stop. `pick` chooses which of the running steps ends next.
+    fn run(
+        &mut self,
+        reply: &mut impl FnMut(&Step) -> Reply,
+        pick: &mut impl FnMut(usize) -> usize,
+    ) -> Stop {
+        for _ in 0..2000 {
+            if let Some(stop) = self.advance(reply, pick) {
+                return stop;
+            }
+        }
+        panic!("the run does not end: {:?}", self.log);
+    }
+
+    /// Replies by label; a list is used up in order, and what is not listed is fine.
+    fn play(&mut self, script: &[(&str, Reply)]) -> Stop {
+        let mut queues: HashMap<&str, Vec<Reply>> = HashMap::new();
+        script
+            .iter()
+            .rev()
+            .for_each(|(label, reply)| queues.entry(label).or_default().push(reply.clone()));
+        self.run(
+            &mut |step| {
+                queues.get_mut(label(step).as_str()).and_then(Vec::pop).unwrap_or(Reply::Fine)
+            },
+            &mut |_| 0,
+        )
+    }
+
+    fn advance(
+        &mut self,
+        reply: &mut impl FnMut(&Step) -> Reply,
+        pick: &mut impl FnMut(usize) -> usize,
+    ) -> Option<Stop> {
+        let due = match next(&self.state, &self.config, self.now) {
+            Next::Stop(stop) if self.running.is_empty() => {
+                conclude(&mut self.state, &self.config, self.now, stop.clone());
+                return Some(stop);
+            }
+            Next::Stop(_) => Vec::new(),
+            Next::Steps(steps) => steps,
+        };
+        if let Some(index) = self.running.iter().position(|step| !due.contains(step)) {
+            let step = self.running.remove(index);
+            self.log.push(format!("~{}", label(&step)));
+            apply(&mut self.state, &self.config, self.now, &step, StepResult::Cancelled);
+            return None;
+        }
+        for step in due.into_iter().filter(|step| !self.running.contains(step)).collect::<Vec<_>>()
+        {
+            begin(&mut self.state, &self.config, self.now, &step);
+            self.running.push(step);
+        }
+        self.most_turns_at_once = self.most_turns_at_once.max(self.state.in_flight.len());
+        assert!(!self.running.is_empty(), "nothing is due, and the run has not stopped");
+        // Bookkeeping takes no time beside a turn.
+        let instant = self.running.iter().position(|step| label(step).is_empty());
+        let step = self.running.remove(instant.unwrap_or_else(|| pick(self.running.len())));
+        let result = self.perform(&step, reply);
+        self.now = self.now.plus(Duration::from_secs(1));
+        apply(&mut self.state, &self.config, self.now, &step, result);
+        None
+    }
+
+    /// As a new process would find it.
+    fn resume(&mut self, reentry: Reentry) {
+        self.state = serde_json::from_value(json!(self.state)).unwrap();
+        self.running.clear();
+        for flight in self.state.in_flight.clone() {
+            let lost = TurnResult::failed(FailureKind::Cancelled.because("killed"));
+            recover(&mut self.state, &self.config, self.now, &flight, lost, true);
+        }
+        reenter(&mut self.state, &self.config, self.now, reentry);
+    }
+
+    fn perform(&mut self, step: &Step, reply: &mut impl FnMut(&Step) -> Reply) -> StepResult {
+        let (tree, head) = (self.tree.clone(), Some(self.tree.clone()));
+        if !label(step).is_empty() {
+            self.log.push(label(step));
+        }
+        match step {
+            Step::Checkout => StepResult::CheckedOut { target: Head::Detached, branch: None, head },
+            Step::Baseline => StepResult::Baselined {
+                head,
+                tracked: tree.clone(),
+                seen: tree,
+                dirty: false,
+                byproducts: Vec::new(),
+            },
+            Step::Survey(_) => StepResult::Surveyed(Survey {
+                seen: tree.clone(),
+                tree,
+                strays: Vec::new(),
+                detected_command: None,
+                tests_changed_after_review: Vec::new(),
+                project_config: None,
+            }),
+            Step::Commit(_) => {
+                StepResult::Committed { head, tree: tree.clone(), seen: tree, subject: None }
+            }
+            Step::Gate { attempt, .. } => {
+                let failure = |output: &str| GateFailure {
+                    attempt: *attempt,
+                    fingerprint: output.into(),
+                    ..GateFailure::default()
+                };
+                StepResult::GateRan {
+                    duration_ms: 1,
+                    failure: if let Reply::Red(output) = reply(step) {
+                        Some(failure(output))
+                    } else {
+                        None
+                    },
+                }
+            }
+            Step::OpenCritique => self.open(self.state.plan_round, &[ReviewGate::ArchitecturePlan]),
+            Step::OpenReview => self.open(
+                self.state.next_round_number(),
+                &[ReviewGate::FinalDiff, ReviewGate::ValidationAdequacy],
+            ),
+            Step::Turn(turn) => StepResult::Turn(Box::new(self.take(*turn, reply(step)))),
+            Step::ReadLimits => {
+                StepResult::Limits(self.state.codex_rate_limit.clone().ok_or(String::new()))
+            }
+            Step::Wait(_, wait) => {
+                self.now = self.now.max(wait.until);
+                StepResult::Waited
+            }
+        }
+    }
+
+    fn open(&self, number: u32, gates: &[ReviewGate]) -> StepResult {
+        let review = |gate: &ReviewGate| Review {
+            gate: *gate,
+            request_id: format!("{gate}-{number}"),
+            input_hash: String::new(),
+            need: Need::Required,
+            reasons: Vec::new(),
+            parts: vec![Part::default()],
+            source: Source::Judge,
+            failure: None,
+            requested_at: self.now,
+            completed_at: None,
+        };
+        let subject = self.state.subject(gates[0]).unwrap();
+        StepResult::Opened(Round {
+            number,
+            subject,
+            reviews: gates.iter().map(review).collect(),
+            ..Round::default()
+        })
+    }
+
+    fn take(&mut self, turn: Turn, reply: Reply) -> TurnResult {
+        let tokens = if let Reply::Heavy(tokens) = reply { tokens } else { 1000 };
+        let answer = match (turn, reply) {
+            (_, Reply::Fails(kind)) => Err(kind.because("scripted")),
+            (Turn::Plan { round }, reply) => Ok(Product::Plan(plan(round, reply))),
+            (Turn::Answers { .. }, Reply::Answers(answers)) => {
+                Ok(Product::Answers(answers.into_iter().zip(1..).map(answer).collect()))
+            }
+            (Turn::Answers { .. }, _) => Ok(Product::Answers(Vec::new())),
+            (Turn::Judge { .. }, reply) => {
+                let list = if let Reply::Findings(list) = reply { list } else { String::new() };
+                Ok(Product::Judgement(Judgement {
+                    findings: list.split_whitespace().map(finding).collect(),
+                    ..Judgement::default()
+                }))
+            }
+            (_, reply) => {
+                if turn.writes() && !matches!(reply, Reply::Unchanged) {
+                    self.trees += 1;
+                    self.tree = object(self.trees);
+                }
+                Ok(Product::Text("Done.".into()))
+            }
+        };
+        TurnResult {
+            conversation_id: Some("id".into()),
+            usage: Usage {
+                this_turn: Some(Spend { tokens, cost_usd: None }),
+                whole_conversation: None,
+            },
+            activity: Activity {
+                context_tokens: Some(tokens),
+                context_window: Some(1_000_000),
+                ..Activity::default()
+            },
+            notices: Vec::new(),
+            answer,
+        }
+    }
+}
+
+/// Empty for a step that is only bookkeeping.
+fn label(step: &Step) -> String {
+    match step {
+        Step::Turn(turn) => turn.to_string(),
+        Step::Gate { .. } => "gate".into(),
+        Step::Wait(..) => "wait".into(),
+        _ => String::new(),
+    }
+}
+
+fn plan(round: u32, reply: Reply) -> Plan {
+    let question = |(text, blocking): (&str, bool)| Question {
+        question: text.into(),
+        options: Vec::new(),
+        recommended: "yes".into(),
+        kind: QuestionKind::Technical,
+        blocking,
+    };
+    let asked = if let Reply::Questions(questions) = reply { questions } else { Vec::new() };
+    Plan {
+        plan_md: format!("Version {round}"),
+        open_questions: asked.into_iter().map(question).collect(),
+        ..Plan::default()
+    }
+}
+
+fn answer((kind, number): (&str, u32)) -> Answer {
+    Answer {
+        number,
+        question: "worded some other way".into(),
+        answer: kind.into(),
+        agrees: kind == "agree",
+        confidence: if kind == "unsure" { Confidence::Low } else { Confidence::High },
+        defer_to_human: kind == "defer",
+        rationale: String::new(),
+    }
+}
+
+fn finding(spec: &str) -> Finding {
+    let (severity, name) = spec.split_once(':').unwrap();
+    let (id, title) = name.split_once('/').unwrap_or((name, name));
+    Finding {
+        id: id.into(),
+        severity: serde_json::from_value(severity.into()).unwrap(),
+        title: text::one_line(title),
+        detail: String::new(),
+        suggested_fix: String::new(),
+        defer: false,
+        evidence: vec![Evidence {
+            resolves: id != "ungrounded",
+            ..Evidence::at(EvidenceKind::Code, "file")
+        }],
+        downgraded: None,
+    }
+}
