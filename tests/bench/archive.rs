@@ -1,0 +1,79 @@
+//! Commands over an archive that keeps growing.
+
+use std::fs;
+
+use crate::support::*;
+use crate::{compare, median, shell, time, world};
+
+const STATE_BYTES: usize = 100_000;
+
+pub fn many_runs() {
+    let world = world();
+    world.script_every_loop().run(&[], 0);
+    let (id, mut state) = (world.id(), world.state());
+    // Events are the dearest part of a state to read, so they are what it is padded with.
+    let events = state["events"].as_array().unwrap().clone();
+    for event in events.iter().cycle() {
+        state["events"].as_array_mut().unwrap().push(event.clone());
+        if format!("{state:#}").len() >= STATE_BYTES {
+            break;
+        }
+    }
+    let state = format!("{state:#}");
+
+    let mut task = 0;
+    let mut commands = || {
+        task += 100;
+        let start = median(9, || {
+            task += 1;
+            world
+                .script("implement", appends(&format!("# {task}")))
+                .script("critique-0", verdict(&[]));
+            time(
+                world
+                    .script("review-0", verdict(&[]))
+                    .vibe_command(&["run", &format!("Task {task}")]),
+            )
+        });
+        let quick = [
+            &["show"][..],
+            &["show", &id, "--html", "../page.html"],
+            &["fork", &id, "--at", "3"],
+            &["gate", "list", &id],
+            &["clean"],
+        ];
+        let quick = quick.map(|args| {
+            (
+                args.iter()
+                    .filter(|arg| !arg.contains(&id))
+                    .take(2)
+                    .copied()
+                    .collect::<Vec<_>>()
+                    .join(" "),
+                median(9, || time(world.vibe_command(args))),
+            )
+        });
+        [vec![("run".to_owned(), start)], quick.into()].concat()
+    };
+    let when_small = commands();
+
+    for (from, runs) in [(0, 2000), (2000, 20_000)] {
+        for number in from..runs {
+            let dir = world.repo.join(format!(".vibe/runs/20200101-{number:06}-old"));
+            fs::create_dir(&dir).and_then(|()| fs::write(dir.join("state.json"), &state)).unwrap();
+        }
+        let read =
+            median(3, || time(shell(&world, "find .vibe/runs -name state.json -exec cat {} +")));
+        for command in ["list", "stats"] {
+            compare(
+                &format!("{command} over {runs} runs of 100 kB"),
+                median(3, || time(world.vibe_command(&[command]))),
+                "cat",
+                read,
+            );
+        }
+        for ((command, ours), (_, small)) in commands().into_iter().zip(&when_small) {
+            compare(&format!("  {command}"), ours, "with few runs", *small);
+        }
+    }
+}

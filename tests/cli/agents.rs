@@ -1,0 +1,170 @@
+//! What the agents are started with, and what happens when they fail.
+
+use serde_json::json;
+
+use crate::support::*;
+use crate::{assert_has, assert_lacks, world};
+
+#[test]
+fn every_turn_gets_its_whole_command_line() {
+    let world = world();
+    world.write(
+        "../home/.claude/settings.json",
+        json!({"permissions": {"allow": ["Bash(touch *)", "Read"]}}).to_string(),
+    );
+    world
+        .script_every_loop()
+        .run(&["--role", "critic:model=default", "--role", "implementer:effort=max"], 0);
+    let lines = ["revise-1", "implement", "critique-1", "review-0"]
+        .map(|turn| world.args(turn).trim().to_owned())
+        .join("\n\n");
+    let schema = regex::Regex::new(r"--json-schema .*?\} --model").unwrap();
+    insta::assert_snapshot!(
+        world.steady(&schema.replace(&lines, "--json-schema [SCHEMA] --model"))
+    );
+}
+
+#[test]
+fn one_provider_can_hold_every_seat_in_separate_conversations() {
+    let mut world = world();
+    world.set_env("VIBE_CLAUDE_BIN", "/nonexistent");
+    assert_has(&world.run(&[], 6), &["VIBE_CLAUDE_BIN", "--only codex"]);
+    assert_has(&world.resume(&["--only", "codex"], 0), &["less independent"]);
+    assert_has(&world.args("implement"), &["codex ", "-s workspace-write", "resume plan-1 "]);
+    assert_has(&world.args("review-0"), &["-s read-only"]);
+    assert_lacks(&world.args("review-0"), &["resume"]);
+    assert_has(&world.sh("git branch --show-current"), &["vibe/"]);
+}
+
+#[test]
+fn preflight_names_each_problem_and_spends_nothing() {
+    let world = world();
+    let fails = |message: &str| says("").doing(&format!("echo {} >&2; exit 1", quoted(message)));
+    world
+        .script("claude.auth", says("").doing("echo '{\"loggedIn\": false}'; exit 1"))
+        .script("claude.-p", fails("--dangerously-skip-permissions cannot be used with root/sudo privileges"))
+        .script("codex.exec", fails("error: unexpected argument '--ignore-rules'"))
+        .script("codex.login", fails("Not logged in"))
+        .script("codex.sandbox", fails("bwrap: No permissions to create a new namespace"))
+        .configure(json!({"toolchain": {"old": {"probe": "echo v1.9", "minVersion": "1.10"}}, "codex": {"sandbox": "danger-full-access"}}));
+    world.sh("git config user.useConfigOnly true; rm ../home/.gitconfig; echo edit >> calc.sh");
+    insta::assert_snapshot!(world.transcript(&[&["doctor"], &["run", TASK]]));
+    assert_eq!(world.turns(), "");
+}
+
+#[test]
+fn the_subscription_pays_unless_the_user_says_otherwise() {
+    let mut world = world();
+    world.set_env("ANTHROPIC_API_KEY", "made-up");
+    world.script(
+        "planner",
+        plan("Add double.", &[]).doing("echo \"${ANTHROPIC_API_KEY:-withheld}\" >> ../keys"),
+    );
+    assert_has(&world.vibe(&["plan", TASK, "--skip-probe"], 0), &["Your subscription pays"]);
+    assert_has(
+        &world.vibe(&["plan", TASK, "--set", "claude.auth=api"], 0),
+        &["API key in ANTHROPIC_API_KEY pays"],
+    );
+    let only_by_key = r#"[ "$ANTHROPIC_API_KEY" ] || { echo '{"loggedIn": false}'; exit 1; }"#;
+    world.script("claude.auth", says("").doing(only_by_key)).vibe(&["plan", TASK], 0);
+    assert_eq!(world.log("keys"), ["withheld", "made-up", "made-up"]);
+}
+
+#[test]
+fn passing_troubles_are_retried() {
+    let world = world();
+    world
+        .configure(json!({"progress": {"maxQuietMs": 1500}}))
+        .script("plan.1", replays("claude/error-529"))
+        .script("critique-0.1", says("Looks good to me!"))
+        .script("implement.1", says("").doing("sleep 300"))
+        .script("review-0.1", says("").doing("kill -9 $$"));
+    assert_has(&world.run(&[], 0), &["Overloaded", "not JSON", "silent for", "without a result"]);
+    assert_has(&world.prompt("critique-0.2"), &["Your last answer to this could not be used"]);
+}
+
+#[test]
+fn an_open_tool_call_is_not_silence_and_the_heartbeat_shows_it() {
+    let world = world();
+    world.configure(json!({"progress": {"maxQuietMs": 1500, "intervalMs": 1000}}));
+    let wait_for_beats = "open_tool 5000; until [ $(grep -c 'DEBUG implement: .*Bash ls' .vibe/runs/*/transcript.log) -ge 3 ]; do sleep 0.1; done";
+    assert_has(
+        &world.script("implement", appends(DOUBLE).doing(wait_for_beats)).run(&[], 0),
+        &["5.0k tok · ctx 0% · 1 tool use · Bash ls"],
+    );
+    assert_eq!(world.turns(), "plan critique-0 implement review-0");
+}
+
+#[test]
+fn lasting_troubles_stop_with_their_cause() {
+    for (turn, flags, attempts, cause) in [
+        (says("Looks good to me!"), &[][..], 3, "attempt 3 of 3"),
+        (
+            replays("codex/error-model-404"),
+            &["--role", "critic:model=nope"],
+            1,
+            "roles.critic.model is \"nope\"",
+        ),
+        (replays("codex/error-401"), &[], 1, "codex login"),
+        (
+            says("").doing("sleep 300"),
+            &["--role", "critic:timeoutMs=1500"],
+            1,
+            "The limit is roles.critic.timeoutMs",
+        ),
+    ] {
+        let world = world();
+        assert_has(&world.script("critic", turn).run(flags, 1), &[cause]);
+        assert_eq!(world.turns(), format!("plan{}", " critique-0".repeat(attempts)));
+        assert_eq!(world.json("reviews/index.json")["gates"][0]["status"], "failed");
+    }
+}
+
+#[test]
+fn a_lost_conversation_is_started_afresh_with_all_that_it_needs() {
+    let world = world();
+    world.script(
+        "review-0",
+        verdict(&[finding("P0", "wrong-result")])
+            .doing("rm ../sessions/plan-1")
+            .and_afterwards("rm ../sessions/review-0-1"),
+    );
+    world.script("fix-1", appends("# Fixed.")).run(&[], 0);
+    assert_has(&world.prompt("fix-1.2"), &[TASK, "Add double to calc.sh.", "wrong-result"]);
+    assert_has(&world.prompt("review-1.2"), &[TASK, "wrong-result", &format!("+{DOUBLE}")]);
+}
+
+#[test]
+fn rate_limits_are_waited_out_or_stop_resumably() {
+    let world = world();
+    let limit = |seconds: u32| {
+        let event = format!(
+            r#"{{"type":"rate_limit_event","rate_limit_info":{{"status":"rejected","resetsAt":'$(($(date +%s) + {seconds}))'}}}}"#
+        );
+        says("").doing(&format!(r#"echo '{event}'; echo '{{"type":"result","is_error":true,"api_error_status":429}}'; exit 1"#))
+    };
+    world
+        .script("plan.1", limit(86_400))
+        .script("plan.2", limit(0))
+        .script("review-0.1", replays("codex/error-usage-limit-no-reset"));
+    assert_has(&world.run(&[], 5), &["It resets on", "+00:00", "--max-wait-minutes"]);
+    assert_has(
+        &world.vibe(&["resume", "--gate", "implemented=stop"], 2),
+        &["claude is rate limited. Waiting"],
+    );
+    world.resume(&["--no-wait-on-limit"], 5);
+    world.script("codex.app-server", says("").doing("used=97"));
+    assert_has(&world.resume(&[], 5), &["97% used", "--codex-limit-percent 0"]);
+    world.resume(&["--no-codex-limits"], 0);
+    assert_eq!(world.turns(), "plan plan plan critique-0 implement review-0 review-0");
+}
+
+#[test]
+fn huge_and_broken_lines_are_survived() {
+    let world = world();
+    let noise = r"head -c 20000000 /dev/zero | tr '\0' x; printf '\n\377\376{\n'";
+    world
+        .script("critic", verdict(&[]).doing(noise))
+        .run(&["--verify-command", noise, "--verify-runs", "1"], 0);
+    assert_eq!(world.turns(), "plan critique-0 implement review-0");
+}

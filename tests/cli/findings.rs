@@ -1,0 +1,155 @@
+//! What a finding needs in order to count, and what judges are shown.
+
+use serde_json::json;
+
+use crate::support::*;
+use crate::{assert_has, assert_lacks, world};
+
+#[test]
+fn a_blocker_has_to_cite_something_that_is_there() {
+    let world = world();
+    world.commit("gone.sh", "old_helper\n").write("../outside.txt", "secret\n");
+    world.sh("ln -s ../outside.txt link; git add link; git commit -qm Link");
+    let absolute = world.repo.join("calc.sh").display().to_string();
+    let cases = [
+        ("code", "calc.sh", json!(2), json!("echo   $(($1 + $2))"), "P1"),
+        ("code", &absolute, json!(null), json!(null), "P1"),
+        ("code", "gone.sh", json!(1), json!("old_helper"), "P1"),
+        ("artifact", "PLAN.md", json!(null), json!(null), "P1"),
+        ("absence", ".", json!(null), json!(null), "P1"),
+        ("code", "missing.sh", json!(null), json!(null), "P2"),
+        ("code", "calc.sh", json!(99), json!(null), "P2"),
+        ("code", "calc.sh", json!(1), json!("not in the file"), "P2"),
+        ("code", "../outside.txt", json!(1), json!(null), "P2"),
+        ("code", "link", json!(1), json!(null), "P2"),
+        ("artifact", "../../../calc.sh", json!(null), json!(null), "P2"),
+        ("external", "calc.sh", json!(null), json!(null), "P2"),
+    ];
+    let cite = |(index, (kind, path, line, excerpt, _)): (usize, &(&str, &str, _, _, _))| {
+        let mut finding = finding("P1", &format!("case-{index}"));
+        finding["evidence"] =
+            json!([{"path": path, "line": line, "excerpt": excerpt, "ref": null, "kind": kind}]);
+        finding
+    };
+    let findings: Vec<_> = cases.iter().enumerate().map(cite).collect();
+    world.script("implement", writes("rm gone.sh")).script("review-0", verdict(&findings));
+    assert_has(&world.run(&["--max-review-rounds", "1"], 3), &["7 findings downgraded"]);
+    let stored = world.json("code-review-0.json");
+    for (index, case) in cases.iter().enumerate() {
+        assert_eq!(stored["findings"][index]["severity"], case.4, "{case:?}");
+    }
+    assert_eq!(stored["findings"][1]["evidence"], json!([{"path": "calc.sh", "kind": "code"}]));
+}
+
+#[test]
+fn a_reviewer_has_to_look_and_a_critic_does_not() {
+    let world = world();
+    let blind = || verdict(&[finding("P0", "a-hunch")]).without_looking();
+    world
+        .script("critique-0", blind())
+        .script("revise-1", plan("Second try.", &[]))
+        .script("reviewer", blind());
+    assert_has(&world.run(&["--no-progress"], 0), &["1 finding downgraded"]);
+    assert_eq!(world.turns(), "plan critique-0 revise-1 critique-1 implement review-0");
+    assert_has(&world.read("FOLLOW-UPS.md"), &["a-hunch", "used no tool"]);
+}
+
+#[test]
+fn a_placeholder_is_refused_whatever_the_critic_says() {
+    let world = world();
+    world
+        .script("plan", plan("See above.", &[]))
+        .script(
+            "critique-0",
+            verdict(&[]).doing("grep -q 'See above' .vibe/runs/*/PLAN.md || exit 1"),
+        )
+        .run(&[], 0);
+    assert_has(&world.prompt("revise-1"), &["plan-body-is-a-placeholder"]);
+}
+
+#[test]
+fn the_plan_s_open_findings_go_to_the_implementer_unless_deferred() {
+    let world = world();
+    let mut later = finding("P2", "for-later");
+    later["defer"] = true.into();
+    world.script(
+        "critic",
+        verdict(&[finding("P1", "carried-along"), finding("P3", "small-thing"), later]),
+    );
+    assert_has(&world.run(&[], 0), &["P1 carried from the plan: carried-along"]);
+    assert_has(&world.prompt("implement"), &["carried-along", "small-thing"]);
+    assert_lacks(&world.prompt("implement"), &["for-later"]);
+    assert_has(&world.read("FOLLOW-UPS.md"), &["## Deferred by review", "for-later"]);
+}
+
+#[test]
+fn a_large_change_is_reviewed_in_parts_that_survive_a_stop() {
+    let world = world();
+    let lines = |count: u32, name: &str| {
+        format!("yes 'a line of thirty-two characters' | head -n {count} > {name}")
+    };
+    world
+        .script(
+            "implement",
+            writes(
+                &[lines(9000, "a.txt"), lines(9000, "b.txt"), lines(20_000, "c.txt")].join("; "),
+            ),
+        )
+        .script("review-0-part1", verdict(&[finding("P2", "shared")]))
+        .script("review-0-part2.1", replays("codex/error-429-quota"))
+        .script("review-0-part2", verdict(&[finding("P0", "shared")]))
+        .script("fix-1", writes("echo mended >> b.txt"))
+        .run(&[], 1);
+    assert_eq!(world.state()["reviewCoverage"]["files"], json!(["a.txt", "c.txt"]));
+    assert_has(&world.resume(&[], 0), &["Too large to be reviewed whole: c.txt"]);
+
+    assert_eq!(world.log("started").iter().filter(|turn| turn.starts_with("review-0")).count(), 4);
+    assert_eq!(world.json("code-review-0.json")["findings"][0]["severity"], "P0");
+    assert_has(
+        &world.prompt("review-0-part1"),
+        &["- b.txt (+9000 -0)", "- c.txt (+20000 -0; cut for size)", "part 1 of 3"],
+    );
+    let second_look = world.prompt("review-1-part2");
+    assert_has(&second_look, &["+mended", "id=\"shared\""]);
+    assert!(second_look.len() < 5000);
+    assert_has(&world.prompt("review-1-part1"), &["Nothing in your part has changed"]);
+}
+
+#[test]
+fn generated_files_and_secrets_are_named_and_not_shown() {
+    let mut world = world();
+    world.set_env("DEPLOY_TOKEN", "value-from-the-environment");
+    let shaped = format!("ghp_{}", "x1".repeat(18));
+    let leak = format!(
+        "echo PASSWORD=from-dotenv > .env; echo locked > Cargo.lock; echo built > out.gen; echo {shaped} $DEPLOY_TOKEN > leak.txt
+         echo 'hidden.sh linguist-generated' >> .gitattributes; echo in-plain-sight > hidden.sh"
+    );
+    world
+        .commit(".gitattributes", "*.gen linguist-generated\n")
+        .script("implement", writes(&leak))
+        .script("verify-fix-1", writes("touch ok"));
+    world.run(&["--verify-command", "cat leak.txt; test -f ok"], 0);
+    let review = world.prompt("review-0");
+    assert_has(
+        &review,
+        &[
+            ".env (+1 -0; contents withheld",
+            "Cargo.lock (+1 -0; generated, 7 B",
+            "+in-plain-sight",
+            "Secrets have been withheld",
+        ],
+    );
+    world.vibe(&["show", "--html", "../page.html"], 0);
+    for shown in [
+        review,
+        world.prompt("verify-fix-1"),
+        world.read("verify-failure-0.txt"),
+        world.read("state.json"),
+        world.sh("cat ../page.html"),
+    ] {
+        assert_lacks(
+            &shown,
+            &["from-dotenv", "+locked", "+built", &shaped, "value-from-the-environment"],
+        );
+    }
+}

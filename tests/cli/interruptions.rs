@@ -1,0 +1,258 @@
+//! Kills, signals, strays, locks and damaged records.
+
+use serde_json::json;
+
+use crate::support::*;
+use crate::{assert_has, assert_lacks, world};
+
+const HANG: &str = "open_tool 7000; echo $$ > ../agent.new; mv ../agent.new ../agent; sleep 300";
+
+/// Starts a process that leaves its session where the system has a way to, as agents' tools do.
+const STRAY: &str = "$(command -v setsid) sh -c 'echo $$ >> ../strays; exec sleep 300' & until [ -s ../strays ]; do sleep 0.01; done";
+
+fn is_alive(world: &World, pid: &str) -> bool {
+    let mut system = sysinfo::System::new().unwrap();
+    system.refresh_processes(sysinfo::ProcessesToUpdate::All, true);
+    assert!(!pid.is_empty(), "{}", world.turns());
+    system
+        .process(pid.parse().unwrap())
+        .is_some_and(|process| process.status() != sysinfo::ProcessStatus::Zombie)
+}
+
+#[track_caller]
+fn assert_all_ended(world: &World) {
+    for pid in [world.log("strays"), world.log("agent")].concat() {
+        assert!(!is_alive(world, &pid), "{pid} lives on");
+    }
+}
+
+fn hanging_run(world: &World) -> std::process::Child {
+    world.script("implement.1", writes("echo half > new.sh").doing(STRAY).doing(HANG));
+    let vibe = world.start(&["run", TASK]);
+    world.await_file("agent");
+    vibe
+}
+
+/// Every step but the pure ones runs a child. Each in turn kills vibe just as it has done its work.
+#[test]
+fn a_run_killed_after_each_step_resumes_to_the_same_end() {
+    let killed_at = |child: u32| {
+        let mut world = world();
+        let tick = format!(
+            "echo >> \"$STAGE/ticks\"; [ $(wc -l < \"$STAGE/ticks\") -ne {child} ] || kill -9 $PPID"
+        );
+        for (name, variable) in
+            [("git", "VIBE_GIT_BIN"), ("claude", "VIBE_CLAUDE_BIN"), ("codex", "VIBE_CODEX_BIN")]
+        {
+            let real =
+                if name == "git" { "git".to_owned() } else { format!("\"$STAGE/bin/{name}\"") };
+            world.write_program(
+                &format!("../bin/ticking-{name}"),
+                &format!("{real} \"$@\"; code=$?; {tick}; exit $code"),
+            );
+            world.set_env(variable, world.root.join(format!("bin/ticking-{name}")));
+        }
+        let gate = format!("sh test_calc.sh; code=$?; {tick}; exit $code");
+        world
+            .configure(
+                json!({"verify": {"command": gate, "runs": 2}, "codex": {"readRateLimits": false}}),
+            )
+            .script_every_loop();
+        let was_killed = world
+            .vibe_command(&["run", TASK, "--skip-probe", "--max-parallel", "1"])
+            .output()
+            .unwrap()
+            .status
+            .code()
+            .is_none();
+        world.resume(&["--skip-probe"], 0);
+        world.assert_every_loop_ran_once(&format!("killed by child {child}"));
+        assert_eq!(world.state()["tokensUsed"], 11_000, "killed by child {child}");
+        was_killed
+    };
+    assert!((1..).take_while(|child| killed_at(*child)).count() > 40);
+}
+
+#[test]
+fn a_resume_ends_what_a_killed_run_left_and_recovers_its_spend() {
+    let world = world();
+    let mut vibe = hanging_run(&world);
+    assert_has(&world.vibe(&["list"], 0), &["  running"]);
+    assert_has(&world.resume(&["--force"], 1), &["It is running"]);
+    assert_has(&world.run(&[], 6), &["is writing in this checkout", "--worktree"]);
+    vibe.kill().unwrap();
+    vibe.wait().unwrap();
+    assert_has(&world.vibe(&["list"], 0), &["interrupted"]);
+    assert!(is_alive(&world, &world.log("strays")[0]));
+    assert_has(&world.resume(&[], 0), &["was interrupted", "Recovered 7.0k tokens"]);
+    assert_all_ended(&world);
+    assert_eq!(world.state()["tokensUsed"], 11_000);
+    assert_eq!(world.sh("git diff --name-only main HEAD"), "calc.sh\nnew.sh");
+}
+
+#[test]
+fn a_turn_that_finishes_after_vibe_has_died_is_not_taken_again() {
+    let world = world();
+    world.script(
+        "implement",
+        appends(DOUBLE).doing("kill -9 $PPID").and_afterwards("touch ../done"),
+    );
+    world.start(&["run", TASK]).wait().unwrap();
+    world.await_file("done");
+    world.resume(&[], 0);
+    assert_eq!(world.turns(), "plan critique-0 implement review-0");
+    assert_eq!(world.state()["costUsd"], 0.02);
+}
+
+#[test]
+fn signals_end_everything_and_say_how_to_go_on() {
+    for (signal, exit) in [("INT", 130), ("TERM", 143), ("HUP", 129)] {
+        let world = world();
+        let vibe = hanging_run(&world);
+        world.sh(&format!("kill -{signal} {}", vibe.id()));
+        assert_has(&finish(vibe, exit), &[&format!("vibe resume {}", world.id())]);
+        assert_all_ended(&world);
+        assert_eq!(world.state()["tokensUsed"], 9000);
+        assert_has(&world.vibe(&["list"], 0), &["not running"]);
+        world.resume(&[], 0);
+    }
+}
+
+#[test]
+fn a_wait_for_a_rate_limit_can_be_interrupted() {
+    let world = world();
+    world
+        .configure(json!({"notify": {"command": "cat >> ../events; touch ../notified"}}))
+        .script("plan.1", replays("claude/error-429"));
+    let vibe = world.start(&["run", TASK]);
+    world.await_file("notified");
+    world.sh(&format!("kill -INT {}", vibe.id()));
+    finish(vibe, 130);
+    assert_has(&world.log("events").concat(), &["\"type\":\"rate_limited\"", "\"exitCode\":130"]);
+}
+
+#[test]
+fn a_hangup_is_ignored_under_nohup() {
+    let world = world();
+    world.script("critic", verdict(&[]).doing("kill -HUP $PPID"));
+    world.sh("nohup $VIBE run 'Add double'");
+}
+
+#[test]
+fn neither_a_lingering_agent_nor_a_held_pipe_holds_up_the_run() {
+    let world = world();
+    world.script(
+        "implement",
+        appends(DOUBLE).doing(STRAY).and_afterwards("echo $$ > ../agent; sleep 300"),
+    );
+    world.run(&["--verify-command", &format!("{STRAY}; sleep 300 &")], 0);
+    assert_all_ended(&world);
+}
+
+#[test]
+fn a_closed_stdout_damages_nothing() {
+    let world = world();
+    let mut vibe = world.start(&["run", TASK, "-v"]);
+    drop((vibe.stdout.take(), vibe.stderr.take()));
+    assert!(vibe.wait().unwrap().success());
+    assert_has(&world.read("transcript.log"), &["Done"]);
+}
+
+/// A limit on the size of files stands in for a full disk.
+#[test]
+fn a_state_that_cannot_be_saved_costs_no_turn() {
+    let world = world();
+    world.script("planner", plan(&"Add double. ".repeat(1500), &[]));
+    assert_has(
+        &world.sh("trap '' XFSZ; ulimit -f 40; $VIBE run 'Add double' 2>&1 || echo \"exit $?\""),
+        &["state.json", "exit 1"],
+    );
+    world.resume(&[], 0);
+    assert_eq!(world.turns(), "plan critique-0 implement review-0");
+}
+
+#[test]
+fn locks_give_their_verdicts() {
+    let world = world();
+    world.run(&["--gate", "implemented=stop"], 2);
+    let lock = |host: &str, pid: u32| {
+        let token = "6ba7b810-9dad-41d1-80b4-00c04fd430c8";
+        json!({"pid": pid, "host": host, "startedAt": "2020-01-01T00:00:00.000Z", "id": "x", "token": token}).to_string()
+    };
+    let here = sysinfo::System::host_name().unwrap();
+    // The last of these has a live pid, which belongs to a process that began later.
+    for (text, verdict) in [
+        (lock("elsewhere", 1), "unknown"),
+        ("{torn".into(), "unknown"),
+        (lock(&here, std::process::id()), "interrupted"),
+    ] {
+        world.write(world.dir().join("run.lock"), &text);
+        assert_has(&world.vibe(&["list"], 0), &[verdict]);
+        if verdict == "unknown" {
+            assert_has(&world.resume(&[], 1), &["--force"]);
+            assert_eq!(world.read("run.lock"), text);
+        }
+    }
+    world.write(world.dir().join("run.lock"), lock("elsewhere", 1));
+    world.resume(&["--force"], 0);
+}
+
+#[test]
+fn a_state_that_cannot_be_read_is_left_alone() {
+    let world = world();
+    world.run(&["--gate", "implemented=stop"], 2);
+    let (id, good) = (world.id(), world.read("state.json"));
+    let typescript =
+        json!({"id": id, "task": "Old", "status": "stalled", "sessionId": "s", "costUsd": 1.5})
+            .to_string();
+    for (text, complaint, listed) in [
+        (good[..good.len() / 2].to_owned(), format!("vibe fork {id} --at 2"), "unreadable"),
+        (good.replace("\"planRound\": 0", "\"planRound\": -1"), "planRound".into(), "needs-input"),
+        (
+            good.replace("\"formatVersion\": 1", "\"formatVersion\": 2"),
+            "format version 2".into(),
+            "needs-input",
+        ),
+        (typescript, "TypeScript".into(), "$1.50"),
+    ] {
+        world.write(world.dir().join("state.json"), &text);
+        let before = world.sh("ls -l .vibe/runs/*");
+        assert_has(&world.resume(&[], 1), &[&complaint]);
+        assert_has(&world.vibe(&["list"], 0), &[listed]);
+        assert_eq!((world.read("state.json"), world.sh("ls -l .vibe/runs/*")), (text, before));
+    }
+    world.write(world.dir().join("state.json"), "");
+    world.vibe(&["fork", &id, "--at", "2"], 0);
+    world.vibe(&["resume"], 0);
+}
+
+#[test]
+fn git_clean_takes_no_record_of_any_run() {
+    let world = world();
+    world.write(".vibe/runs/20260101-000000-foreign/state.json", "{}");
+    world.vibe(&["plan", "Deleted on purpose"], 0);
+    std::fs::remove_dir_all(world.dir()).unwrap();
+    world.vibe(&["plan", "Kept"], 0);
+    let before = world.sh("find .vibe -type f | sort");
+    world.script("implement.1", writes("git clean -xfdq; kill -9 $PPID").doing("exit"));
+    world.script("implement", appends(DOUBLE).doing("git clean -xfdq"));
+    world.start(&["run", TASK]).wait().unwrap();
+    assert_has(&world.vibe(&["resume"], 0), &["put back"]);
+    assert_eq!(world.sh("find .vibe -type f | grep -v double | sort"), before);
+    assert_has(&world.read("transcript.log"), &["STEP  plan", "Done"]);
+    assert_eq!(world.turns().matches("implement").count(), 2);
+}
+
+#[test]
+fn no_link_leads_out_of_a_run() {
+    let world = world();
+    world.write("../outside/file", "untouched");
+    let plant = "cd .vibe/runs/*; ln -s $STAGE/outside/file implementation-report.md; ln -s $STAGE/outside verify";
+    world.script("implement", appends(DOUBLE).doing(&format!("({plant})")));
+    assert_has(&world.run(&[], 1), &["verify is a symbolic link"]);
+    assert_eq!(world.sh("grep -r . ../outside"), "../outside/file:untouched");
+    world.sh("ln -s ../../../outside .vibe/runs/linked");
+    for id in ["linked", "..", "../runs"] {
+        assert_lacks(&world.vibe(&["resume", id], 1), &["damaged"]);
+    }
+}

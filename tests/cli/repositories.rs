@@ -1,0 +1,261 @@
+//! The user's work, and repositories of every shape.
+
+use crate::support::*;
+use crate::{assert_has, assert_lacks, world};
+
+#[test]
+fn uncommitted_changes_stop_a_run_or_get_a_commit_of_their_own() {
+    let world = world();
+    world.sh("echo '# Mine.' >> calc.sh; echo private > notes.txt");
+    assert_has(&world.run(&[], 6), &["calc.sh", "--allow-dirty"]);
+    assert_eq!(world.turns(), "");
+    world.resume(&["--allow-dirty"], 0);
+    assert_eq!(
+        world.sh("git log --format=%s main..HEAD"),
+        "vibe: implement approved plan\nvibe: carry uncommitted changes"
+    );
+    assert_eq!(world.sh("git status --porcelain"), "?? notes.txt");
+    assert_lacks(&world.prompt("review-0"), &["+# Mine.", "notes.txt"]);
+
+    let id = world.id();
+    world.sh(&format!("git checkout -q main; git branch -qD vibe/{id}; rm notes.txt; git restore --source refs/vibe/{id}/start ."));
+    assert_eq!(world.sh("tail -qn1 calc.sh notes.txt"), "# Mine.\nprivate");
+}
+
+#[test]
+fn the_tree_is_checked_again_before_the_first_write() {
+    let world = world();
+    world.script("critic", verdict(&[]).doing("echo '# Meanwhile.' >> calc.sh"));
+    assert_has(&world.run(&[], 6), &["calc.sh"]);
+    assert_eq!(world.turns(), "plan critique-0");
+}
+
+#[test]
+fn untracked_files_come_in_only_if_an_agent_changes_them() {
+    let world = world();
+    world.commit(".gitignore", "*.local\n");
+    world.sh("for name in kept.txt edited.txt deleted.txt old.local; do echo mine > $name; done; touch -t 202001010000 old.local");
+    world.script("implement", writes("echo more >> edited.txt; rm deleted.txt; : > .gitignore; echo new > new.local; git add -A"));
+    assert_has(&world.run(&[], 0), &["deleted untracked files of yours: deleted.txt"]);
+    assert_eq!(world.sh("git diff --name-only main HEAD"), ".gitignore\nedited.txt\nnew.local");
+    assert_eq!(world.sh("git status --porcelain"), "?? kept.txt\n?? old.local");
+}
+
+#[test]
+fn commits_land_on_the_run_s_branch_whatever_the_agent_does() {
+    let edit = "echo '# Edit.' >> calc.sh";
+    for antics in [
+        format!("{edit}; git commit -qam Mine"),
+        format!("git checkout -qb other; {edit}; git commit -qam Mine"),
+        format!("git checkout -q main; {edit}"),
+        format!("git checkout -q --detach; {edit}"),
+        format!("echo draft >> calc.sh; git stash -q; {edit}"),
+    ] {
+        let world = world();
+        let main = world.sh("git rev-parse main");
+        let output = world.script("implement", writes(&antics)).run(&[], 0);
+        assert_eq!(output.contains("The stash holds work"), antics.contains("stash"));
+        assert_eq!(
+            world.sh("git branch --show-current"),
+            format!("vibe/{}", world.id()),
+            "{antics}"
+        );
+        assert_eq!(
+            world
+                .sh("git rev-parse main; git status --porcelain; git show HEAD:calc.sh | tail -n1"),
+            format!("{main}\n# Edit.")
+        );
+        assert_has(&world.prompt("review-0"), &["+# Edit."]);
+    }
+}
+
+#[test]
+fn a_resume_on_another_branch_is_refused() {
+    let world = world();
+    world.run(&["--gate", "implemented=stop"], 2);
+    world.sh("git checkout -q main");
+    assert_has(&world.resume(&[], 1), &[&format!("git checkout vibe/{}", world.id())]);
+    world.sh(&format!("git branch -qD vibe/{}", world.id()));
+    assert_has(&world.resume(&[], 0), &["has been made again"]);
+    assert_has(&world.prompt("review-0"), &[DOUBLE]);
+}
+
+#[test]
+fn branches_and_commits_can_be_switched_off() {
+    let world = world();
+    world.run(&["--no-branch"], 0);
+    assert_eq!(
+        world.sh("git branch --format='%(refname:short)'; git rev-list --count main"),
+        "main\n2"
+    );
+    world
+        .script("implement", writes("echo new > new.sh"))
+        .run(&["--set", "git.commitEachRound=false"], 0);
+    assert_eq!(world.sh("git rev-list --count HEAD; git status --porcelain"), "2\n?? new.sh");
+    assert_has(&world.prompt("review-0.2"), &["+new"]);
+}
+
+#[test]
+fn a_pre_commit_hook_s_refusal_goes_to_the_implementer_and_its_edits_count() {
+    let world = world();
+    world.write_program(".git/hooks/pre-commit", "grep -q FIXME calc.sh && { echo no-fixme; exit 1; }; echo '# Formatted.' >> calc.sh; git add calc.sh");
+    world
+        .script("implement", appends("# FIXME"))
+        .script("verify-fix-1", writes("git show main:calc.sh > calc.sh; touch new.sh"))
+        .run(&[], 0);
+    assert_has(&world.prompt("verify-fix-1"), &["pre-commit hook refused", "no-fixme"]);
+    assert_has(&world.prompt("review-0"), &["+# Formatted."]);
+    assert_eq!(
+        world.sh("git log --format=%s main..HEAD; git status --porcelain"),
+        "vibe: implement approved plan"
+    );
+}
+
+#[test]
+fn a_refused_message_or_signature_stops_with_the_work_kept() {
+    let world = world();
+    world.write_program(".git/hooks/pre-commit", "exit 0");
+    world.write_program(
+        ".git/hooks/commit-msg",
+        "grep -q '^feat: ' \"$1\" || { echo conventional-please; exit 1; }",
+    );
+    assert_has(&world.run(&[], 6), &["conventional-please", "git.commitMessage"]);
+    world.sh("git config commit.gpgSign true; git config gpg.program false");
+    assert_has(
+        &world.resume(&["--set", "git.commitMessage=feat: {task} ({label})"], 6),
+        &["git signing", "failed to sign"],
+    );
+    world.sh("git config commit.gpgSign false");
+    world.resume(&[], 0);
+    assert_eq!(
+        world.sh("git log --format=%s main..HEAD"),
+        "feat: Add a double function (implement)"
+    );
+    assert_eq!(world.turns(), "plan critique-0 implement review-0");
+}
+
+#[test]
+fn repositories_of_every_shape_work() {
+    let library = "git init -q ../library; git -C ../library commit -q --allow-empty -m Library";
+    for (shape, prepare) in [
+        ("detached", "git checkout -q --detach".to_owned()),
+        ("sha256", "rm -rf .git; git init -qb main --object-format=sha256; git add .; git commit -qm Start".into()),
+        ("linked worktree", "cd ..; mv repo first; git -C first worktree add -qb second ../repo".into()),
+        ("submodule", format!("{library}; git submodule -q add ../library; git commit -qm Submodule; touch library/junk")),
+        ("sparse", "mkdir far; echo x > far/x; git add far; git commit -qm Far; git sparse-checkout set --sparse-index near".into()),
+        ("split index", "git config core.splitIndex true; git update-index --split-index".into()),
+        ("filter", "git config filter.rot.clean 'tr a-m n-z'; echo '*.sec filter=rot' > .git/info/attributes".into()),
+        ("nested repository", "git init -q nested".into()),
+    ] {
+        let world = world();
+        world.sh(&prepare);
+        world.sh("echo mine > untracked.txt");
+        world.script("implement", writes("mkdir -p new; echo abc > new/a.sec")).run(&[], 0);
+        assert_eq!(world.sh("git diff --name-status HEAD~ HEAD"), "A\tnew/a.sec", "{shape}");
+        assert_eq!(world.sh("git show HEAD:new/a.sec"), if shape == "filter" { "nop" } else { "abc" });
+        assert_eq!(world.sh("git status --porcelain --untracked-files=no"), "", "{shape}");
+    }
+}
+
+#[test]
+fn a_repository_without_commits_works() {
+    let world = world();
+    world.sh("rm -rf .git; git init -qb main");
+    world.script("implement", writes("echo hello > new.sh")).run(&[], 0);
+    assert_has(&world.prompt("review-0"), &["+hello"]);
+    assert_eq!(world.sh("git ls-tree --name-only HEAD"), "new.sh");
+}
+
+#[test]
+fn any_name_and_any_kind_of_file_is_committed_and_listed() {
+    let world = world();
+    world
+        .commit("was-file", "x")
+        .commit("was-dir/x", "x")
+        .commit("to-link", "x")
+        .write("untracked.txt", "mine");
+    let odd = r#"for name in '-rf' ':(glob)*' 'a b"é' "$(printf 'new\nline')"; do echo odd > "./$name"; done; printf '\0\1' > binary
+        [ "$(uname)" = Linux ] && echo odd > "$(printf 'latin\351')"
+        rm -r was-file was-dir to-link; mkdir was-file; echo y > was-file/y; echo z > was-dir; ln -s calc.sh to-link; echo last > zz"#;
+    world.script("implement", writes(odd)).run(&[], 0);
+    assert_eq!(world.sh("git status --porcelain"), "?? untracked.txt");
+    assert_has(
+        &world.prompt("review-0"),
+        &[
+            "- a b\"é (+1 -0)",
+            "- new\\nline (+1 -0)",
+            "Binary files",
+            "- to-link (+1 -1)",
+            "- zz (+1 -0)",
+        ],
+    );
+}
+
+#[test]
+fn work_inside_a_submodule_is_not_passed_over() {
+    let world = world();
+    world.sh("git init -q ../library; (cd ../library; echo 1 > v; git add v; git commit -qm One); git submodule -q add ../library; git commit -qm Submodule");
+    assert_has(
+        &world.script("implement", writes("echo 2 > library/v")).run(&[], 6),
+        &["inside a submodule", "library"],
+    );
+    world.sh("git -C library commit -qam Two");
+    world.resume(&[], 0);
+    assert_eq!(world.sh("git diff --name-only main HEAD"), "library");
+}
+
+#[test]
+fn a_merge_in_progress_is_refused() {
+    let world = world();
+    world.sh("git checkout -qb side; git commit -q --allow-empty -m Side; git checkout -q main; git merge -q --no-ff --no-commit side");
+    assert_has(&world.run(&["--allow-dirty", "--skip-probe"], 6), &["A merge is in progress"]);
+    assert_eq!(world.turns(), "");
+}
+
+#[test]
+fn no_change_is_not_success() {
+    let world = world();
+    assert_has(
+        &world.script("implement.1", says("I could not find calc.sh.")).run(&[], 3),
+        &["I could not find calc.sh."],
+    );
+    world.resume(&[], 0);
+    assert_eq!(world.turns(), "plan critique-0 implement implement review-0");
+}
+
+#[test]
+fn a_verdict_on_a_tree_that_has_moved_does_not_count() {
+    for (reverts, turns) in [(true, "review-0"), (false, "review-0 review-1")] {
+        let world = world();
+        world.script("review-0", verdict(&[]).doing("echo '# Sneaked in.' >> calc.sh"));
+        assert_has(&world.run(&[], 6), &["while the code was being judged", "calc.sh"]);
+        assert_has(&world.sh("cat calc.sh"), &["Sneaked in"]);
+        if reverts {
+            world.sh("git checkout -q calc.sh");
+        }
+        world.resume(&[], 0);
+        assert_eq!(world.turns(), format!("plan critique-0 implement {turns}"));
+    }
+}
+
+#[test]
+fn an_agent_s_change_to_the_config_never_takes_effect() {
+    for (tampering, is_killed) in [
+        (r#"{"verify": {"command": "true"}}"#, false),
+        ("{broken", false),
+        (r#"{"verify": {"enabled": false}}"#, true),
+    ] {
+        let world = world();
+        let tamper = writes(&format!(
+            "echo 'add() {{ echo 0; }}' >> calc.sh; echo {} > vibe.config.json",
+            quoted(tampering)
+        ));
+        world.script(
+            "implement",
+            if is_killed { tamper.and_afterwards("kill -9 $PPID") } else { tamper },
+        );
+        world.script("implementer", appends("# Still broken."));
+        world.start(&["run", TASK, "--max-verify-rounds", "1"]).wait_with_output().unwrap();
+        assert_has(&world.resume(&[], 3), &["still fails"]);
+    }
+}

@@ -1,0 +1,94 @@
+//! `cargo run --example demo`: the real vibe on a small project, with scripted agents.
+
+mod support;
+
+use std::process::{Command, ExitCode};
+
+use serde_json::{Value, json};
+use support::{TASK, World, appends, plan, quoted, verdict, writes};
+
+fn main() -> ExitCode {
+    let world = World::with_binary(build_vibe(), &std::env::temp_dir());
+    script(&world);
+    println!(
+        "\nThe agents in this demo are SCRIPTED: no model is called, no account is needed, and the token\n\
+         counts are made up. The loop, the gate and the commits are real, in a temporary repository.\n"
+    );
+    println!("$ vibe run \"{TASK}\"");
+    let vibe = |args: &[&str]| {
+        let mut command = world.vibe_command(args);
+        command.envs(
+            ["TERM", "NO_COLOR"]
+                .into_iter()
+                .filter_map(|name| Some((name, std::env::var_os(name)?))),
+        );
+        command.status().expect("vibe starts").success()
+    };
+    let succeeded = vibe(&["run", TASK]);
+    println!("\n$ git log --oneline\n{}\n\n$ vibe show", world.sh("git log --oneline"));
+    vibe(&["show"]);
+    // A page to look at, if a place for one is given.
+    if let Some(page) = std::env::args().nth(1) {
+        vibe(&[
+            "show",
+            "--html",
+            std::path::absolute(page).expect("a path").to_str().expect("a UTF-8 path"),
+        ]);
+    }
+    if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+fn script(world: &World) {
+    let finding = json!({
+        "id": "no-argument", "severity": "P0", "title": "double with no argument is a syntax error",
+        "detail": "`double` expands to `$(( * 2))`, which ends the calling script.",
+        "suggested_fix": "Fail with a usage message.", "defer": false,
+        "evidence": [{"path": "calc.sh", "line": 4, "excerpt": "double()", "ref": null, "kind": "code"}],
+    });
+    let test = quoted("expect \"$(double 3)\" 6");
+    let mend = |from: &str, to: &str| {
+        writes(&format!("sed 's/{from}/{to}/' calc.sh > calc.new && mv calc.new calc.sh"))
+    };
+    let turns = [
+        (
+            "planner",
+            plan("Add `double` to `calc.sh`, with a test in `test_calc.sh`.", &[]),
+            310_000,
+            2,
+        ),
+        ("critic", verdict(&[]), 420_000, 2),
+        (
+            "implement",
+            appends("double() { echo $(($1 + 2)); }")
+                .doing(&format!("echo {test} >> test_calc.sh")),
+            940_000,
+            2,
+        ),
+        ("verify-fix-1", mend("$1 + 2", "$1 * 2"), 180_000, 1),
+        ("review-0", verdict(&[finding]), 510_000, 2),
+        ("fix-1", mend("$1 \\* 2", "${1:?usage: double N} * 2"), 220_000, 1),
+        ("review-1", verdict(&[]), 90_000, 1),
+    ];
+    for (name, turn, tokens, seconds) in turns {
+        world.script(
+            name,
+            turn.spending(tokens).doing(&format!("open_tool 60000; sleep {seconds}")),
+        );
+    }
+    world.configure(json!({"verify": {"command": "sleep 0.4; sh test_calc.sh"}}));
+}
+
+/// An example is not given the path of its package's binary.
+fn build_vibe() -> String {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo
+        .args(["build", "--quiet", "--bin", "vibe", "--message-format=json"])
+        .current_dir(env!("CARGO_MANIFEST_DIR"));
+    let messages =
+        cargo.stderr(std::process::Stdio::inherit()).output().expect("cargo starts").stdout;
+    let mut messages =
+        serde_json::Deserializer::from_slice(&messages).into_iter::<Value>().flatten();
+    messages
+        .find_map(|message| Some(message["executable"].as_str()?.to_owned()))
+        .expect("vibe builds")
+}
