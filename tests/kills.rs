@@ -4,7 +4,7 @@ mod support;
 
 use std::time::{Duration, Instant};
 
-use proptest::prelude::Rng;
+use proptest::prelude::RngExt;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 use support::{TASK, World};
 

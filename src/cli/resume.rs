@@ -10,10 +10,11 @@ use crate::engine::{self, Workspace, preflight};
 use crate::model::{
     Actor, Event, EventKind, Exit, GateStatus, Goal, Head, ProjectConfig, RunState, Timestamp,
 };
-use crate::store::records::PLAN;
+use crate::process::Mark;
+use crate::store::records::{PLAN, Publisher};
 use crate::store::{Holder, Listing, Liveness, Lock, RunDir};
 use crate::text::units;
-use crate::view::Console;
+use crate::view::{Console, Mode};
 use crate::workflow::{self, Reentry};
 
 #[derive(Args, Default)]
@@ -67,7 +68,7 @@ pub async fn resume(global: &Global, args: ResumeArgs) -> Result<Exit> {
     state.project_config = project_config(&workspace, &state)?;
     let resolved = sitting::resolve(&state.project_config.in_effect, &state.flags)?;
     if was_complete && !implements && !can_now_verify(&state, &resolved.config) {
-        return Ok(repeat_summary(global, &args, &state, &run));
+        return repeat_summary(global.mode(args.sitting.json), &state, &run, lock);
     }
     if state.target.is_none() && state.goal.has_plan() {
         state.in_worktree = resolved.config.git.worktree;
@@ -207,13 +208,19 @@ fn can_now_verify(state: &RunState, config: &Config) -> bool {
     lacked_a_gate && config.gates(None) != Config::of_run(state).gates(None)
 }
 
-fn repeat_summary(global: &Global, args: &ResumeArgs, state: &RunState, run: &RunDir) -> Exit {
-    let mut console = Console::new(global.mode(args.sitting.json), false);
+fn repeat_summary(mode: Mode, state: &RunState, run: &RunDir, mut lock: Lock) -> Result<Exit> {
+    // A kill may have come between the last state and what is made from it.
+    let config = Config::of_run(state);
+    lock.sign(&run.id, Mark::default().token)?;
+    run.save_checkpoint(state)?;
+    Publisher::sparing_plan().publish(run, state, &config)?;
+
+    let mut console = Console::new(mode, false);
     for kind in [
         EventKind::note(format!("Run {} has already finished.", state.id)),
         EventKind::ended(state),
     ] {
         console.show(&Event { at: Timestamp::now(), kind });
     }
-    sitting::sum_up(console, state, &Config::of_run(state), run)
+    Ok(sitting::sum_up(console, state, &config, run))
 }

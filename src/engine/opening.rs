@@ -91,13 +91,7 @@ fn request(
         .draft()
         .map(|draft| format!("{}\n{}", state.task, draft.document()))
         .unwrap_or_default();
-    // The critic may start before the answers to its own draft are in, so those are no part of its input.
-    let is_shown = |round| gate != ReviewGate::ArchitecturePlan || round < state.plan_round;
-    let answers = state
-        .questions
-        .iter()
-        .filter(|asked| is_shown(asked.plan_round))
-        .filter_map(|asked| asked.answer());
+    let answers = workflow::answers_shown(state, gate.judge()).filter_map(|asked| asked.answer());
     let (name, rules) = (gate.to_string(), house_rules(job).unwrap_or_default());
     let context = state.extra_context.as_deref().unwrap_or_default();
     let input_hash =

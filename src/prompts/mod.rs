@@ -91,7 +91,7 @@ fn common(state: &RunState, config: &Config, turn: Turn, material: &Material) ->
         .gates(state.detected_command.as_deref())
         .into_iter()
         .filter(|_| config.verify.enabled);
-    let answers = state.questions.iter().filter_map(|asked| {
+    let answers = workflow::answers_shown(state, turn.role()).filter_map(|asked| {
         let by = if matches!(asked.fate, Fate::AnsweredByUser { .. }) {
             "The user"
         } else {

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use super::records::{finding_section, open_blockers, resume_command};
 use super::{Durability, LineError, RunDir, StoreError};
-use crate::model::{Asked, Exit, Fate, RunState, Stop};
+use crate::model::{Asked, Fate, RunState, Status, Stop};
 use crate::text::markdown::{self, block, inline};
 use crate::text::{self, similarity};
 
@@ -24,10 +24,8 @@ pub fn questions(state: &RunState) -> Vec<&Asked> {
 impl RunDir {
     /// Writes the file for the run's stop, if that is one that a person has to deal with.
     pub fn ask_user(&self, state: &RunState, answers: &[Option<String>]) -> Result<(), StoreError> {
-        match &state.stop {
-            Some(stop)
-                if !stop.is_finish() && !stop.exit.is_signal() && stop.exit != Exit::Error =>
-            {
+        match (&state.stop, state.status) {
+            (Some(stop), Status::NeedsInput | Status::Stalled) if !stop.exit.is_signal() => {
                 self.write(NAME, render(state, stop, answers).as_bytes(), Durability::Synced)
             }
             _ => Ok(()),
@@ -160,7 +158,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::model::{Hold, Question, QuestionKind};
+    use crate::model::{Exit, Hold, Question, QuestionKind};
 
     fn page(questions: &[&str], filler: &str, answers: &[Option<String>]) -> String {
         let ask = |text: &&str| Asked {

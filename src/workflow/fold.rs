@@ -71,14 +71,13 @@ pub fn apply(
             committed(state, config, now, *change, tree, seen);
         }
         (_, StepResult::CommitRefused(failure)) => {
-            let streak = &mut state.failure_streak;
-            let events = verification::note_failure(
-                streak,
+            verification::note_failure(
+                state,
+                now,
                 verification::HOOK,
                 "git commit".into(),
                 &failure,
             );
-            state.record_all(now, events);
             if let Some(work) = &mut state.work {
                 work.refusal = Some(failure);
             }

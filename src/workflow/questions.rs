@@ -2,7 +2,8 @@
 
 use crate::config::Config;
 use crate::model::{
-    Answer, Asked, Confidence, EventKind, Exit, Fate, Hold, Question, RunState, Stop, Timestamp,
+    Answer, Asked, Confidence, EventKind, Exit, Fate, Hold, Question, Role, RunState, Stop,
+    Timestamp,
 };
 use crate::text::{similarity, units};
 
@@ -55,6 +56,14 @@ pub fn for_answerer(state: &RunState, config: &Config) -> Vec<usize> {
         .filter(|(_, asked)| asked.question.blocking || config.questions.answer_non_blocking)
         .map(|(index, _)| index)
         .collect()
+}
+
+/// The answered questions that `role` is told of. The critic may start before the answers to its
+/// own draft are in, so it is never shown those: its verdict must not depend on who was quicker.
+pub fn answers_shown(state: &RunState, role: Role) -> impl Iterator<Item = &Asked> {
+    let is_shown =
+        move |asked: &&Asked| role != Role::Critic || asked.plan_round < state.plan_round;
+    state.questions.iter().filter(is_shown).filter(|asked| asked.answer().is_some())
 }
 
 pub fn await_answerer(state: &RunState, config: &Config) -> bool {

@@ -62,44 +62,39 @@ pub fn record_attempt(
     });
     let check = &mut state.checks[index];
     let (attempt, passed) = (check.attempts() + 1, failure.is_none());
-    let mut events = vec![EventKind::GateRan { gate: gate.clone(), attempt, passed, duration_ms }];
-    match failure {
-        None => {
-            check.passes += 1;
-            forget_failures(&mut state.failure_streak, name);
-            if check.passes == runs {
-                events.push(EventKind::VerifyPassed { gate: gate.clone(), command, runs });
-            }
-        }
-        Some(_) if check.failure.is_some() => check.failures += 1,
-        Some(failure) => {
-            check.failures += 1;
-            events.extend(note_failure(&mut state.failure_streak, name, command, &failure));
-            check.failure = Some(failure);
-        }
+    let first_failure = failure.filter(|_| check.failure.is_none());
+    check.passes += u32::from(passed);
+    check.failures += u32::from(!passed);
+    check.failure = check.failure.take().or(first_failure.clone());
+    let Check { passes, failures, .. } = *check;
+
+    state.record(now, EventKind::GateRan { gate: gate.clone(), attempt, passed, duration_ms });
+    if let Some(failure) = first_failure {
+        note_failure(state, now, name, command.clone(), &failure);
+    } else if passed {
+        forget_failures(&mut state.failure_streak, name);
     }
-    if check.is_flaky() {
-        events.push(EventKind::VerifyFlaky {
-            gate,
-            passes: check.passes,
-            failures: check.failures,
-        });
+    match (passes, failures) {
+        (1.., 1..) => state.record(now, EventKind::VerifyFlaky { gate, passes, failures }),
+        _ if passes == runs => state.record(now, EventKind::VerifyPassed { gate, command, runs }),
+        _ => {}
     }
-    state.record_all(now, events);
 }
 
 pub fn note_failure(
-    streak: &mut Vec<String>,
+    state: &mut RunState,
+    now: Timestamp,
     gate: &str,
     command: String,
     failure: &GateFailure,
-) -> Vec<EventKind> {
-    streak.push(format!("{gate}:{}", failure.fingerprint));
+) {
+    state.failure_streak.push(format!("{gate}:{}", failure.fingerprint));
     let GateFailure { attempt, exit_code, log, artifacts, .. } = failure.clone();
+    let log = format!(".vibe/runs/{}/{log}", state.id);
     let failed =
         EventKind::VerifyFailed { gate: gate.into(), command, failed_run: attempt, exit_code, log };
     let kept = artifacts.map(|kept| EventKind::GateArtifacts { gate: gate.into(), kept });
-    [failed].into_iter().chain(kept).collect()
+    state.record_all(now, [failed].into_iter().chain(kept));
 }
 
 pub fn forget_failures(streak: &mut Vec<String>, gate: &str) {

@@ -70,7 +70,13 @@ fn a_run_killed_after_each_step_resumes_to_the_same_end() {
         assert_eq!(world.state()["tokensUsed"], 11_000, "killed by child {child}");
         was_killed
     };
-    assert!((1..).take_while(|child| killed_at(*child)).count() > 40);
+    let kills_from =
+        |first: u32| (first..).step_by(2).take_while(|child| killed_at(*child)).count();
+    let kills = std::thread::scope(|scope| {
+        let even = scope.spawn(|| kills_from(2));
+        kills_from(1) + even.join().unwrap()
+    });
+    assert!(kills > 40);
 }
 
 #[test]

@@ -200,6 +200,10 @@ pub async fn probe(agents: Agents<'_>, seats: &[&Seat]) -> Vec<Probe> {
     };
     let grants = seats.iter().try_for_each(|seat| granted_servers(agents, seat).map(drop));
     let (command, _mcp_config) = match grants.and_then(|()| command(agents, &request)) {
+        // A session's hooks run even when it has no prompt. A reader's are already off.
+        Ok((command, file)) if turn.writes() => {
+            (Ok(command.args(["--settings", r#"{"disableAllHooks":true}"#])), file)
+        }
         Ok((command, file)) => (Ok(command), file),
         Err(failure) => (Err(failure), None),
     };
