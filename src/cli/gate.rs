@@ -28,6 +28,8 @@ pub enum GateCommand {
     List {
         /// The run's id, or any unique part of it
         run: String,
+        /// [default: all three]
+        gate: Option<ReviewGate>,
         /// Print one JSON document
         #[arg(long)]
         json: bool,
@@ -72,9 +74,10 @@ pub struct Waiver {
 pub async fn gate(global: &Global, command: GateCommand) -> Result<Exit> {
     let workspace = global.workspace()?;
     match command {
-        GateCommand::List { run, json } => {
+        GateCommand::List { run, gate, json } => {
             let state = workspace.archive.find(&run)?.load()?;
-            let gates = records::gate_index(&state, &Config::of_run(&state));
+            let mut gates = records::gate_index(&state, &Config::of_run(&state));
+            gates.retain(|entry| gate.is_none_or(|gate| gate == entry.gate));
             if json {
                 print_json(&serde_json::json!({ "gates": gates }))
             } else {

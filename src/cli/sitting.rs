@@ -110,8 +110,6 @@ impl Sitting {
             if lock.found.0 == Liveness::Interrupted && !cleared.contains(&token) {
                 cleared.push(token);
                 remarks.extend(engine::clear_up_after(lock).await);
-                // One of its agents may have been halfway through removing the records.
-                workspace.archive.restore()?;
             }
             lock.sign(&run.id, launcher.mark.token)?;
         }

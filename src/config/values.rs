@@ -7,9 +7,10 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 
 macro_rules! checked {
-    ($($name:ident($inner:ty): $allowed:literal, |$value:ident| $is_valid:expr;)+) => {$(
+    ($($name:ident($inner:ty): $allowed:literal $([$($keyword:literal = $bound:literal),+])?, |$value:ident| $is_valid:expr;)+) => {$(
         #[doc = $allowed]
         #[derive(Clone, Debug, PartialEq, JsonSchema)]
+        $(#[schemars(extend($($keyword = $bound),+))])?
         pub struct $name(pub $inner);
 
         impl std::ops::Deref for $name {
@@ -39,16 +40,16 @@ macro_rules! checked {
 }
 
 checked! {
-    Count(u32): "a whole number, 1 or more", |n| n >= 1;
+    Count(u32): "a whole number, 1 or more" ["minimum" = 1], |n| n >= 1;
     Amount(u64): "a whole number, 0 or more", |_n| true;
-    Size(u64): "a whole number, 1 or more", |n| n >= 1;
-    Positive(f64): "a number above 0", |n| n > 0.0;
-    Millis(f64): "a length of time above 0", |n| n > 0.0;
-    Interval(f64): "1 second (1000 ms) or more", |n| n >= 1000.0;
-    Ratio(f64): "a number above 0 and below 1", |n| n > 0.0 && n < 1.0;
-    Share(f64): "a number from 0 (off) up to but not including 1", |n| (0.0..1.0).contains(&n);
-    Percent(f64): "a number from 0 (off) to 100", |n| (0.0..=100.0).contains(&n);
-    Words(String): "text that is not blank", |text| !text.trim().is_empty();
+    Size(u64): "a whole number, 1 or more" ["minimum" = 1], |n| n >= 1;
+    Positive(f64): "a number above 0" ["exclusiveMinimum" = 0], |n| n > 0.0;
+    Millis(f64): "a length of time above 0" ["exclusiveMinimum" = 0], |n| n > 0.0;
+    Interval(f64): "1 second (1000 ms) or more" ["minimum" = 1000], |n| n >= 1000.0;
+    Ratio(f64): "a number above 0 and below 1" ["exclusiveMinimum" = 0, "exclusiveMaximum" = 1], |n| n > 0.0 && n < 1.0;
+    Share(f64): "a number from 0 (off) up to but not including 1" ["minimum" = 0, "exclusiveMaximum" = 1], |n| (0.0..1.0).contains(&n);
+    Percent(f64): "a number from 0 (off) to 100" ["minimum" = 0, "maximum" = 100], |n| (0.0..=100.0).contains(&n);
+    Words(String): "text that is not blank" ["pattern" = "\\S"], |text| !text.trim().is_empty();
     Url(String): "an http:// or https:// address", |url| url.starts_with("http://") || url.starts_with("https://");
     Pattern(String): "a glob such as \"tests/**\"", |glob| globset::Glob::new(&glob).is_ok();
     Version(String): "a version such as \"20\" or \"1.2.3\"", |text| semver::VersionReq::parse(&format!(">={text}")).is_ok();

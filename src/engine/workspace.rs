@@ -15,7 +15,6 @@ pub enum WorkspaceError {
     Store(#[from] StoreError),
 }
 
-#[derive(Clone, Debug)]
 pub struct Workspace {
     pub root: PathBuf,
     pub repo: Option<Repo>,

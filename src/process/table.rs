@@ -70,7 +70,11 @@ impl Mark {
                     .iter()
                     .any(|pair| pair.as_encoded_bytes().starts_with(prefix.as_bytes()))
         };
-        let system = load(ProcessesToUpdate::All, UpdateKind::Always);
+        let system = match suspects(&prefix) {
+            Some(pids) if pids.is_empty() => return 0,
+            Some(pids) => load(ProcessesToUpdate::Some(&pids), UpdateKind::Always),
+            None => load(ProcessesToUpdate::All, UpdateKind::Always),
+        };
         let send = |process: &&Process| {
             if signal.is_some_and(|signal| process.kill_with(signal).is_none()) {
                 process.kill();
@@ -107,6 +111,21 @@ impl Identity {
             system.process(key).filter(|process| process.status() != ProcessStatus::Zombie)?;
         Some(Self { pid, start_time: process.start_time() })
     }
+}
+
+/// The processes whose environment holds `text`, where that is cheaper to ask than sysinfo is. This
+/// runs after every turn and gate, and nearly always finds none.
+fn suspects(text: &str) -> Option<Vec<Pid>> {
+    let entries = std::fs::read_dir("/proc").ok().filter(|_| cfg!(target_os = "linux"))?;
+    let suspect = |entry: std::fs::DirEntry| {
+        let pid = entry.file_name().to_str()?.parse().ok()?;
+        let environment = std::fs::read(entry.path().join("environ")).ok()?;
+        environment
+            .split(|&byte| byte == 0)
+            .any(|pair| pair.starts_with(text.as_bytes()))
+            .then_some(pid)
+    };
+    Some(entries.flatten().filter_map(suspect).collect())
 }
 
 pub fn host_name() -> String {

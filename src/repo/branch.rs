@@ -3,6 +3,8 @@
 use super::{Repo, RepoError, object_id};
 use crate::model::{Head, ObjectId};
 
+const STASH: &str = "refs/stash";
+
 pub struct Stash {
     pub name: String,
     pub description: String,
@@ -15,13 +17,19 @@ impl Repo {
 
     /// A branch of this name in a remote, as a fresh clone would have it.
     pub fn remote_tip(&self, branch: &str) -> Result<Option<ObjectId>, RepoError> {
-        let repository = self.open()?;
-        let mut matches = repository.references_glob(&format!("refs/remotes/*/{branch}"))?;
+        let mut matches = self.reader.references_glob(&format!("refs/remotes/*/{branch}"))?;
         matches.find_map(|reference| reference.ok()?.target()).map(object_id).transpose()
     }
 
-    pub async fn set_ref(&self, name: &str, commit: &ObjectId) -> Result<(), RepoError> {
-        self.run(["update-ref", name, commit.as_str()]).await.map(drop)
+    /// For vibe's own refs, which are no business of any hook.
+    pub fn set_ref(&self, name: &str, commit: &ObjectId) -> Result<(), RepoError> {
+        self.reader.reference(
+            name,
+            self.reader.revparse_single(commit.as_str())?.id(),
+            true,
+            "vibe",
+        )?;
+        Ok(())
     }
 
     /// Makes a branch without going there.
@@ -32,8 +40,8 @@ impl Repo {
     /// Goes to `branch`, making it at HEAD if need be. git refuses if that would lose a change.
     pub async fn switch(&self, branch: &str) -> Result<(), RepoError> {
         let result = match self.branch_tip(branch)? {
-            Some(_) => self.run(["checkout", "--quiet", branch, "--"]).await,
-            None => self.run(["checkout", "--quiet", "--no-track", "-b", branch]).await,
+            Some(_) => self.run(["switch", "--quiet", "--no-guess", "--", branch]).await,
+            None => self.run(["switch", "--quiet", "--no-track", "--create", branch]).await,
         };
         // A failing post-checkout hook sets the exit code, though the switch has happened.
         if self.head()? == Head::Branch(branch.into()) { Ok(()) } else { result.map(drop) }
@@ -56,7 +64,7 @@ impl Repo {
             (Some(tip), here) if !here.as_ref().is_some_and(|here| self.contains(here, &tip)) => {
                 return self.switch(branch).await;
             }
-            (_, Some(here)) => self.set_ref(&name, &here).await?,
+            (_, Some(here)) => drop(self.run(["update-ref", &name, here.as_str()]).await?),
             (_, None) => {}
         }
         self.run(["symbolic-ref", "HEAD", &name]).await.map(drop)
@@ -68,25 +76,23 @@ impl Repo {
     }
 
     pub fn merge_base(&self, a: &ObjectId, b: &ObjectId) -> Option<ObjectId> {
-        let repository = self.open().ok()?;
         let id = |commit: &ObjectId| {
-            repository.revparse_single(commit.as_str()).ok().map(|object| object.id())
+            self.reader.revparse_single(commit.as_str()).ok().map(|object| object.id())
         };
-        object_id(repository.merge_base(id(a)?, id(b)?).ok()?).ok()
+        object_id(self.reader.merge_base(id(a)?, id(b)?).ok()?).ok()
     }
 
     /// The local and remote names of the branch that work is merged into, where they exist.
     pub fn default_branches(&self) -> Result<Vec<String>, RepoError> {
-        let repository = self.open()?;
-        let origin_head = repository.find_reference("refs/remotes/origin/HEAD").ok();
+        let origin_head = self.reader.find_reference("refs/remotes/origin/HEAD").ok();
         let of_origin = origin_head.and_then(|head| {
             Some(head.symbolic_target().ok()??.strip_prefix("refs/remotes/origin/")?.to_owned())
         });
-        let configured = repository.config()?.get_string("init.defaultBranch").ok();
+        let configured = self.reader.config()?.get_string("init.defaultBranch").ok();
         let usual = ["main", "master", "trunk"].map(String::from);
         for name in of_origin.into_iter().chain(usual).chain(configured) {
             let mut found = vec![name.clone(), format!("origin/{name}")];
-            found.retain(|name| repository.revparse_single(name).is_ok());
+            found.retain(|name| self.reader.revparse_single(name).is_ok());
             if !found.is_empty() {
                 return Ok(found);
             }
@@ -103,12 +109,11 @@ impl Repo {
         if self.head_commit()?.is_none() {
             return Ok(Vec::new());
         }
-        let repository = self.open()?;
-        let mut walk = repository.revwalk()?;
+        let mut walk = self.reader.revwalk()?;
         walk.simplify_first_parent()?;
         walk.push_head()?;
         if let Some(base) = base {
-            walk.hide(repository.revparse_single(base.as_str())?.id())?;
+            walk.hide(self.reader.revparse_single(base.as_str())?.id())?;
         }
         let mut commits =
             walk.take(limit).map(|id| object_id(id?)).collect::<Result<Vec<_>, _>>()?;
@@ -120,17 +125,20 @@ impl Repo {
     pub fn stashes_on(&self, branch: &str) -> Result<Vec<Stash>, RepoError> {
         // Some versions of git record only the last part of the name.
         let names = [branch, branch.rsplit('/').next().unwrap_or(branch)];
-        let mut stashes = Vec::new();
-        self.open()?.stash_foreach(|index, description, _| {
-            if names.iter().any(|name| description.contains(&format!("n {name}: "))) {
-                stashes.push(Stash {
-                    name: format!("stash@{{{index}}}"),
-                    description: description.to_owned(),
-                });
-            }
-            true
-        })?;
-        Ok(stashes)
+        // Asking for a log that is not there would make libgit2 create it.
+        if !self.reader.reference_has_log(STASH)? {
+            return Ok(Vec::new());
+        }
+        let log = self.reader.reflog(STASH)?;
+        let entries = log.iter().enumerate().map(|(index, entry)| Stash {
+            name: format!("stash@{{{index}}}"),
+            description: String::from_utf8_lossy(entry.message_bytes().unwrap_or_default()).into(),
+        });
+        Ok(entries
+            .filter(|stash| {
+                names.iter().any(|name| stash.description.contains(&format!("n {name}: ")))
+            })
+            .collect())
     }
 
     pub async fn stash_contents(&self, stash: &Stash) -> Result<String, RepoError> {

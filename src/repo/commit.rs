@@ -6,7 +6,8 @@ use std::time::Duration;
 use serde::Deserialize;
 use tokio::time::{Instant, sleep};
 
-use super::{Repo, RepoError, succeed};
+use super::snapshot::index_info;
+use super::{Entry, Repo, RepoError, succeed};
 use crate::model::ObjectId;
 use crate::process::Ending;
 
@@ -78,7 +79,28 @@ impl Repo {
 
     /// Makes the index match `tree`. The working tree is not touched.
     pub async fn stage(&self, tree: &ObjectId) -> Result<(), RepoError> {
-        self.run(["read-tree", "--reset", "--no-recurse-submodules", tree.as_str()]).await.map(drop)
+        let compare = [
+            "diff-index",
+            "--cached",
+            "-R",
+            "-z",
+            "--raw",
+            "--no-renames",
+            "--ignore-submodules=none",
+            tree.as_str(),
+        ];
+        let (changes, _) = Entry::parse_all(&self.run(compare).await?.stdout);
+        // Reading the whole tree would always do, but takes as long as a status.
+        if changes.iter().any(|entry| entry.status == b'U') {
+            self.run(["read-tree", "--reset", "--no-recurse-submodules", tree.as_str()]).await?;
+        } else if !changes.is_empty() {
+            succeed(
+                "update-index",
+                self.git(["update-index", "-z", "--index-info"])?.input(index_info(&changes)),
+            )
+            .await?;
+        }
+        Ok(())
     }
 
     /// A commit of `tree` on no branch, without hooks or a signature: it is vibe's bookkeeping.
@@ -100,7 +122,7 @@ impl Repo {
 
     /// Tries a signature, if the user's commits are signed. Returns whether they are.
     pub async fn try_signing(&self, timeout: Duration) -> Result<bool, RepoError> {
-        if !self.open()?.config()?.get_bool("commit.gpgSign").unwrap_or(false) {
+        if !self.reader.config()?.get_bool("commit.gpgSign").unwrap_or(false) {
             return Ok(false);
         }
         let git = self.git([

@@ -1,6 +1,7 @@
 //! The difference between two trees, file by file, as a judge may be shown it.
 
 use std::collections::HashSet;
+use std::path::Path;
 
 use super::snapshot::nul_terminated;
 use super::{Entry, Repo, RepoError, succeed};
@@ -70,10 +71,9 @@ impl Repo {
 
         let patches = String::from_utf8_lossy(patches);
         let mut patches = split_before(&patches, "diff --git ");
-        let repository = self.open()?;
         let size = |entry: &Entry| {
-            let id = git2::Oid::from_str_ext(&entry.id, repository.object_format()).ok()?;
-            Some(repository.odb().ok()?.read_header(id).ok()?.0 as u64)
+            let id = git2::Oid::from_str_ext(&entry.id, self.reader.object_format()).ok()?;
+            Some(self.reader.odb().ok()?.read_header(id).ok()?.0 as u64)
         };
         let describe = |entry: &Entry| {
             // A file that became a link, or the reverse, is one entry and two patches.
@@ -103,6 +103,14 @@ impl Repo {
         entries: &[Entry],
         rules: &ObjectId,
     ) -> Result<HashSet<Vec<u8>>, RepoError> {
+        let paths: Vec<String> = entries.iter().map(Entry::name).collect();
+        let dirs: HashSet<&Path> =
+            paths.iter().flat_map(|path| Path::new(path).ancestors().skip(1)).collect();
+        let has_rules =
+            |dir: &&Path| self.has_path(rules, &dir.join(".gitattributes").to_string_lossy());
+        if !dirs.iter().any(has_rules) && !self.common_dir.join("info/attributes").exists() {
+            return Ok(HashSet::new());
+        }
         let git = self
             .git(["check-attr", "-z", "--stdin", "linguist-generated"])?
             .env("GIT_ATTR_SOURCE", rules.as_str());

@@ -9,6 +9,7 @@ mod worktree;
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 pub use commit::CommitOutcome;
 pub use diff::{FileDiff, Omission};
@@ -24,7 +25,7 @@ pub enum RepoError {
     Process(#[from] ProcessError),
     #[error("`git {action}` failed: {complaint}")]
     Git { action: String, complaint: String },
-    #[error("cannot read the repository: {}", .0.message())]
+    #[error("the repository cannot be used: {}", .0.message())]
     Read(#[from] git2::Error),
     #[error("cannot use {}: {cause}", path.display())]
     Io { path: PathBuf, cause: std::io::Error },
@@ -35,11 +36,13 @@ pub enum RepoError {
 }
 
 /// One working tree of a repository.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Repo {
     pub root: PathBuf,
     pub git_dir: PathBuf,
     pub common_dir: PathBuf,
+    /// It rereads refs and objects as they change, so one handle serves a whole run.
+    reader: Rc<Repository>,
     launcher: Launcher,
 }
 
@@ -54,10 +57,11 @@ impl Repo {
         };
         // Collecting the components drops libgit2's trailing slash.
         let tidy = |path: &Path| path.components().collect::<PathBuf>();
-        Ok(repository.workdir().map(|root| Self {
-            root: tidy(root),
+        Ok(repository.workdir().map(tidy).map(|root| Self {
+            root,
             git_dir: tidy(repository.path()),
             common_dir: tidy(repository.commondir()),
+            reader: Rc::new(repository),
             launcher: Launcher::default(),
         }))
     }
@@ -67,8 +71,7 @@ impl Repo {
     }
 
     pub fn head(&self) -> Result<Head, RepoError> {
-        let repository = self.open()?;
-        let head = repository.find_reference("HEAD")?;
+        let head = self.reader.find_reference("HEAD")?;
         let branch =
             head.symbolic_target_bytes().and_then(|name| name.strip_prefix(b"refs/heads/"));
         Ok(branch.map_or(Head::Detached, |name| Head::Branch(String::from_utf8_lossy(name).into())))
@@ -82,7 +85,7 @@ impl Repo {
     /// The commit that a revision names, if it names one.
     pub fn commit_named(&self, revision: &str) -> Result<Option<ObjectId>, RepoError> {
         match self
-            .open()?
+            .reader
             .revparse_single(revision)
             .and_then(|object| object.peel_to_commit().map(|c| c.id()))
         {
@@ -101,10 +104,9 @@ impl Repo {
 
     /// The tree of `commit`; the empty tree for no commit.
     pub fn tree_of(&self, commit: Option<&ObjectId>) -> Result<ObjectId, RepoError> {
-        let repository = self.open()?;
         object_id(match commit {
-            Some(commit) => repository.revparse_single(commit.as_str())?.peel_to_tree()?.id(),
-            None => repository.treebuilder(None)?.write()?,
+            Some(commit) => self.reader.revparse_single(commit.as_str())?.peel_to_tree()?.id(),
+            None => self.reader.treebuilder(None)?.write()?,
         })
     }
 
@@ -114,11 +116,11 @@ impl Repo {
 
     /// The contents of the regular file at `path` in `tree`, if it is there and within `limit`.
     pub fn file_in(&self, tree: &ObjectId, path: &str, limit: usize) -> Option<String> {
-        let repository = self.open().ok()?;
-        let entry = entry_in(&repository, tree, path)?;
-        let (size, _) = repository.odb().ok()?.read_header(entry.id()).ok()?;
+        let entry = self.entry_in(tree, path)?;
+        let (size, _) = self.reader.odb().ok()?.read_header(entry.id()).ok()?;
         let is_link = entry.filemode() == i32::from(git2::FileMode::Link);
-        let blob = (size <= limit && !is_link).then(|| repository.find_blob(entry.id()).ok())??;
+        let blob =
+            (size <= limit && !is_link).then(|| self.reader.find_blob(entry.id()).ok())??;
         Some(encoding_rs::UTF_8.decode(blob.content()).0.into_owned())
     }
 
@@ -128,12 +130,12 @@ impl Repo {
     }
 
     pub fn has_path(&self, tree: &ObjectId, path: &str) -> bool {
-        self.open().is_ok_and(|repository| entry_in(&repository, tree, path).is_some())
+        self.entry_in(tree, path).is_some()
     }
 
     /// The merge, rebase or the like that is under way, if any.
     pub fn operation_in_progress(&self) -> Result<Option<&'static str>, RepoError> {
-        Ok(match self.open()?.state() {
+        Ok(match self.reader.state() {
             RepositoryState::Clean => None,
             RepositoryState::Merge => Some("merge"),
             RepositoryState::Revert | RepositoryState::RevertSequence => Some("revert"),
@@ -146,8 +148,14 @@ impl Repo {
         })
     }
 
-    fn open(&self) -> Result<Repository, git2::Error> {
-        Repository::open(&self.root)
+    fn entry_in(&self, tree: &ObjectId, path: &str) -> Option<git2::TreeEntry<'static>> {
+        self.reader
+            .revparse_single(tree.as_str())
+            .ok()?
+            .peel_to_tree()
+            .ok()?
+            .get_path(Path::new(path))
+            .ok()
     }
 
     fn git(&self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<Command, RepoError> {
@@ -180,20 +188,6 @@ async fn succeed(action: &str, git: Command) -> Result<Output, RepoError> {
         ending if ending.is_success() => Ok(output),
         _ => Err(RepoError::Git { action: action.to_owned(), complaint: output.complaint() }),
     }
-}
-
-fn entry_in(
-    repository: &Repository,
-    tree: &ObjectId,
-    path: &str,
-) -> Option<git2::TreeEntry<'static>> {
-    repository
-        .revparse_single(tree.as_str())
-        .ok()?
-        .peel_to_tree()
-        .ok()?
-        .get_path(Path::new(path))
-        .ok()
 }
 
 fn object_id(id: Oid) -> Result<ObjectId, RepoError> {

@@ -21,6 +21,13 @@ pub struct Snapshot {
     pub dirty_submodules: Vec<String>,
 }
 
+impl Snapshot {
+    /// Stands in for a snapshot that was not worth taking.
+    pub fn unchanged(tree: ObjectId) -> Self {
+        Self { tree, untracked: HashSet::new(), dirty: Vec::new(), dirty_submodules: Vec::new() }
+    }
+}
+
 /// How one path differs between two trees.
 #[derive(Clone, Debug)]
 pub struct Entry {
@@ -142,14 +149,7 @@ impl Repo {
         }
         let index = PrivateIndex::empty(self)?;
         index.git(&["read-tree", tree.as_str()], Vec::new()).await?;
-        // A file and a directory may trade places, so removals go first.
-        let (removals, rest): (Vec<_>, Vec<_>) =
-            changes.iter().partition(|entry| entry.is_deleted());
-        let line = |entry: &Entry| {
-            [format!("{} {}\t", entry.mode, entry.id).as_bytes(), &entry.path].concat()
-        };
-        let lines: Vec<_> = removals.into_iter().chain(rest).map(line).collect();
-        index.update(&["--index-info"], nul_terminated(&lines)).await?;
+        index.update(&["--index-info"], index_info(changes)).await?;
         index.write_tree().await
     }
 
@@ -291,6 +291,16 @@ impl<'a> PrivateIndex<'a> {
             self.repo.git(["-c", "index.skipHash=true", "-c", "core.splitIndex=false"])?.args(args);
         Ok(succeed(args[0], git.env("GIT_INDEX_FILE", &self.path).input(input)).await?.text())
     }
+}
+
+/// The input with which `git update-index --index-info` makes `changes`.
+pub(super) fn index_info(changes: &[Entry]) -> Vec<u8> {
+    // A file and a directory may trade places, so removals go first.
+    let (removals, rest): (Vec<_>, Vec<_>) = changes.iter().partition(|entry| entry.is_deleted());
+    let line = |entry: &Entry| {
+        [format!("{} {}\t", entry.mode, entry.id).as_bytes(), &entry.path, b"\0"].concat()
+    };
+    removals.into_iter().chain(rest).flat_map(line).collect()
 }
 
 pub(super) fn nul_terminated<'a>(paths: impl IntoIterator<Item = &'a Vec<u8>>) -> Vec<u8> {

@@ -218,7 +218,7 @@ impl Archive {
     }
 
     /// Puts back every record that is missing.
-    pub fn restore(&self) -> Result<(), StoreError> {
+    pub(super) fn restore(&self) -> Result<(), StoreError> {
         self.lay_out()?;
         self.mirror().map_or(Ok(()), |mirror| mirror.restore(Path::new("")).at(&self.runs_dir()))
     }

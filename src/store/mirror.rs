@@ -7,6 +7,7 @@ use std::{fs, io};
 use walkdir::WalkDir;
 
 use super::archive::ids_in;
+use super::lock::{self, Liveness, RUN_LOCK};
 use crate::model::RunId;
 
 /// Paths given to its methods are relative to both directories.
@@ -57,10 +58,14 @@ impl Mirror {
         }
         let changed_at =
             |root: &Path, id: &RunId| root.join(id.as_str()).symlink_metadata()?.modified();
+        // A live run mirrors its own files, and is in the middle of replacing some.
+        let is_live = |id: &RunId| {
+            lock::inspect(&self.runs.join(id.as_str()).join(RUN_LOCK)).0 == Liveness::Running
+        };
         for id in &present {
-            if changed_at(&self.runs, id).ok() > changed_at(&self.copies, id).ok() {
-                // A live run may replace a file under our hands. It mirrors that file itself.
-                let _ = self.keep_all(Path::new(id.as_str()));
+            if changed_at(&self.runs, id).ok() > changed_at(&self.copies, id).ok() && !is_live(id) {
+                self.keep_all(Path::new(id.as_str()))
+                    .unwrap_or_else(|error| tracing::warn!(%id, %error, "cannot mirror"));
             }
         }
         Ok(())

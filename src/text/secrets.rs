@@ -9,6 +9,9 @@ pub const MASK: &str = "[secret withheld]";
 /// Shorter values are too likely to be ordinary words.
 const SHORTEST_SECRET: usize = 8;
 
+/// Development passwords that are also words of the code under review.
+const STOCK_VALUES: [&str; 3] = ["password", "postgres", "changeme"];
+
 const TOKEN_SHAPES: &str = r"(?x)
       -----BEGIN[A-Z\x20]*PRIVATE\x20KEY[A-Z\x20]*-----
         (?:(?:\r?\n|\\n)[-+\x20\t]*[A-Za-z0-9+/=]{16,})*
@@ -41,6 +44,7 @@ impl Secrets {
             .into_iter()
             .filter(|(name, value)| looks_secret(name) && value.len() >= SHORTEST_SECRET)
             .map(|(_, value)| value)
+            .filter(|value| !STOCK_VALUES.contains(&value.as_str()))
             .collect();
         // One secret may contain another.
         values.sort_by_key(|value| std::cmp::Reverse(value.len()));

@@ -66,7 +66,7 @@ pub fn for_empty_change(state: &RunState) -> Option<Stop> {
         report.write.report_name(),
         text::clip(report.text.trim(), 2000)
     ));
-    unless_released(state, Some(stop))
+    unless_released(state, Some(stop.past("--note '<what it should do>'")))
 }
 
 fn unless_released(state: &RunState, stop: Option<Stop>) -> Option<Stop> {

@@ -34,6 +34,12 @@ fn is_writing(state: &RunState) -> bool {
     state.goal == Goal::Change || state.start_kept || !state.reports.is_empty()
 }
 
+/// Whether what has been found so far will take a writing turn.
+pub fn is_fix_coming(state: &RunState, config: &Config) -> bool {
+    let has_objections = |round| judging::outcome(state, config, round) != Outcome::Approved;
+    verification::failed_check(state).is_some() || state.current_round().is_some_and(has_objections)
+}
+
 fn planning(state: &RunState, config: &Config) -> Next {
     let plan = |round| conversations::author_turn(state, config, Turn::Plan { round }).into();
     let Some(draft) = state.draft() else { return plan(0) };
@@ -83,10 +89,17 @@ fn coding(state: &RunState, config: &Config, work: &Work) -> Next {
     if let Some(step) = verification::before_review(state, config) {
         return step.into();
     }
-    if work.unsurveyed == Some(Actor::Gates) {
-        return Step::Survey(Actor::Gates).into();
-    }
     let failed = verification::failed_check(state);
+    if work.unsurveyed == Some(Actor::Gates) {
+        let is_review_next =
+            failed.is_none() && !state.final_fix_done && state.current_round().is_none();
+        return Next::Steps(
+            [Step::Survey(Actor::Gates)]
+                .into_iter()
+                .chain(is_review_next.then_some(Step::OpenReview))
+                .collect(),
+        );
+    }
     let failed_in_a_repeat = failed.and_then(|check| check.failure.as_ref()).map(|f| f.attempt > 1);
     match state.current_round() {
         _ if failed.is_some() && state.final_fix_done => verify_fix(state, config),

@@ -21,6 +21,7 @@ mod verification;
 mod tests;
 
 pub use conversations::{conversation, conversation_key};
+pub use due::is_fix_coming;
 pub use exceptions::{GateError, import, retry, waive};
 pub use fold::{apply, begin};
 pub use judging::{decision, need, review_status, speaking_round};

@@ -235,10 +235,13 @@ fn a_state_that_cannot_be_read_is_left_alone() {
 #[test]
 fn git_clean_takes_no_record_of_any_run() {
     let world = world();
-    world.write(".vibe/runs/20260101-000000-foreign/state.json", "{}");
     world.vibe(&["plan", "Deleted on purpose"], 0);
     std::fs::remove_dir_all(world.dir()).unwrap();
     world.vibe(&["plan", "Kept"], 0);
+    world.write(
+        ".vibe/runs/20260101-000000-foreign/state.json",
+        r#"{"createdAt": "2026-01-01T00:00:00Z"}"#,
+    );
     let before = world.sh("find .vibe -type f | sort");
     world.script("implement.1", writes("git clean -xfdq; kill -9 $PPID").doing("exit"));
     world.script("implement", appends(DOUBLE).doing("git clean -xfdq"));

@@ -29,6 +29,7 @@ impl World {
     fn steady(&self, text: &str) -> String {
         let patterns = [
             (r"\d{8}-\d{6}-[a-z0-9-]*[a-z](-\d)?", "[RUN]"),
+            (r"\[RUN\]  +", "[RUN]  "),
             (r"\d{4}-\d\d-\d\dT[\d:.]+Z", "[TIME]"),
             (r"\b[0-9a-f]{12,64}\b|\b[0-9a-f]{7}\b", "[HASH]"),
             (r" +\d+(\.\d)?s\b", " [SECONDS]"),

@@ -50,6 +50,9 @@ fn commits_land_on_the_run_s_branch_whatever_the_agent_does() {
         format!("git checkout -q main; {edit}"),
         format!("git checkout -q --detach; {edit}"),
         format!("echo draft >> calc.sh; git stash -q; {edit}"),
+        format!(
+            "echo a >> calc.sh; git stash -q; echo b >> calc.sh; git commit -qam B; git stash pop; git show main:calc.sh > calc.sh; {edit}"
+        ),
     ] {
         let world = world();
         let main = world.sh("git rev-parse main");

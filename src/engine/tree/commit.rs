@@ -36,7 +36,7 @@ pub async fn baseline(job: &Job<'_>) -> Result<StepResult, Stop> {
             &format!("vibe: the working tree before run {}", state.id),
         )
         .await?;
-    repo.set_ref(&format!("refs/vibe/{}/start", state.id), &start).await?;
+    repo.set_ref(&format!("refs/vibe/{}/start", state.id), &start)?;
     let byproducts = if state.in_worktree && state.work.is_none() { now.dirty } else { Vec::new() };
     Ok(StepResult::Baselined {
         head,
@@ -72,7 +72,7 @@ pub async fn commit(job: &Job<'_>, change: Change) -> Result<StepResult, Stop> {
         // Otherwise git would collect the tree before a late resume or fork.
         let keeper =
             repo.loose_commit(&tree, repo.head_commit()?.as_ref(), &message(job, change)).await?;
-        repo.set_ref(&format!("refs/vibe/{}/work", job.state.id), &keeper).await?;
+        repo.set_ref(&format!("refs/vibe/{}/work", job.state.id), &keeper)?;
     } else if repo.head_tree()? == tree {
         // An agent has made the commit, or we did just before a kill.
         repo.stage(&tree).await?;

@@ -8,7 +8,7 @@ use crate::engine::bench::Job;
 use crate::engine::opening;
 use crate::model::{Actor, Exit, Stop, Work};
 use crate::repo::{Entry, Repo, Snapshot};
-use crate::workflow::{StepResult, Survey};
+use crate::workflow::{self, StepResult, Survey};
 use crate::{text, verify};
 
 pub async fn survey(job: &Job<'_>, actor: Actor) -> Result<StepResult, Stop> {
@@ -33,7 +33,16 @@ pub async fn survey(job: &Job<'_>, actor: Actor) -> Result<StepResult, Stop> {
     if actor == Actor::Writer {
         reclaim_head(job, &repo).await?;
     }
-    let now = repo.snapshot().await?;
+    // Looking for untracked files is half the cost of a snapshot, and only a writer needs them known.
+    let only_tracked_matter = matches!(actor, Actor::Gates | Actor::Judges)
+        && state.goal.has_plan()
+        && !workflow::is_fix_coming(state, job.config())
+        && work.byproducts.is_empty()
+        && repo.head_tree()? == work.tree;
+    let now = match only_tracked_matter && repo.dirty_paths().await?.is_empty() {
+        true => Snapshot::unchanged(work.seen.clone()),
+        false => repo.snapshot().await?,
+    };
     let (adopted, strays) = match actor {
         Actor::Writer => (written(job, &repo, work, &now).await?, Vec::new()),
         _ => by_others(job, &repo, work, &now, actor).await?,
