@@ -102,14 +102,7 @@ pub async fn resume(global: &Global, args: ResumeArgs) -> Result<Exit> {
     let checkout = sitting::lock_checkout(&workspace, goal, state.in_worktree)?;
     let is_forced = matches!(lock.found.0, Liveness::Unknown | Liveness::Running);
 
-    let mut sitting = Sitting::take_over(
-        workspace,
-        run,
-        resolved,
-        state,
-        [lock].into_iter().chain(checkout).collect(),
-    )
-    .await?;
+    let mut sitting = Sitting::take_over(workspace, run, resolved, state, (lock, checkout)).await?;
     let Sitting { bench, state, start, .. } = &mut sitting;
     (start.resumed, start.skip_probe, start.unanswered) =
         (true, args.sitting.skip_probe, unanswered);

@@ -80,14 +80,8 @@ impl Sitting {
         let lock = run.lock()?.map_err(|_| {
             anyhow::anyhow!("run {} was taken by another process; try again", run.id)
         })?;
-        let mut sitting = Self::take_over(
-            workspace,
-            run,
-            resolved,
-            state,
-            [lock].into_iter().chain(checkout).collect(),
-        )
-        .await?;
+        let mut sitting =
+            Self::take_over(workspace, run, resolved, state, (lock, checkout)).await?;
         sitting.start.skip_probe = args.skip_probe;
         Ok(sitting)
     }
@@ -98,9 +92,10 @@ impl Sitting {
         run: RunDir,
         resolved: Resolved,
         mut state: RunState,
-        mut locks: Vec<Lock>,
+        (run_lock, checkout_lock): (Lock, Option<Lock>),
     ) -> Result<Self> {
         let interrupts = Interrupts::listen()?;
+        let mut locks: Vec<Lock> = [run_lock].into_iter().chain(checkout_lock).collect();
         let Resolved { config, warnings, .. } = resolved;
         let launcher = Launcher { run_id: Some(run.id.clone()), ..Launcher::default() };
         let mut remarks = Vec::new();

@@ -120,7 +120,10 @@ fn parse(text: &str, questions: &[&str]) -> Result<Vec<Option<String>>, LineErro
             (_, None) => {}
         }
     }
-    if let Some((_, line)) = headings.iter().find(|(index, _)| answers[*index].is_none()) {
+    if headings.is_empty() {
+        let problem = "the questions are gone from this page. Move it away, and `vibe resume` writes a new one".into();
+        return Err(LineError { line: 1, problem });
+    } else if let Some((_, line)) = headings.iter().find(|(index, _)| answers[*index].is_none()) {
         let problem =
             format!("this question has lost its {MARKER} line. Put that back above your answer");
         return Err(LineError { line: *line, problem });
@@ -212,9 +215,11 @@ mod tests {
     fn a_page_that_has_lost_its_shape_is_refused_by_line() {
         let questions = ["Strings too?", "Which port?"];
         let blank = page(&questions, "x", &[]);
-        for (gone, complaint) in
-            [(MARKER, "has lost its"), ("### 2. Which port?", "follows no question")]
-        {
+        for (gone, complaint) in [
+            (&*blank, "are gone"),
+            (MARKER, "has lost its"),
+            ("### 2. Which port?", "follows no question"),
+        ] {
             let error = parse(&blank.replacen(gone, "", 1), &questions).unwrap_err();
             assert!(error.problem.contains(complaint), "{error:?}");
         }

@@ -54,7 +54,6 @@ pub fn render(
         "spent": summary::spending(state),
         "verification": records::verification_lines(state),
         "caveats": records::caveats(state),
-        "total": units::millis(total),
         "spans": spans.iter().map(row).collect::<Vec<_>>(),
         "findings": story::findings(state),
         "plan": state.draft().map(|draft| draft.document()),

@@ -53,12 +53,9 @@ impl Level {
 }
 
 impl Line {
-    /// Further lines are indented, so that no text can pass for a line of ours.
     pub fn put_on(&self, screen: &mut Screen) {
         let (prefix, prefix_style, style) = self.level.look();
-        screen
-            .put(prefix_style, prefix)
-            .line(style, self.text.trim_end().replace('\n', "\n      "));
+        screen.put(prefix_style, prefix).hanging(prefix.len().max(4), style, &self.text);
     }
 }
 

@@ -5,6 +5,7 @@ use std::io::Write as _;
 
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
+use textwrap::{Options, WordSplitter};
 
 use crate::text;
 
@@ -31,6 +32,16 @@ impl Screen {
         self.put(style, text).put(PLAIN, "\n")
     }
 
+    /// Ends a line of which `indent` columns are used. Further lines hang below its start, so that no
+    /// text can pass for a line of ours, and on a terminal they break between words.
+    pub fn hanging(&mut self, indent: usize, style: Style, text: &str) -> &mut Self {
+        let room = width().map_or(usize::MAX, |width| width.saturating_sub(indent).max(20));
+        let whole_words =
+            Options::new(room).break_words(false).word_splitter(WordSplitter::NoHyphenation);
+        let text = text::printable(text.trim_end());
+        self.line(style, textwrap::wrap(&text, whole_words).join(&format!("\n{:indent$}", "")))
+    }
+
     pub fn heading(&mut self, text: &str) -> &mut Self {
         self.put(PLAIN, "\n").line(BOLD, text)
     }
@@ -44,7 +55,12 @@ impl Screen {
     ) -> &mut Self {
         for (index, value) in values.into_iter().enumerate() {
             let label = if index == 0 { label } else { "" };
-            self.put(DIM, format!("  {label:LABEL_WIDTH$}")).line(style, text::one_line(&value));
+            self.put(DIM, format!("  {label:LABEL_WIDTH$}"));
+            // A command has to stay on one line to be copied.
+            match style == ACCENT {
+                true => self.line(style, text::one_line(&value)),
+                false => self.hanging(LABEL_WIDTH + 2, style, &text::one_line(&value)),
+            };
         }
         self
     }
@@ -74,10 +90,7 @@ impl Screen {
     }
 
     pub fn complain(message: impl AsRef<str>) {
-        Self::default()
-            .put(BAD, "  x ")
-            .line(PLAIN, message.as_ref().replace('\n', "\n    "))
-            .eprint();
+        Self::default().put(BAD, "  x ").hanging(4, PLAIN, message.as_ref()).eprint();
     }
 }
 

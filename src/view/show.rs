@@ -99,7 +99,10 @@ fn put_timeline(screen: &mut Screen, spans: &[Span], width: usize) {
         }
     }
     let label_width = rows.iter().map(|(label, _)| label.len()).max().unwrap_or(0);
-    let columns = width.saturating_sub(label_width + 31).min(50);
+    // A chart of only a few columns would say nothing.
+    let columns = Some(width.saturating_sub(label_width + 31).min(50))
+        .filter(|columns| *columns >= 10)
+        .unwrap_or(0);
     let total = spans.iter().map(|span| span.start_ms + span.duration_ms).max().unwrap_or(0).max(1);
     let column =
         |millis: u64| ((millis * columns as u64 / total) as usize).min(columns.saturating_sub(1));
