@@ -6,6 +6,7 @@ use super::Global;
 use crate::model::{Exit, Head, Phase};
 use crate::repo::Repo;
 use crate::store::RunDir;
+use crate::text;
 use crate::view::Screen;
 
 pub async fn clean(global: &Global) -> Result<Exit> {
@@ -33,7 +34,12 @@ pub async fn clean(global: &Global) -> Result<Exit> {
 async fn remove(repo: &Repo, worktree: &Repo, run: &RunDir) -> Result<()> {
     let Ok(_lock) = run.lock()? else { bail!("the run is running") };
     ensure!(run.load()?.phase == Phase::Complete, "the run is not finished");
-    ensure!(!worktree.has_uncommitted_work().await?, "it has uncommitted work");
+    let uncommitted = worktree.uncommitted_paths().await?;
+    ensure!(uncommitted.is_empty(), "it has uncommitted work: {}", text::some_of(&uncommitted));
+    ensure!(
+        !worktree.root.join(".vibe/runs").exists(),
+        "runs were started in it, and their records are there"
+    );
     ensure!(worktree.head()? != Head::Detached, "its HEAD is on no branch");
     ensure!(
         !worktree.has_unpushed_submodule_work().await?,

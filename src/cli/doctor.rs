@@ -26,7 +26,7 @@ pub struct DoctorArgs {
 }
 
 pub async fn doctor(global: &Global, args: DoctorArgs) -> Result<Exit> {
-    let workspace = global.workspace()?;
+    let workspace = global.checkout()?;
     let resolved = sitting::resolve(&config::read_project_file(&workspace.root)?, &args.flags.0)?;
     let (config, launcher, goal) = (&resolved.config, &Launcher::default(), Goal::Change);
     let seats = config.seats(goal);

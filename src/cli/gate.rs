@@ -162,6 +162,12 @@ fn change(
     run.save_checkpoint(&state)?;
     Publisher::sparing_plan().publish(&run, &state, &config)?;
     Screen::say(format!("{gate} {done}. To go on: vibe resume {}", run.id));
+    let still_blocks = |entry: &records::GateEntry| {
+        entry.status == ReviewStatus::Completed && entry.decision == Some(Decision::RequestChanges)
+    };
+    for entry in records::gate_index(&state, &config).into_iter().filter(still_blocks) {
+        Screen::say(format!("  ! {} stands at changes requested.", entry.gate));
+    }
     if let Some(check) = workflow::failed_check(&state) {
         Screen::say(format!("  ! The {} gate still fails, and nothing waives that.", check.name));
     }

@@ -13,7 +13,7 @@ use crate::verify;
 use crate::view::Screen;
 
 pub fn init(global: &Global) -> Result<Exit> {
-    let root = global.workspace()?.root;
+    let root = global.checkout()?.root;
     let path = root.join(PROJECT_FILE);
     let (config, advice) = match verify::detect(&root) {
         Some(project) => (

@@ -14,7 +14,7 @@ mod run;
 mod show;
 mod sitting;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::{Args, CommandFactory, Parser, Subcommand};
@@ -202,8 +202,18 @@ impl Command {
 }
 
 impl Global {
+    /// For commands that work on the code.
+    fn checkout(&self) -> Result<Workspace> {
+        Ok(Workspace::open(self.dir())?)
+    }
+
+    /// For commands that work on runs.
     fn workspace(&self) -> Result<Workspace> {
-        Ok(Workspace::open(self.cwd.as_deref().unwrap_or(".".as_ref()))?)
+        Ok(Workspace::with_runs(self.dir())?)
+    }
+
+    fn dir(&self) -> &Path {
+        self.cwd.as_deref().unwrap_or(".".as_ref())
     }
 
     fn mode(&self, json: bool) -> Mode {

@@ -12,7 +12,7 @@ use crate::model::{
 };
 use crate::process::Mark;
 use crate::store::records::{PLAN, Publisher};
-use crate::store::{Holder, Listing, Liveness, Lock, RunDir};
+use crate::store::{Archive, Holder, Listing, Liveness, Lock, RunDir};
 use crate::text::units;
 use crate::view::{Console, Mode};
 use crate::workflow::{self, Reentry};
@@ -45,17 +45,9 @@ impl ResumeArgs {
 
 pub async fn resume(global: &Global, args: ResumeArgs) -> Result<Exit> {
     let workspace = global.workspace()?;
-    let is_finished = |run: &Listing| run.phase.as_deref() == Some("complete");
     let run = match &args.run {
         Some(wanted) => workspace.archive.find(wanted)?,
-        None if args.implement => workspace
-            .archive
-            .latest(|run| run.status == "planned")?
-            .context("no finished plan is waiting. See `vibe list`")?,
-        None => workspace
-            .archive
-            .latest(|run| !is_finished(run) && run.liveness != Liveness::Running)?
-            .context("no run is waiting to be resumed. See `vibe list`")?,
+        None => latest_that_fits(&workspace.archive, args.implement)?,
     };
     // Loaded once before the lock too, so that a run which cannot be opened is left untouched.
     let lock = lock_run(&run, &run.load()?, args.force)?;
@@ -116,6 +108,25 @@ pub async fn resume(global: &Global, args: ResumeArgs) -> Result<Exit> {
         bench.run.retire_needs_input("answered", state.plan_round)?;
     }
     sitting.drive(global, args.sitting.json).await
+}
+
+fn latest_that_fits(archive: &Archive, implement: bool) -> Result<RunDir> {
+    if implement {
+        return archive
+            .latest(|run| run.status == "planned")?
+            .context("no finished plan is waiting. See `vibe list`");
+    }
+    let is_waiting = |run: &Listing| {
+        run.phase.as_deref() != Some("complete") && run.liveness != Liveness::Running
+    };
+    // A review that has asked for changes has usually said all that it was meant to.
+    let has_had_its_say =
+        |run: &Listing| run.goal.as_deref() == Some("review") && run.status == "stalled";
+    let run = match archive.latest(|run| is_waiting(run) && !has_had_its_say(run))? {
+        Some(run) => Some(run),
+        None => archive.latest(is_waiting)?,
+    };
+    run.context("no run is waiting to be resumed. See `vibe list`")
 }
 
 /// The lock of a run that nobody else is working on.

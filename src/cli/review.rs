@@ -25,7 +25,7 @@ pub struct ReviewArgs {
 }
 
 pub async fn review(global: &Global, args: ReviewArgs) -> Result<Exit> {
-    let workspace = global.workspace()?;
+    let workspace = global.checkout()?;
     let repo = workspace.repo.clone().ok_or_else(|| unmet(preflight::NOT_A_REPOSITORY))?;
     if let Some(problem) = preflight::unfinished_operation(&repo)? {
         return Err(unmet(problem));

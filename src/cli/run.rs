@@ -48,7 +48,7 @@ pub async fn run(global: &Global, args: RunArgs, goal: Goal) -> Result<Exit> {
     );
     let context = args.context.map(|path| file::read(&path, CONTEXT_LIMIT)).transpose()?;
 
-    let workspace = global.workspace()?;
+    let workspace = global.checkout()?;
     if goal.has_code() && workspace.repo.is_none() {
         return Err(unmet(NOT_A_REPOSITORY));
     }

@@ -45,7 +45,7 @@ pub async fn show(global: &Global, args: ShowArgs) -> Result<Exit> {
             archive.latest(|_| true)?.context("there are no runs yet. Start one with `vibe run`")?
         }
     };
-    if args.follow && run.liveness() == Liveness::Running {
+    if args.follow && (args.json || run.liveness() == Liveness::Running) {
         follow(&run, Console::new(global.mode(args.json), true)).await?;
         if args.json {
             return Ok(Exit::Done);

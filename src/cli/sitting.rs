@@ -71,7 +71,7 @@ impl Sitting {
         let mut state = RunState::new(Default::default(), task, goal, now);
         state.flags = args.flags.0.clone();
         state.project_config = ProjectConfig { in_effect: project.clone(), last_seen: project };
-        state.in_worktree = goal.has_plan() && resolved.config.git.worktree;
+        state.in_worktree = goal != Goal::Review && resolved.config.git.worktree;
         prepare(&mut state);
 
         let checkout = lock_checkout(&workspace, goal, state.in_worktree)?;

@@ -93,7 +93,11 @@ impl Job<'_> {
             Step::OpenCritique => opening::critique(self).await,
             Step::OpenReview => opening::review(self).await,
             Step::Turn(turn) => turn::take(self, *turn).await,
-            Step::ReadLimits => Ok(StepResult::Limits(agents::read_limits(self.agents()).await)),
+            Step::ReadLimits => {
+                // A worktree may not have been made yet.
+                let agents = Agents { dir: &self.bench.workspace.root, ..self.agents() };
+                Ok(StepResult::Limits(agents::read_limits(agents).await))
+            }
             Step::Wait(_, wait) => Ok(self.wait(wait).await),
         };
         match result {

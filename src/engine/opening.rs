@@ -8,6 +8,7 @@ use crate::model::{
 };
 use crate::prompts::{ChangeView, Packing};
 use crate::repo::{FileDiff, Repo};
+use crate::store::Verdict;
 use crate::text;
 use crate::verify::RiskRules;
 use crate::workflow::{self, StepResult};
@@ -100,7 +101,10 @@ fn request(
     let earlier =
         job.bench.run.recall_verdict(&input_hash).filter(|_| !state.rejudge.contains(&gate));
     let (parts, source, completed_at) = match earlier {
-        Some(verdict) => (verdict.parts, Source::Reused { run: verdict.run }, Some(now)),
+        Some(Verdict { parts, source: Source::Judge, run, .. }) => {
+            (parts, Source::Reused { run }, Some(now))
+        }
+        Some(imported) => (imported.parts, imported.source, Some(now)),
         None => (
             parts.into_iter().map(|files| Part { files, judgement: None }).collect(),
             Source::Judge,

@@ -79,40 +79,21 @@ pub async fn take(job: &Job<'_>, turn: Turn) -> Result<StepResult, Stop> {
     Ok(StepResult::Turn(Box::new(check(bench, state, turn, result))))
 }
 
-/// Holds an answer to its schema, looks up what it cites, and masks the secrets that it quotes.
+/// Holds an answer to its schema, and looks up what it cites.
 pub fn check(
     bench: &Bench,
     state: &RunState,
     turn: Turn,
     mut result: TurnResult<String>,
 ) -> TurnResult {
-    let mask = |text: &mut String| *text = bench.secrets.mask(text);
     if let Err(failure) = &mut result.answer {
-        mask(&mut failure.message);
+        failure.message = bench.secrets.mask(&failure.message);
     }
     result.and_then(|answer| {
-        let mut product = prompts::parse_answer(turn, &answer)?;
-        match &mut product {
-            Product::Judgement(judgement) => {
-                mask(&mut judgement.summary);
-                for finding in &mut judgement.findings {
-                    finding
-                        .evidence
-                        .iter_mut()
-                        .for_each(|cited| evidence::look_up(bench, state, cited));
-                    let excerpts =
-                        finding.evidence.iter_mut().filter_map(|cited| cited.excerpt.as_mut());
-                    excerpts
-                        .chain([
-                            &mut finding.title,
-                            &mut finding.detail,
-                            &mut finding.suggested_fix,
-                        ])
-                        .for_each(mask);
-                }
-            }
-            Product::Text(report) => mask(report),
-            Product::Plan(_) | Product::Answers(_) => {}
+        let mut product = prompts::parse_answer(turn, &answer, &bench.secrets)?;
+        if let Product::Judgement(judgement) = &mut product {
+            let cited = judgement.findings.iter_mut().flat_map(|finding| &mut finding.evidence);
+            cited.for_each(|evidence| evidence::look_up(bench, state, evidence));
         }
         Ok(product)
     })

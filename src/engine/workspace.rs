@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::repo::{Repo, RepoError};
 use crate::store::{Archive, At, StoreError};
 use crate::text::file;
-use crate::text::secrets::{self, Secrets};
+use crate::text::secrets::Secrets;
 
 #[derive(Debug, thiserror::Error)]
 pub enum WorkspaceError {
@@ -22,13 +22,20 @@ pub struct Workspace {
 }
 
 impl Workspace {
-    /// `dir` may be anywhere in a repository, the worktree of one of its runs included.
+    /// The checkout that has the runs which concern `dir`. From inside a run's worktree that is the
+    /// checkout which started it, unless runs have been started in the worktree itself.
+    pub fn with_runs(dir: &Path) -> Result<Self, WorkspaceError> {
+        let own = Self::open(dir)?;
+        let parent = own.root.parent().filter(|parent| parent.ends_with(".vibe/worktrees"));
+        match parent.and_then(|worktrees| worktrees.ancestors().nth(2)) {
+            Some(starter) if !own.archive.runs_dir().exists() => Self::open(starter),
+            _ => Ok(own),
+        }
+    }
+
+    /// The checkout that `dir` is in.
     pub fn open(dir: &Path) -> Result<Self, WorkspaceError> {
-        let dir = std::fs::read_dir(dir).and_then(|_| dir.canonicalize()).at(dir)?;
-        let records = dir.ancestors().filter(|ancestor| {
-            ancestor.ends_with(".vibe/worktrees") || ancestor.ends_with(".vibe/runs")
-        });
-        let dir = records.filter_map(|records| records.ancestors().nth(2)).next().unwrap_or(&dir);
+        let dir = &std::fs::read_dir(dir).and_then(|_| dir.canonicalize()).at(dir)?;
         let repo = Repo::discover(dir)?;
         let root = repo.as_ref().map_or(dir, |repo| &repo.root).to_owned();
         let archive =
@@ -43,8 +50,8 @@ impl Workspace {
         });
         let dotenvs = [".env", ".env.local"]
             .map(|name| file::read(&self.root.join(name), 1 << 20).unwrap_or_default());
-        Secrets::among(
-            environment.chain(dotenvs.iter().flat_map(|dotenv| secrets::assignments(dotenv))),
-        )
+        Secrets::among(environment.chain(
+            dotenvs.iter().flat_map(|dotenv| dotenvy::from_read_iter(dotenv.as_bytes()).flatten()),
+        ))
     }
 }

@@ -88,10 +88,18 @@ impl Draft {
         );
         document
     }
+
+    /// The list items in the last section of the plan of record that has this title.
+    pub fn items_under(&self, title: &str) -> Vec<String> {
+        let document = self.document();
+        let section = document.rsplit_once(&format!("## {title}\n")).map_or("", |(_, rest)| rest);
+        let lines = section.lines().take_while(|line| !line.starts_with('#'));
+        lines.filter_map(|line| line.strip_prefix(['-', '*'])).map(inline).collect()
+    }
 }
 
 impl Assumption {
-    pub fn markdown(&self) -> String {
+    fn markdown(&self) -> String {
         let (why, cost) = (inline(&self.why), inline(&self.blast_radius));
         format!("{} (why: {why}; if wrong: {cost})", inline(&self.assumption))
     }
@@ -104,7 +112,7 @@ impl Exclusion {
 }
 
 impl Criterion {
-    pub fn markdown(&self) -> String {
+    fn markdown(&self) -> String {
         let (id, how) = (text::markdown::code(&self.id), inline(&self.how));
         format!("{id}: {} ({}: {how})", inline(&self.criterion), self.check)
     }

@@ -89,7 +89,7 @@ pub struct RunState {
     pub rejudge: Vec<ReviewGate>,
     /// The tolerated findings have had their fix, which is not reviewed.
     pub final_fix_done: bool,
-    pub tests_changed_after_review: Vec<String>,
+    pub after_review: LateChanges,
 
     /// The user resumed past a brake, which holds off all brakes for one author turn.
     pub brake_released: bool,
@@ -236,6 +236,14 @@ pub struct Coverage {
     pub chunks: usize,
     pub files: Vec<String>,
     pub truncated: Vec<String>,
+}
+
+/// What the final fix, and any fix of a gate after it, changed unseen by a judge.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct LateChanges {
+    pub files: Vec<String>,
+    /// Those of `files` that are tests, or say how tests run.
+    pub tests: Vec<String>,
 }
 
 /// One value from the command line.

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::model::{Answers, Failure, FailureKind, Judgement, Plan, Product, Turn};
-use crate::text;
+use crate::text::{self, secrets::Secrets};
 
 /// `None` for a turn that answers in prose.
 pub fn answer_schema(turn: Turn) -> Option<Value> {
@@ -19,23 +19,30 @@ pub fn answer_schema(turn: Turn) -> Option<Value> {
     }
 }
 
-/// Codex passes the schema to its model, but does not hold the answer to it.
-pub fn parse_answer(turn: Turn, text: &str) -> Result<Product, Failure> {
+/// Codex passes the schema to its model, but does not hold the answer to it. An answer goes on
+/// into other prompts and into reports, so the secrets that it quotes are masked here.
+pub fn parse_answer(turn: Turn, text: &str, secrets: &Secrets) -> Result<Product, Failure> {
     let product = match turn {
-        Turn::Plan { .. } => parse(text).map(Product::Plan),
-        Turn::Answers { .. } => parse(text).map(|Answers { answers }| Product::Answers(answers)),
-        Turn::Judge { .. } => parse(text).map(Product::Judgement),
-        Turn::Write(_) | Turn::Handoff { .. } => Ok(Product::Text(text::printable(text))),
+        Turn::Plan { .. } => parse(text, secrets).map(Product::Plan),
+        Turn::Answers { .. } => {
+            parse(text, secrets).map(|Answers { answers }| Product::Answers(answers))
+        }
+        Turn::Judge { .. } => parse(text, secrets).map(Product::Judgement),
+        Turn::Write(_) | Turn::Handoff { .. } => {
+            Ok(Product::Text(text::printable(&secrets.mask(text))))
+        }
     };
-    product.map_err(|problem| FailureKind::Malformed.because(text::headline(&problem, 300)))
+    product.map_err(|problem| {
+        FailureKind::Malformed.because(text::headline(&secrets.mask(&problem), 300))
+    })
 }
 
-fn parse<T: JsonSchema + DeserializeOwned>(text: &str) -> Result<T, String> {
+fn parse<T: JsonSchema + DeserializeOwned>(text: &str, secrets: &Secrets) -> Result<T, String> {
     let text = text.trim();
     let fenced = text
         .strip_prefix("```")
         .and_then(|rest| rest.trim_start_matches("json").strip_suffix("```"));
-    let answer: Value = serde_json::from_str(fenced.unwrap_or(text)).map_err(|error| {
+    let mut answer: Value = serde_json::from_str(fenced.unwrap_or(text)).map_err(|error| {
         format!("the answer is not JSON ({error}): {:?}", text::headline(text, 80))
     })?;
     let validator =
@@ -47,8 +54,22 @@ fn parse<T: JsonSchema + DeserializeOwned>(text: &str) -> Result<T, String> {
             error.masked()
         )
     })?;
+    mask(&mut answer, secrets);
     serde_json::from_value(answer)
         .map_err(|error| format!("the answer does not fit the schema: {error}"))
+}
+
+fn mask(value: &mut Value, secrets: &Secrets) {
+    match value {
+        Value::String(text) => *text = secrets.mask(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| mask(item, secrets)),
+        // A masked path could not be looked up, and its finding would be downgraded.
+        Value::Object(fields) => fields
+            .iter_mut()
+            .filter(|(key, _)| *key != "path")
+            .for_each(|(_, field)| mask(field, secrets)),
+        _ => {}
+    }
 }
 
 fn schema_of<T: JsonSchema>() -> Value {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{answer_schema, parse_answer};
+use super::answer_schema;
 use crate::model::{ReviewGate, Turn};
 
 const REVIEW: Turn = Turn::Judge { gate: ReviewGate::FinalDiff, round: 0, part: None };
@@ -55,9 +55,10 @@ fn schemas_keep_to_what_both_vendors_accept() {
 
 #[test]
 fn only_an_answer_that_fits_is_taken() {
+    let parse = |text: &str| super::parse_answer(REVIEW, text, &Default::default());
     let good = r#"{"verdict": "APPROVE", "summary": "Fine.", "findings": []}"#;
-    assert!(parse_answer(REVIEW, good).is_ok());
-    assert!(parse_answer(REVIEW, &format!("```json\n{good}\n```")).is_ok());
+    assert!(parse(good).is_ok());
+    assert!(parse(&format!("```json\n{good}\n```")).is_ok());
     for bad in [
         "",
         "Looks good!",
@@ -66,6 +67,6 @@ fn only_an_answer_that_fits_is_taken() {
         &good.replace("APPROVE", "YES"),
         &good.replace("[]", "[{}]"),
     ] {
-        assert!(parse_answer(REVIEW, bad).is_err(), "{bad}");
+        assert!(parse(bad).is_err(), "{bad}");
     }
 }

@@ -116,9 +116,13 @@ impl Repo {
         Ok(self.status("no").await?.dirty)
     }
 
-    pub async fn has_uncommitted_work(&self) -> Result<bool, RepoError> {
-        let status = self.status("normal").await?;
-        Ok(!status.dirty.is_empty() || !status.untracked.is_empty())
+    /// Those, and the untracked ones.
+    pub async fn uncommitted_paths(&self) -> Result<Vec<String>, RepoError> {
+        let Status { dirty, untracked, .. } = self.status("normal").await?;
+        Ok(dirty
+            .into_iter()
+            .chain(untracked.iter().map(|path| String::from_utf8_lossy(path).into()))
+            .collect())
     }
 
     pub async fn changes(&self, from: &ObjectId, to: &ObjectId) -> Result<Vec<Entry>, RepoError> {

@@ -28,6 +28,7 @@ pub struct Archive {
 pub struct Listing {
     pub id: String,
     pub task: String,
+    pub goal: Option<String>,
     pub status: String,
     pub phase: Option<String>,
     pub created_at: Option<Timestamp>,

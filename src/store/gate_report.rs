@@ -122,6 +122,13 @@ pub struct Imported {
     pub judgement: Judgement,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Section {
+    Summary,
+    Findings,
+    Other,
+}
+
 pub fn parse(text: &str, gate: ReviewGate) -> Result<Imported, LineError> {
     let error = |line, problem: String| LineError { line, problem };
     let mut lines = text.lines().map(str::trim).zip(1..).filter(|(line, _)| !line.is_empty());
@@ -151,29 +158,41 @@ pub fn parse(text: &str, gate: ReviewGate) -> Result<Imported, LineError> {
     let mut judgement =
         Judgement { verdict, summary: header("Summary")?.0.to_owned(), findings: Vec::new() };
 
-    let mut in_findings = true;
+    let mut section = Section::Summary;
     for (line, number) in lines {
-        if let Some(section) = line.strip_prefix("## ") {
-            in_findings = section.trim().eq_ignore_ascii_case("findings");
-        } else if let Some(heading) = line.strip_prefix("### ") {
-            match new_finding(heading) {
-                Some(finding) => judgement.findings.push(finding),
-                None if in_findings => {
-                    let problem = format!(
-                        "expected `### <critical|high|medium|low>: <title>`, found {line:?}"
-                    );
-                    return Err(error(number, problem));
+        let not_a_finding = || {
+            error(
+                number,
+                format!("expected `### <critical|high|medium|low>: <title>`, found {line:?}"),
+            )
+        };
+        // A finding in any other form would be read as prose, and block nothing.
+        let names_severity =
+            new_finding(&line.trim_start_matches(['#', '-', ' ']).replace(['*', '_'], ""))
+                .is_some();
+        if let Some(finding) = line.strip_prefix("### ").and_then(new_finding) {
+            judgement.findings.push(finding);
+            section = Section::Findings;
+        } else if names_severity && (section != Section::Other || line.starts_with('#')) {
+            return Err(not_a_finding());
+        } else if let Some(title) = line.strip_prefix("## ") {
+            section = if title.trim().eq_ignore_ascii_case("findings") {
+                Section::Findings
+            } else {
+                Section::Other
+            };
+        } else {
+            match (section, judgement.findings.last_mut()) {
+                (Section::Other, _) => {}
+                (Section::Summary, _) => {
+                    judgement.summary = format!("{} {line}", judgement.summary)
                 }
-                None => continue,
-            }
-            in_findings = true;
-        } else if in_findings {
-            match judgement.findings.last_mut() {
-                Some(finding) => {
+                (_, Some(finding)) if !line.starts_with("### ") => {
                     add_line(finding, line).map_err(|problem| error(number, problem))?
                 }
-                None if line.trim_matches(['-', ' ', '.']).to_lowercase().starts_with("none") => {}
-                None => judgement.summary = format!("{} {line}", judgement.summary),
+                (_, None)
+                    if line.trim_start_matches(['-', ' ']).to_lowercase().starts_with("no") => {}
+                _ => return Err(not_a_finding()),
             }
         }
     }
@@ -262,6 +281,9 @@ mod tests {
             (REPORT.replace("request_changes", "maybe"), 3),
             (approving.replace("High", "critical"), 3),
             (REPORT.replace("High", "Dire"), 8),
+            (REPORT.replace("### High", "#### High"), 8),
+            (REPORT.replace("### High: Off by one", "It is off by one."), 8),
+            (REPORT.replace("- Risk:", "**Critical:**"), 16),
             (REPORT.replace("3-4", "three"), 11),
         ] {
             assert_eq!(parse(&text, ReviewGate::FinalDiff).unwrap_err().line, line, "{text}");

@@ -16,6 +16,7 @@ use std::path::{Path, PathBuf};
 pub use archive::{Archive, Listing};
 pub use lock::{Holder, Liveness, Lock};
 pub use run_dir::{Durability, RunDir};
+pub use verdicts::Verdict;
 
 use crate::model::{FORMAT_VERSION, InvalidId, RunId};
 

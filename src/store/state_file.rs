@@ -128,3 +128,32 @@ impl RunDir {
 fn checkpoint_name(n: u32) -> String {
     format!("checkpoint-{n}.json")
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+
+    /// Whether `kept` has all that `stored` has. It may have more.
+    fn holds(kept: &Value, stored: &Value) -> bool {
+        match (kept, stored) {
+            (Value::Object(kept), Value::Object(stored)) => stored
+                .iter()
+                .all(|(key, value)| kept.get(key).is_some_and(|kept| holds(kept, value))),
+            (Value::Array(kept), Value::Array(stored)) => {
+                kept.len() == stored.len() && kept.iter().zip(stored).all(|(a, b)| holds(a, b))
+            }
+            _ => kept == stored,
+        }
+    }
+
+    #[test]
+    fn a_run_of_the_first_format_opens_whole() {
+        let stored = include_str!("../../fixtures/runs/format-1/state.json");
+        let state: RunState = serde_json::from_str(stored).unwrap();
+        assert_eq!(state.format_version, FORMAT_VERSION, "this format now needs a migration");
+        let kept = serde_json::to_value(state).unwrap();
+        assert!(holds(&kept, &serde_json::from_str(stored).unwrap()));
+    }
+}

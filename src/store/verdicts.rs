@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::RunDir;
-use crate::model::Part;
+use crate::model::{Part, Review, Source};
 
 #[derive(Serialize, Deserialize)]
 pub struct Verdict {
@@ -14,24 +14,28 @@ pub struct Verdict {
     /// That run's directory. Deleting a run takes its verdicts out of use.
     dir: PathBuf,
     pub parts: Vec<Part>,
+    pub source: Source,
 }
 
 impl RunDir {
     pub fn recall_verdict(&self, input_hash: &str) -> Option<Verdict> {
         let verdict: Verdict =
             serde_json::from_slice(&fs::read(self.verdict_path(input_hash)?).ok()?).ok()?;
-        let is_whole =
-            !verdict.parts.is_empty() && verdict.parts.iter().all(|part| part.judgement.is_some());
+
         let still_exists =
             verdict.dir.exists() || self.archive.runs_dir().join(&verdict.run).exists();
-        (is_whole && still_exists).then_some(verdict)
+        still_exists.then_some(verdict)
     }
 
     /// A verdict that is lost or torn is only judged again, so this neither syncs nor fails.
-    pub fn remember_verdict(&self, input_hash: &str, parts: &[Part]) {
-        let Some(path) = self.verdict_path(input_hash) else { return };
-        let verdict =
-            Verdict { run: self.id.to_string(), dir: self.path().into(), parts: parts.into() };
+    pub fn remember_verdict(&self, review: &Review) {
+        let Some(path) = self.verdict_path(&review.input_hash) else { return };
+        let verdict = Verdict {
+            run: self.id.to_string(),
+            dir: self.path().into(),
+            parts: review.parts.clone(),
+            source: review.source.clone(),
+        };
         let write = || {
             path.parent().map_or(Ok(()), fs::create_dir_all)?;
             fs::write(&path, serde_json::to_vec(&verdict)?)

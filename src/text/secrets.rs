@@ -14,7 +14,7 @@ const STOCK_VALUES: [&str; 3] = ["password", "postgres", "changeme"];
 
 const TOKEN_SHAPES: &str = r"(?x)
       -----BEGIN[A-Z\x20]*PRIVATE\x20KEY[A-Z\x20]*-----
-        (?:(?:\r?\n|\\n)[-+\x20\t]*[A-Za-z0-9+/=]{16,})*
+        (?:(?:(?:\r?\n|\\n)[-+\x20\t]*)+ (?:[A-Za-z0-9+/=]{16,} | (?:Proc-Type|DEK-Info|Version):\x20[\w,\x20.-]+))*
     | \b sk-[A-Za-z0-9_-]{20,}
     | \b [sr]k_(?:live|test)_[A-Za-z0-9]{16,}
     | \b gh[pousr]_[A-Za-z0-9]{20,}
@@ -42,9 +42,14 @@ impl Secrets {
     pub fn among(variables: impl IntoIterator<Item = (String, String)>) -> Self {
         let mut values: Vec<String> = variables
             .into_iter()
-            .filter(|(name, value)| looks_secret(name) && value.len() >= SHORTEST_SECRET)
-            .map(|(_, value)| value)
-            .filter(|value| !STOCK_VALUES.contains(&value.as_str()))
+            .filter(|(name, _)| looks_secret(name))
+            // In a diff, each line of a value has a sign before it.
+            .flat_map(|(_, value)| {
+                value.lines().map(|line| line.trim().to_owned()).collect::<Vec<_>>()
+            })
+            .filter(|value| {
+                value.len() >= SHORTEST_SECRET && !STOCK_VALUES.contains(&value.as_str())
+            })
             .collect();
         // One secret may contain another.
         values.sort_by_key(|value| std::cmp::Reverse(value.len()));
@@ -70,9 +75,9 @@ fn looks_secret(name: &str) -> bool {
     let name = name.to_ascii_uppercase();
     let names_a_place = ["_FILE", "_PATH", "_DIR", "_URL"].iter().any(|end| name.ends_with(end));
     let is_git_setting = name.starts_with("GIT_CONFIG_KEY");
-    !names_a_place
-        && !is_git_setting
-        && name.split('_').any(|word| ENDINGS.iter().any(|ending| word.ends_with(ending)))
+    let has_secret_word =
+        name.split('_').any(|word| ENDINGS.iter().any(|ending| word.ends_with(ending)));
+    !names_a_place && !is_git_setting && (has_secret_word || name.ends_with("_PWD"))
 }
 
 /// Whether the file at `path` exists to hold credentials.
@@ -101,25 +106,26 @@ pub fn is_secret_file(path: &str) -> bool {
         || (name.starts_with(".env.") && !ends_with_any(&TEMPLATES))
 }
 
-/// The `NAME=value` pairs of a `.env` file.
-pub fn assignments(dotenv: &str) -> impl Iterator<Item = (String, String)> {
-    dotenv.lines().filter_map(|line| line.split_once('=')).map(|(name, value)| {
-        let name = name.trim().trim_start_matches("export ");
-        (name.to_owned(), value.trim().trim_matches(['"', '\'']).to_owned())
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn tokens_and_known_values_are_masked() {
-        let dotenv = "export DB_PASSWORD='correct horse'\nEDITOR=long-editor-name\nAPI_KEY=short";
-        let secrets = Secrets::among(assignments(dotenv));
+        let variables = [
+            ("MYSQL_PWD", "correct horse"),
+            ("SIGNING_KEY", "first line\nsecond line"),
+            ("EDITOR", "long-editor-name"),
+            ("API_KEY", "short"),
+        ];
+        let secrets = Secrets::among(variables.map(|(name, value)| (name.into(), value.into())));
         let github = format!("ghp_{}", "a1".repeat(18));
-        let pem = format!("+-----BEGIN RSA PRIVATE KEY-----\n+{0}\n+{0}\n+code()", "Qk".repeat(20));
+        let pem = format!(
+            "+-----BEGIN RSA PRIVATE KEY-----\n+Proc-Type: 4,ENCRYPTED\n+\n+{0}\n+{0}\n+code()",
+            "Qk".repeat(20)
+        );
         for (text, expected) in [
+            ("+first line\n+second line", "+[secret withheld]\n+[secret withheld]"),
             ("pw is correct horse.", "pw is [secret withheld]."),
             (&format!("é t = \"{github}\""), "é t = \"[secret withheld]\""),
             ("postgres://app:s3cret@db/x", "postgres://app:[secret withheld]@db/x"),

@@ -8,23 +8,24 @@ use crate::repo::FileDiff;
 /// Changed source lines, in one round with no test, from which a change counts as untested.
 const MUCH_SOURCE: usize = 150;
 
+/// In lowercase. A false alarm costs one auditor's turn, so these are broad.
 const SKIP_MARKS: [&str; 16] = [
-    ".skip",
-    "skipTest",
-    "@skip",
-    ".xfail",
-    "expectedFailure",
-    "#[ignore",
-    ".Skip",
-    "@Disabled",
-    "@Ignore",
-    "xit(",
-    "xdescribe(",
-    "xtest(",
+    "skip",
+    "importorskip",
+    "xfail",
+    "expectedfailure",
+    "ignore]",
+    "ignore)",
+    "ignore =",
+    "@ignore",
+    "@disabled",
+    "xit",
+    "xdescribe",
+    "xtest",
+    "pending",
     ".only(",
     ".todo(",
-    "SkipTest",
-    "#[should_panic",
+    "should_panic",
 ];
 
 /// Files that do nothing but say how tests run, by the start of their names.
@@ -142,7 +143,7 @@ impl RiskRules {
         for (old_line, line) in changed_lines(file) {
             let (is_removal, text) = (line.starts_with('-'), line[1..].trim());
             let is_in_tests = tests_from_line.is_some_and(|start| old_line >= start);
-            let skips = SKIP_MARKS.iter().any(|mark| starts_a_word(text, mark));
+            let skips = SKIP_MARKS.iter().any(|mark| starts_a_word(&text.to_lowercase(), mark));
             changes.is_touched |=
                 is_in_tests || (file.path.ends_with(".rs") && is_test_attribute(text));
             changes.is_weakened |=
@@ -155,10 +156,14 @@ impl RiskRules {
         let name = file.path.rsplit('/').next().unwrap_or_default();
         let is_among = |names: &[&str]| names.iter().any(|known| name.starts_with(known));
         let speaks_of_tests = || file.hunks().1.any(|hunk| hunk.to_lowercase().contains("test"));
+        let is_ci = [".github/workflows/", ".gitlab-ci", ".circleci/", ".ci/"]
+            .iter()
+            .any(|start| file.path.starts_with(start));
         let is_gate_script =
             self.gate_words.contains(&file.path) && !self.tests.is_match(&file.path);
         is_among(&RUNNER_FILES)
-            || (!file.is_new && (is_gate_script || (is_among(&BUILD_FILES) && speaks_of_tests())))
+            || (!file.is_new
+                && (is_gate_script || ((is_ci || is_among(&BUILD_FILES)) && speaks_of_tests())))
     }
 }
 
@@ -209,10 +214,14 @@ fn inline_tests_start(source: &str) -> Option<usize> {
 }
 
 fn is_test_attribute(line: &str) -> bool {
-    line.starts_with("#[") && (line.contains("cfg(test)") || line.contains("test]"))
+    let is_for_tests = line.split(|c: char| !c.is_alphanumeric()).any(|word| word == "test");
+    line.starts_with("#[")
+        && is_for_tests
+        && !line.contains("not(test)")
+        && !line.starts_with("#[cfg_attr")
 }
 
-/// So that `exit(` is not taken for `xit(`.
+/// So that `exit` is not taken for `xit`.
 fn starts_a_word(text: &str, mark: &str) -> bool {
     let is_word = |c: char| c.is_alphanumeric();
     text.match_indices(mark)
@@ -223,7 +232,7 @@ fn starts_a_word(text: &str, mark: &str) -> bool {
 mod tests {
     use super::*;
 
-    const RUST: &str = "fn add() {}\n\n#[cfg(test)]\nmod tests {\n    fn old() {}\n}\n";
+    const RUST: &str = "fn add() {}\n\n#[cfg(all(test, unix))]\nmod tests {\n    fn old() {}\n}\n";
 
     fn reasons(path: &str, is_new: bool, hunk: &str) -> Vec<String> {
         let mut config = Config::default();
@@ -251,6 +260,25 @@ mod tests {
             ("test_calc.py", false, "@@ -3 +3 @@\n-assert a\n+pass", "edits an existing test"),
             ("a/b.spec.ts", false, "@@ -3 +3 @@\n+it.skip('x')", "edits an existing test"),
             ("test_calc.py", false, "@@ -3 +3 @@\n+def test_more(): exit(0)", ""),
+            ("a_spec.rb", false, "@@ -3 +3 @@\n+  skip 'later'", "edits an existing test"),
+            (
+                "test_a.py",
+                false,
+                "@@ -3 +3 @@\n+pytest.importorskip('x')",
+                "edits an existing test",
+            ),
+            (
+                "tests/a.rs",
+                false,
+                "@@ -3 +3 @@\n+#[cfg_attr(unix, ignore)]",
+                "edits an existing test",
+            ),
+            (
+                ".github/workflows/ci.yml",
+                false,
+                "@@ -3 +3 @@\n-run: pytest\n+run: true",
+                "alters how",
+            ),
             ("tests/new.py", true, "@@ -0,0 +1 @@\n+@skip", ""),
             (
                 "src/lib.rs",

@@ -5,7 +5,7 @@ use std::io::{IsTerminal, Write};
 
 use super::lines::{self, Level, Line};
 use super::live::Live;
-use super::screen::Screen;
+use super::screen::{self, Screen};
 use crate::model::{Event, EventKind, Timestamp};
 use crate::store::{RunDir, StoreError};
 use crate::text;
@@ -52,7 +52,7 @@ impl Console {
         }
         if self.mode == Mode::Json {
             if !matches!(event.kind, EventKind::Progress(_)) {
-                let _ = std::io::stdout().write_all(json.as_bytes());
+                screen::print_json_text(&json);
             }
             return;
         }

@@ -123,7 +123,8 @@ impl Board {
                 label: String::new(),
                 elapsed_ms: whole_seconds(now.millis_since(step.started_at)),
                 remaining_ms: step.until.map(|until| whole_seconds(until.millis_since(now))),
-                activity: step.activity.clone(),
+                // The count gives way to the tool itself.
+                activity: Activity { tool_items: 0, ..step.activity.clone() },
             };
             let mut parts = vitals(&pulse);
             // In a narrow window, what changes matters more than who is doing it.

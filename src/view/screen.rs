@@ -95,10 +95,20 @@ impl Screen {
 }
 
 pub fn print_json(document: &impl Serialize) {
-    let mut stdout = std::io::BufWriter::new(std::io::stdout().lock());
-    if serde_json::to_writer_pretty(&mut stdout, document).is_ok() {
-        let _ = writeln!(stdout);
+    print_json_text(&serde_json::to_string_pretty(document).unwrap_or_default());
+}
+
+/// JSON leaves the upper control characters as they are, and some terminals obey those too.
+pub fn print_json_text(json: &str) {
+    let mut safe = String::with_capacity(json.len() + 1);
+    for c in json.trim_end().chars().chain(['\n']) {
+        let _ = if c.is_control() && c != '\n' {
+            write!(safe, "\\u{:04x}", u32::from(c))
+        } else {
+            safe.write_char(c)
+        };
     }
+    let _ = std::io::stdout().write_all(safe.as_bytes());
 }
 
 /// The terminal's width, if there is one.

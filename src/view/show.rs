@@ -7,6 +7,9 @@ use crate::model::{Fate, Severity};
 use crate::store::Liveness;
 use crate::text::{self, units};
 
+/// Of each list, so that the story stays on one screen.
+const MOST_ROWS: usize = 8;
+
 pub fn render(scene: &Scene, liveness: Liveness) -> Screen {
     let (state, width) = (scene.state, screen::width().unwrap_or(100));
     let mut screen = Screen::default();
@@ -40,7 +43,8 @@ pub fn render(scene: &Scene, liveness: Liveness) -> Screen {
     if !findings.is_empty() {
         screen.heading("Findings");
     }
-    for finding in findings {
+    let unlisted = findings.len().saturating_sub(MOST_ROWS);
+    for finding in findings.into_iter().take(MOST_ROWS) {
         let style = match finding.severity {
             Severity::P0 => BAD,
             Severity::P1 => CAUTION,
@@ -55,6 +59,8 @@ pub fn render(scene: &Scene, liveness: Liveness) -> Screen {
         screen.put(style, format!("  {} ", finding.severity)).put(PLAIN, what).line(DIM, fate);
     }
 
+    put_unlisted(&mut screen, unlisted);
+
     let declared = state
         .draft()
         .into_iter()
@@ -67,18 +73,26 @@ pub fn render(scene: &Scene, liveness: Liveness) -> Screen {
             Some(format!("{} Assumed: {}", asked.question.question, asked.question.recommended))
         }
     });
-    for (index, assumption) in declared.chain(asked).enumerate() {
-        if index == 0 {
-            screen.heading("Assumptions and answers");
-        }
-        screen.line(PLAIN, screen::fit(&format!("  - {}", text::one_line(&assumption)), width));
+    let assumptions: Vec<String> = asked.chain(declared).collect();
+    if !assumptions.is_empty() {
+        screen.heading("Answers and assumptions");
     }
+    for assumption in assumptions.iter().take(MOST_ROWS) {
+        screen.line(PLAIN, screen::fit(&format!("  - {}", text::one_line(assumption)), width));
+    }
+    put_unlisted(&mut screen, assumptions.len().saturating_sub(MOST_ROWS));
     screen.put(PLAIN, "\n");
     match (&state.stop, liveness) {
         (Some(_), _) | (None, Liveness::Running) => scene.put_next_steps(&mut screen),
         (None, _) => drop(screen.rows("Next", ACCENT, [format!("vibe resume {}", state.id)])),
     }
     screen
+}
+
+fn put_unlisted(screen: &mut Screen, count: usize) {
+    if count > 0 {
+        screen.line(DIM, format!("  and {count} more, which --html and --json have"));
+    }
 }
 
 /// A gate's attempts share a row with those just before them, to keep the story on one screen.

@@ -105,7 +105,7 @@ pub fn spend_by_role(spans: &[Span]) -> Vec<(&str, usize, u64, Spend)> {
     roles
 }
 
-/// Each finding once, as it was last raised.
+/// Each finding once, as it was last raised. Those that are open come first, then the worst.
 pub fn findings(state: &RunState) -> Vec<FindingFate> {
     let phases = [
         ("critique", state.critiques().collect::<Vec<_>>()),
@@ -134,6 +134,7 @@ pub fn findings(state: &RunState) -> Vec<FindingFate> {
             }
         }
     }
+    fates.sort_by_key(|finding| (finding.fate != "open", finding.severity));
     fates
 }
 
@@ -144,6 +145,7 @@ fn fate(
     finding: &Finding,
     is_plan: bool,
 ) -> &'static str {
+    let was_judged_again = later.iter().any(|round| round.outcome.is_some());
     let mut waived = round.reviews.iter().filter(|review| matches!(review.need, Need::Waived(_)));
     match () {
         _ if finding.downgraded.is_some() => "downgraded",
@@ -153,7 +155,8 @@ fn fate(
         {
             "waived"
         }
-        _ if later.iter().any(|round| round.outcome.is_some()) => "not raised again",
+        _ if was_judged_again && finding.is_blocker() => "cleared in a later round",
+        _ if was_judged_again => "not raised again",
         _ if is_plan && state.plan_is_approved() => "left to the implementer",
         _ if round.outcome == Some(Outcome::Tolerated) && state.final_fix_done => {
             "final fix, not reviewed"

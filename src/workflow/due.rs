@@ -3,8 +3,8 @@
 use super::{Next, Step, brakes, conversations, judging, questions, verification};
 use crate::config::Config;
 use crate::model::{
-    Actor, Boundary, Change, Exit, GateStatus, Goal, Hold, Outcome, Role, Round, RunState, Stop,
-    Turn, Work, Write,
+    Actor, Boundary, Change, Exit, GateStatus, Goal, Hold, Outcome, Review, Role, Round, RunState,
+    Stop, Turn, Work, Write,
 };
 use crate::text::{self, units};
 
@@ -31,7 +31,9 @@ pub fn needs_checkout(state: &RunState) -> bool {
 
 /// A stand-alone review leaves the checkout alone until it has something to fix.
 fn is_writing(state: &RunState) -> bool {
-    state.goal == Goal::Change || state.start_kept || !state.reports.is_empty()
+    let has_begun = state.start_kept || !state.reports.is_empty();
+    state.goal == Goal::Change
+        || (state.goal == Goal::ReviewAndFix && (has_begun || state.in_worktree))
 }
 
 /// Whether what has been found so far will take a writing turn.
@@ -193,6 +195,13 @@ fn finish(state: &RunState) -> Stop {
         .collect();
     match never_ran[..] {
         [] => Exit::Done.because(match state.goal {
+            _ if state
+                .rounds
+                .last()
+                .is_none_or(|round| !round.reviews.iter().any(Review::is_judged)) =>
+            {
+                "The change is ready, though no judge has read it."
+            }
             Goal::Review => "The change is approved.",
             _ => "The change is ready.",
         }),

@@ -152,7 +152,7 @@ fn surveyed(state: &mut RunState, now: Timestamp, actor: Actor, survey: Survey) 
         state.checks.clear();
     }
     state.detected_command = survey.detected_command;
-    state.tests_changed_after_review = survey.tests_changed_after_review;
+    state.after_review = survey.after_review;
     state.record_all(now, warnings.into_iter().map(EventKind::warning));
 }
 

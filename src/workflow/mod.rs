@@ -32,8 +32,8 @@ pub use verification::failed_check;
 
 use crate::config::Config;
 use crate::model::{
-    Actor, Change, GateFailure, Head, LimitWindow, ObjectId, Provider, Round, RunState, Stop,
-    Timestamp, Turn, TurnResult, Wait,
+    Actor, Change, GateFailure, Head, LateChanges, LimitWindow, ObjectId, Provider, Round,
+    RunState, Stop, Timestamp, Turn, TurnResult, Wait,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -105,7 +105,7 @@ pub struct Survey {
     /// Tracked files that changed and do not count.
     pub strays: Vec<String>,
     pub detected_command: Option<String>,
-    pub tests_changed_after_review: Vec<String>,
+    pub after_review: LateChanges,
     /// `vibe.config.json`, if the actor may have changed it.
     pub project_config: Option<serde_json::Value>,
 }

@@ -120,8 +120,10 @@ fn generated_files_and_secrets_are_named_and_not_shown() {
     let mut world = world();
     world.set_env("DEPLOY_TOKEN", "value-from-the-environment");
     let shaped = format!("ghp_{}", "x1".repeat(18));
+    world.write(".env", "DB_PASSWORD=\"known-password\" # production\n");
+    world.script("planner", plan(&format!("Add double, and use {shaped}."), &[]));
     let leak = format!(
-        "echo PASSWORD=from-dotenv > .env; echo locked > Cargo.lock; echo built > out.gen; echo {shaped} $DEPLOY_TOKEN > leak.txt
+        "echo OTHER=from-dotenv >> .env; echo known-password > known.txt; echo locked > Cargo.lock; echo built > out.gen; echo {shaped} $DEPLOY_TOKEN > leak.txt
          echo 'hidden.sh linguist-generated' >> .gitattributes; echo in-plain-sight > hidden.sh"
     );
     world
@@ -133,7 +135,7 @@ fn generated_files_and_secrets_are_named_and_not_shown() {
     assert_has(
         &review,
         &[
-            ".env (+1 -0; contents withheld",
+            ".env (+2 -0; contents withheld",
             "Cargo.lock (+1 -0; generated, 7 B",
             "+in-plain-sight",
             "Secrets have been withheld",
@@ -149,7 +151,14 @@ fn generated_files_and_secrets_are_named_and_not_shown() {
     ] {
         assert_lacks(
             &shown,
-            &["from-dotenv", "+locked", "+built", &shaped, "value-from-the-environment"],
+            &[
+                "from-dotenv",
+                "known-password",
+                "+locked",
+                "+built",
+                &shaped,
+                "value-from-the-environment",
+            ],
         );
     }
 }

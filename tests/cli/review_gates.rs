@@ -7,7 +7,7 @@ fn rejected() -> World {
     let world = world();
     world
         .script("review-0", verdict(&[finding("P0", "disputed-design")]))
-        .run(&["--max-review-rounds", "1"], 3);
+        .run(&["--max-review-rounds", "1", "--max-parallel", "1"], 3);
     world
 }
 
@@ -44,6 +44,7 @@ fn a_test_added_and_then_weakened_meets_the_auditor() {
     );
     assert_has(&world.prompt("fix-1"), &["test-weakened", "wrong-result"]);
     assert_has(&world.prompt("audit-1"), &["test-weakened"]);
+    assert_has(&world.read("PR.md"), &["- `test_calc.sh`"]);
     for judge in ["critique-0", "review-0", "audit-0"] {
         assert_has(&world.prompt(judge), &["<review_rules>\nNo globals.\n"]);
     }
@@ -171,4 +172,31 @@ fn review_spends_nothing_on_work_that_fails_its_gate() {
     world.sh("echo 'add() { echo 0; }' >> calc.sh");
     assert_has(&world.vibe(&["review"], 3), &["The verification gate fails"]);
     assert_eq!(world.turns(), "");
+}
+
+#[test]
+fn an_imported_rejection_blocks_that_input_in_later_runs_too() {
+    let world = world();
+    world.sh("echo '# Mine.' >> calc.sh");
+    world.vibe(&["review"], 0);
+    world.write(
+        "../report.md",
+        format!(
+            "Gate: final-diff\nRequest: {}\nDecision: request_changes\nSummary: Say more.",
+            request_id(&world)
+        ),
+    );
+    world.vibe(&["gate", "import", &world.id(), "final-diff", "../report.md"], 0);
+    world.vibe(&["review"], 3);
+    world.vibe(&["review", "--fix"], 0);
+    assert_has(&world.prompt("fix-1"), &["Say more."]);
+}
+
+#[test]
+fn a_rejected_review_does_not_hide_a_run_that_is_waiting() {
+    let world = world();
+    world.run(&["--gate", "plan-approved=stop"], 2);
+    world.script("review-0.1", verdict(&[finding("P0", "no-good")])).write("new.sh", "new");
+    world.vibe(&["review"], 3);
+    assert_has(&world.vibe(&["resume"], 0), &["add-a-double-function"]);
 }

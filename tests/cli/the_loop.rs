@@ -65,12 +65,12 @@ fn a_plan_makes_no_branch_and_can_be_edited_and_carried_on() {
     let world = world();
     insta::assert_snapshot!(world.transcript(&[&["plan", "Add", "a", "double", "function"]]));
     assert_eq!(world.sh("git branch --show-current"), "main");
-    world.write(world.dir().join("PLAN.md"), world.read("PLAN.md") + "\nAlso say hello.\n");
+    world.write(world.dir().join("PLAN.md"), world.read("PLAN.md") + "- Also say hello.\n");
     world.vibe(&["resume", "--implement"], 0);
     assert_eq!(world.turns(), "plan critique-0 implement review-0");
     assert_has(&world.prompt("implement"), &["Also say hello."]);
     assert_has(&world.prompt("review-0"), &["Also say hello."]);
-    assert_has(&world.read("PR.md"), &["the plan was edited afterwards"]);
+    assert_has(&world.read("PR.md"), &["the plan was edited afterwards", "- Also say hello."]);
 }
 
 #[test]
@@ -111,8 +111,15 @@ fn a_cap_keeps_the_findings_and_names_its_flag() {
         .script("review-0", verdict(&[finding("P0", "wrong-result")]))
         .script("fix-1", appends("# Fixed."));
     insta::assert_snapshot!(
-        world.transcript(&[&["run", TASK, "--max-review-rounds", "1", "-q"]])
-            + &world.steady(&world.read("NEEDS-INPUT.md"))
+        world.transcript(&[&[
+            "run",
+            TASK,
+            "--max-review-rounds",
+            "1",
+            "--max-parallel",
+            "1",
+            "-q"
+        ]]) + &world.steady(&world.read("NEEDS-INPUT.md"))
     );
     world.resume(&["--note", "Keep it short."], 0);
     assert_has(&world.prompt("fix-1"), &["wrong-result", "Keep it short."]);
@@ -151,7 +158,7 @@ fn pauses_let_the_user_edit_the_plan_and_the_code() {
     world.resume(&[], 2);
     assert_has(&world.prompt("implement"), &["My own plan."]);
     world.sh("echo '# By hand.' >> calc.sh; echo added > added.sh; git add added.sh; echo scratch > scratch.txt");
-    world.resume(&[], 0);
+    assert_has(&world.resume(&[], 0), &["`git add` them: scratch.txt"]);
     assert_has(&world.prompt("review-0"), &["+# By hand.", "+added"]);
     assert_eq!(world.sh("git status --porcelain"), "?? scratch.txt");
 }

@@ -57,6 +57,7 @@ fn json_is_all_that_stdout_holds() {
     for (last, id, exit) in [
         (run.last().cloned(), json!(world.id()), 0),
         (events(&["resume", &world.id(), "--json"]).pop(), json!(world.id()), 0),
+        (events(&["show", "--follow", "--json"]).pop(), json!(world.id()), 0),
         (events(&["review", "--base", "HEAD", "--json"]).pop(), json!(null), 6),
     ] {
         assert_eq!(
@@ -79,7 +80,7 @@ fn json_is_all_that_stdout_holds() {
 #[test]
 fn text_from_others_stays_text() {
     let world = world();
-    let hostile = "<script>alert(1)</script> \x1b[2J\n# Heading";
+    let hostile = "<script>alert(1)</script> \x1b[2J\u{9b}2J\n# Heading";
     let mut odd = finding("P3", "odd-text");
     (odd["title"], odd["detail"]) = (hostile.into(), hostile.into());
     world
@@ -90,7 +91,7 @@ fn text_from_others_stays_text() {
         + &world.vibe(&["show"], 0)
         + &world.vibe(&["list"], 0)
         + &world.read("transcript.log");
-    assert_lacks(&terminal, &["\x1b"]);
+    assert_lacks(&(terminal + &world.vibe(&["show", "--json"], 0)), &["\x1b", "\u{9b}"]);
     for page in ["PR.md", "FOLLOW-UPS.md", "reviews/final-diff-review.md"] {
         assert_lacks(&world.read(page).replace("\\<", ""), &["\x1b", "<script", "\n# Heading"]);
     }

@@ -66,3 +66,24 @@ fn a_run_and_its_branch_resume_in_another_clone_or_place() {
         assert_eq!(world.sh(&format!("git rev-list --count main..vibe/{}", world.id())), "2");
     }
 }
+
+#[test]
+fn review_sees_the_worktree_that_it_is_run_in_and_can_fix_in_another() {
+    let world = world();
+    assert_has(&world.run(&["--worktree"], 0), &["window was 12% used"]);
+    world.sh("cd .vibe/worktrees/*; echo '# By hand.' >> calc.sh; $VIBE review");
+    assert_has(&world.prompt("review-0.2"), &["+# By hand."]);
+
+    world.sh("echo '# Mine.' >> calc.sh; echo new > new.sh");
+    world
+        .script("review-0.3", verdict(&[finding("P0", "no-double")]))
+        .vibe(&["review", "--fix", "--worktree"], 0);
+    assert_eq!(
+        world.sh("git branch --show-current; git status --porcelain; tail -n1 calc.sh"),
+        "main\n M calc.sh\n?? new.sh\n# Mine."
+    );
+    assert_has(
+        &world.sh(&format!("git diff main vibe/{}", world.id())),
+        &["+# Mine.", DOUBLE, "+new"],
+    );
+}

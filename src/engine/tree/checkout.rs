@@ -3,7 +3,7 @@
 use super::{notice_stashes, require_no_operation};
 use crate::engine::bench::Job;
 use crate::engine::preflight;
-use crate::model::{EventKind, Exit, Head, Stop};
+use crate::model::{Change, EventKind, Exit, Head, Stop};
 use crate::repo::Repo;
 use crate::workflow::StepResult;
 
@@ -53,7 +53,18 @@ async fn in_worktree(job: &Job<'_>, home: &Repo, branch: &str) -> Result<Repo, S
             Exit::Precondition
                 .because("--worktree needs a commit to start from. Make one, then resume.")
         };
-        home.create_branch(branch, &home.head_commit()?.ok_or_else(needs_commit)?).await?;
+        let mut start = home.head_commit()?.ok_or_else(needs_commit)?;
+        // The work of a stand-alone review may be uncommitted, and has to come along.
+        if let Some(work) = &job.state.work {
+            start = home
+                .loose_commit(
+                    &work.tree,
+                    Some(&start),
+                    &super::commit::message(job, Change::Carried),
+                )
+                .await?;
+        }
+        home.create_branch(branch, &start).await?;
     }
     let repo = home.ensure_worktree(&job.dir, branch).await?;
     if let Some(problem) = preflight::wrong_branch(&job.state, &repo)? {

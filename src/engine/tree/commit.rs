@@ -37,7 +37,7 @@ pub async fn baseline(job: &Job<'_>) -> Result<StepResult, Stop> {
         )
         .await?;
     repo.set_ref(&format!("refs/vibe/{}/start", state.id), &start)?;
-    let byproducts = if state.in_worktree && state.work.is_none() { now.dirty } else { Vec::new() };
+    let byproducts = if state.in_worktree { now.dirty } else { Vec::new() };
     Ok(StepResult::Baselined {
         head,
         dirty: tracked != head_tree,
@@ -101,7 +101,7 @@ pub async fn commit(job: &Job<'_>, change: Change) -> Result<StepResult, Stop> {
 }
 
 /// The task goes in last, so that nothing in it is taken for a placeholder.
-fn message(job: &Job<'_>, change: Change) -> String {
+pub fn message(job: &Job<'_>, change: Change) -> String {
     (job.config().git.commit_message)
         .replace("{summary}", &change.summary())
         .replace("{label}", &change.label())

@@ -6,8 +6,8 @@ use super::{notice_stashes, require_no_operation};
 use crate::config::read_project_file;
 use crate::engine::bench::Job;
 use crate::engine::opening;
-use crate::model::{Actor, Exit, Stop, Work};
-use crate::repo::{Entry, Repo, Snapshot};
+use crate::model::{Actor, Exit, LateChanges, Stop, Work};
+use crate::repo::{Entry, FileDiff, Repo, Snapshot};
 use crate::workflow::{self, StepResult, Survey};
 use crate::{text, verify};
 
@@ -54,16 +54,16 @@ pub async fn survey(job: &Job<'_>, actor: Actor) -> Result<StepResult, Stop> {
         repo.amend_tree(&work.tree, &adopted.entries).await?
     };
 
-    let mut tests_changed_after_review = Vec::new();
+    let mut after_review = LateChanges::default();
     let reviewed = state
         .rounds
         .last()
         .filter(|_| state.final_fix_done)
         .and_then(|round| round.subject.clone().try_into().ok());
     if let Some(reviewed) = reviewed {
-        tests_changed_after_review.extend(
-            opening::changed_tests(job, &reviewed, &tree).await?.into_iter().map(|file| file.path),
-        );
+        let paths = |diff: &[FileDiff]| diff.iter().map(|file| file.path.clone()).collect();
+        after_review.files = paths(&job.diff(&reviewed, &tree).await?);
+        after_review.tests = paths(&opening::changed_tests(job, &reviewed, &tree).await?);
     }
     let detect = || {
         job.config()
@@ -76,7 +76,7 @@ pub async fn survey(job: &Job<'_>, actor: Actor) -> Result<StepResult, Stop> {
         tree,
         strays,
         detected_command: state.detected_command.clone().or_else(detect),
-        tests_changed_after_review,
+        after_review,
         // A worktree's copy is never read. A file that no longer parses is recorded as null.
         project_config: (job.dir == job.bench.workspace.root)
             .then(|| read_project_file(&job.dir).unwrap_or_default()),
@@ -160,7 +160,7 @@ async fn by_others(
 ) -> Result<(Adopted, Vec<String>), Stop> {
     let is_user = matches!(actor, Actor::User | Actor::GatesOrUser);
     let mut entries = Vec::new();
-    let mut strays = Vec::new();
+    let (mut strays, mut left_out) = (Vec::new(), Vec::new());
     if is_user || now.tree != work.seen {
         let touched: HashSet<_> = repo
             .changes(&work.seen, &now.tree)
@@ -179,12 +179,18 @@ async fn by_others(
             let is_byproduct =
                 work.byproducts.contains(&entry.name()) && !(actor == Actor::User && is_touched);
             match () {
+                _ if is_untracked && is_touched && actor == Actor::User => {
+                    left_out.push(entry.name())
+                }
                 _ if is_untracked || is_byproduct => {}
                 _ if is_user => entries.push(entry),
                 _ if is_touched => strays.push(entry.name()),
                 _ => {}
             }
         }
+    }
+    if !left_out.is_empty() {
+        job.warn(format!("New untracked files stay out of the commits and the review until you `git add` them: {}.", text::some_of(&left_out)));
     }
     Ok((Adopted { entries, is_complete: false }, strays))
 }

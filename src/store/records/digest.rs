@@ -134,7 +134,7 @@ pub fn caveats(state: &RunState) -> Vec<String> {
         "P1 given a final fix that was not reviewed (OUTSTANDING.md)",
         ids(carried_from_review(state)),
     );
-    add("Tests changed after the last review", state.tests_changed_after_review.clone());
+    add("Tests changed after the last review", state.after_review.tests.clone());
 
     let rounds = state.critiques().chain(&state.rounds);
     let downgraded: Vec<_> = rounds

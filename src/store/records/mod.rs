@@ -63,14 +63,16 @@ impl Publisher {
 
     fn share_verdicts(&mut self, run: &RunDir, state: &RunState) {
         let latest = state.critiques().next_back().into_iter().chain(state.rounds.last());
-        for review in
-            latest.filter(|round| round.outcome.is_some()).flat_map(|round| &round.reviews)
+        for (round, review) in
+            latest.flat_map(|round| round.reviews.iter().map(move |review| (round, review)))
         {
-            if review.source == Source::Judge
-                && review.is_judged()
-                && self.published.insert(review.request_id.clone(), 0).is_none()
-            {
-                run.remember_verdict(&review.input_hash, &review.parts);
+            let stands = match review.source {
+                Source::Judge => review.is_judged() && round.outcome.is_some(),
+                Source::Imported { .. } => true,
+                Source::Reused { .. } => false,
+            };
+            if stands && self.published.insert(review.request_id.clone(), 0).is_none() {
+                run.remember_verdict(review);
             }
         }
     }

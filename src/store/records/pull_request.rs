@@ -1,8 +1,10 @@
 //! `PR.md`: a pull request's description, from the record alone.
 
+use std::collections::BTreeSet;
+
 use super::digest::{caveats, gate_index, verification_lines};
 use crate::config::Config;
-use crate::model::{Assumption, Criterion, Need, ReviewGate, RunState, Status};
+use crate::model::{Need, ReviewGate, RunState, Status};
 use crate::text::markdown::{block, code, inline};
 use crate::text::{self, units};
 
@@ -16,8 +18,10 @@ pub fn render(state: &RunState, config: &Config) -> Option<String> {
     }
     let round = state.rounds.last();
     let review = round.and_then(|round| round.review(ReviewGate::FinalDiff));
-    let files = review.map(|review| review.files()).unwrap_or_default();
-    let plan = state.draft().map(|draft| &draft.plan);
+    let reviewed = review.map(|review| review.files()).unwrap_or_default();
+    let files: BTreeSet<&String> = reviewed.iter().chain(&state.after_review.files).collect();
+    // From the plan of record, which the user may have edited.
+    let of_plan = |title| state.draft().map(|draft| draft.items_under(title)).unwrap_or_default();
     let gates = gate_index(state, config).into_iter().filter(|entry| entry.applies_to(state.goal));
     let exceptions = state.exceptions.iter().map(|e| {
         inline(&format!("{} was {} by {} at {}: {}", e.gate, e.kind, e.by, e.at, e.reason))
@@ -40,20 +44,14 @@ pub fn render(state: &RunState, config: &Config) -> Option<String> {
             format!("Change ({})", units::count(files.len(), "file")),
             files.iter().map(|file| code(file)).collect(),
         ),
-        (
-            "Acceptance criteria".into(),
-            state.acceptance_criteria.iter().flatten().map(Criterion::markdown).collect(),
-        ),
+        ("Acceptance criteria".into(), of_plan("Acceptance criteria")),
         ("Verification".into(), verification_lines(state)),
         (
             "Review gates".into(),
             gates.map(|entry| format!("{}: {}", entry.gate, inline(&entry.describe()))).collect(),
         ),
         ("Exceptions".into(), exceptions.collect()),
-        (
-            "Assumptions".into(),
-            plan.into_iter().flat_map(|plan| &plan.assumptions).map(Assumption::markdown).collect(),
-        ),
+        ("Assumptions".into(), of_plan("Assumptions")),
         (
             "Open risks".into(),
             caveats(state).iter().map(|caveat| inline(caveat)).chain(open).collect(),

@@ -174,7 +174,7 @@ impl World {
                 tree,
                 strays: Vec::new(),
                 detected_command: None,
-                tests_changed_after_review: Vec::new(),
+                after_review: LateChanges::default(),
                 project_config: None,
             }),
             Step::Commit(_) => {
