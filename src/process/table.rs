@@ -75,17 +75,19 @@ impl Mark {
             Some(pids) => load(ProcessesToUpdate::Some(&pids), UpdateKind::Always),
             None => load(ProcessesToUpdate::All, UpdateKind::Always),
         };
-        let send = |process: &&Process| {
-            if signal.is_some_and(|signal| process.kill_with(signal).is_none()) {
-                process.kill();
-            }
-        };
-        system
+        let mut bearers: Vec<&Process> = system
             .iter()
             .flat_map(|system| system.processes().values())
             .filter(bears_mark)
-            .inspect(send)
-            .count()
+            .collect();
+        // Oldest first: an agent that saw its tool die would carry on, and might call itself done.
+        bearers.sort_by_key(|process| (process.start_time(), process.pid()));
+        for process in &bearers {
+            if signal.is_some_and(|signal| process.kill_with(signal).is_none()) {
+                process.kill();
+            }
+        }
+        bearers.len()
     }
 }
 

@@ -150,7 +150,8 @@ fn review_judges_existing_work_once_and_changes_nothing() {
     transcript += &world.transcript(&[review, review]);
     assert_has(&world.prompt("review-0"), &["+one", "+# two", "+three"]);
     world.script("reviewer", verdict(&[finding("P1", "not-tolerated")]));
-    transcript += &world.transcript(&[&["review", "--again", "--base", "main", "-q"]]);
+    transcript +=
+        &world.transcript(&[&["review", "--again", "--base", "main", "--max-parallel", "1", "-q"]]);
     insta::assert_snapshot!(transcript);
     assert_eq!(world.turns(), "review-0 review-0");
     assert_eq!(
