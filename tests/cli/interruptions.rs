@@ -38,8 +38,12 @@ fn hanging_run(world: &World) -> std::process::Child {
 fn a_run_killed_after_each_step_resumes_to_the_same_end() {
     let killed_at = |child: u32| {
         let mut world = world();
+        // Two children that end together may both count past the number, and one of them kills.
         let tick = format!(
-            "echo >> \"$STAGE/ticks\"; [ $(wc -l < \"$STAGE/ticks\") -ne {child} ] || kill -9 $PPID"
+            r#"echo >> "$STAGE/ticks"
+            if [ $(wc -l < "$STAGE/ticks") -ge {child} ] && mkdir "$STAGE/killed" 2> /dev/null; then
+                kill -9 $PPID
+            fi"#
         );
         for (name, variable) in
             [("git", "VIBE_GIT_BIN"), ("claude", "VIBE_CLAUDE_BIN"), ("codex", "VIBE_CODEX_BIN")]
