@@ -99,6 +99,15 @@ fn branches_and_commits_can_be_switched_off() {
 }
 
 #[test]
+fn a_branch_in_the_way_is_named_with_the_way_round_it() {
+    let world = world();
+    world.sh("git checkout -qb vibe");
+    assert_has(&world.run(&[], 6), &["a branch named vibe", "--set git.branchPrefix=vibe-"]);
+    world.resume(&["--set", "git.branchPrefix=vibe-"], 0);
+    assert_eq!(world.sh("git branch --show-current"), format!("vibe-{}", world.id()));
+}
+
+#[test]
 fn a_pre_commit_hook_s_refusal_goes_to_the_implementer_and_its_edits_count() {
     let world = world();
     world.write_program(".git/hooks/pre-commit", "grep -q FIXME calc.sh && { echo no-fixme; exit 1; }; echo '# Formatted.' >> calc.sh; git add calc.sh");

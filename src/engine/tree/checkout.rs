@@ -17,6 +17,9 @@ pub async fn checkout(job: &Job<'_>) -> Result<StepResult, Stop> {
     };
     let own_name = || format!("{}{}", *git.branch_prefix, state.id);
     let branch = wanted.then(|| state.branch.clone().unwrap_or_else(own_name));
+    if let Some(branch) = &branch {
+        require_room_for(&home, branch)?;
+    }
     let repo = match &branch {
         Some(branch) if state.in_worktree => in_worktree(job, &home, branch).await?,
         Some(branch) => on_branch(job, home, branch).await?,
@@ -31,6 +34,19 @@ pub async fn checkout(job: &Job<'_>) -> Result<StepResult, Stop> {
         job.remark(EventKind::note(format!("Working on {target}{place}")));
     }
     Ok(StepResult::CheckedOut { target, branch, head: repo.head_commit()? })
+}
+
+/// git cannot have both `vibe` and `vibe/x`.
+fn require_room_for(repo: &Repo, branch: &str) -> Result<(), Stop> {
+    for parent in branch.match_indices('/').map(|(slash, _)| &branch[..slash]) {
+        if repo.branch_tip(parent)?.is_some() {
+            return Err(Exit::Precondition.because(format!(
+                "git cannot make {branch} while there is a branch named {parent}. Rename that one, \
+                 or resume with --set git.branchPrefix=vibe-"
+            )));
+        }
+    }
+    Ok(())
 }
 
 async fn on_branch(job: &Job<'_>, repo: Repo, branch: &str) -> Result<Repo, Stop> {
