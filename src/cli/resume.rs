@@ -57,7 +57,11 @@ pub async fn resume(global: &Global, args: ResumeArgs) -> Result<Exit> {
 
     let new_flags = &args.sitting.flags.0;
     state.flags = config::merge_flags(&state.flags, new_flags);
+    let known = state.project_config.clone();
     state.project_config = project_config(&workspace, &state)?;
+    let ProjectConfig { last_seen, in_effect, .. } = &state.project_config;
+    let is_edit_ignored =
+        *last_seen != known.last_seen && *in_effect == known.in_effect && last_seen != in_effect;
     let resolved = sitting::resolve(&state.project_config.in_effect, &state.flags)?;
     if was_complete && !implements && !can_now_verify(&state, &resolved.config) {
         return repeat_summary(global.mode(args.sitting.json), &state, &run, lock);
@@ -98,6 +102,13 @@ pub async fn resume(global: &Global, args: ResumeArgs) -> Result<Exit> {
     let Sitting { bench, state, start, .. } = &mut sitting;
     (start.resumed, start.skip_probe, start.unanswered) =
         (true, args.sitting.skip_probe, unanswered);
+    if is_edit_ignored {
+        start.remarks.push(EventKind::warning(format!(
+            "{} has changed since the run was killed or just before, and an agent may have done \
+             it. This run will not obey the change. If it is yours, resume with --set <key>=<value>.",
+            config::PROJECT_FILE
+        )));
+    }
     // A kill may have come between a state and its checkpoint.
     bench.run.save_checkpoint(state)?;
     engine::recover_turns(bench, state, !is_forced);

@@ -69,6 +69,8 @@ pub enum Change {
     Carried,
     /// The user's edits while the run was stopped.
     Edited,
+    /// What a gate or hook did to the run's own files, as a formatter does.
+    Tidied,
 }
 
 impl Change {
@@ -81,6 +83,7 @@ impl Change {
                 "address carried review findings (final round)".to_owned()
             }
             Self::Carried => "carry uncommitted changes".to_owned(),
+            Self::Tidied => "keep edits made during verification".to_owned(),
             Self::Edited => "keep edits made while the run was stopped".to_owned(),
         }
     }
@@ -89,6 +92,7 @@ impl Change {
         match self {
             Self::Written(write) => Turn::Write(write).to_string(),
             Self::Carried => "uncommitted changes".to_owned(),
+            Self::Tidied => "edits during verification".to_owned(),
             Self::Edited => "the user's edits".to_owned(),
         }
     }

@@ -19,12 +19,20 @@ pub struct Snapshot {
     pub dirty: Vec<String>,
     /// Submodules with changes of their own, which no tree of ours can hold.
     pub dirty_submodules: Vec<String>,
+    /// Untracked repositories inside this one, which no tree can hold either.
+    pub nested_repositories: Vec<String>,
 }
 
 impl Snapshot {
     /// Stands in for a snapshot that was not worth taking.
     pub fn unchanged(tree: ObjectId) -> Self {
-        Self { tree, untracked: HashSet::new(), dirty: Vec::new(), dirty_submodules: Vec::new() }
+        Self {
+            tree,
+            untracked: HashSet::new(),
+            dirty: Vec::new(),
+            dirty_submodules: Vec::new(),
+            nested_repositories: Vec::new(),
+        }
     }
 }
 
@@ -92,6 +100,11 @@ impl Repo {
     pub async fn snapshot(&self) -> Result<Snapshot, RepoError> {
         let Status { deleted, modified, mut untracked, dirty, dirty_submodules } =
             self.status("all").await?;
+        let nested_repositories = untracked
+            .iter()
+            .filter(|path| path.ends_with(b"/") && !path.starts_with(b".vibe/"))
+            .map(|path| String::from_utf8_lossy(path).into_owned())
+            .collect();
         // A nested repository is listed as a directory, and git cannot store what it cannot read.
         untracked.retain(|path| {
             let file = self.root.join(path_from_bytes(path));
@@ -108,7 +121,21 @@ impl Repo {
             index.update(&["--add", "--remove", "--replace", "--stdin"], present).await?;
             index.write_tree().await?
         };
-        Ok(Snapshot { tree, untracked: untracked.into_iter().collect(), dirty, dirty_submodules })
+        Ok(Snapshot {
+            tree,
+            untracked: untracked.into_iter().collect(),
+            dirty,
+            dirty_submodules,
+            nested_repositories,
+        })
+    }
+
+    /// What the user's index holds. One with conflicts has no tree.
+    pub async fn staged_tree(&self) -> Result<Option<ObjectId>, RepoError> {
+        match PrivateIndex::copy_of_real(self)?.write_tree().await {
+            Err(RepoError::Git { .. }) => Ok(None),
+            result => result.map(Some),
+        }
     }
 
     /// Tracked paths that differ from HEAD.

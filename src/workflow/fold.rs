@@ -140,10 +140,13 @@ fn surveyed(state: &mut RunState, now: Timestamp, actor: Actor, survey: Survey) 
     (work.seen, work.unsurveyed) = (survey.seen, None);
     if survey.tree != work.tree {
         let last_write = work.unfinished.or(state.reports.last().map(|report| report.write));
-        let change =
-            last_write.filter(|_| actor == Actor::Writer).map_or(Change::Edited, Change::Written);
-        if change == Change::Edited {
-            state.final_fix_done = false;
+        let change = match (actor, last_write) {
+            (Actor::Writer, Some(write)) => Change::Written(write),
+            (Actor::Gates, _) => Change::Tidied,
+            _ => Change::Edited,
+        };
+        if matches!(change, Change::Edited | Change::Tidied) {
+            state.final_fix_done &= change == Change::Tidied;
             work.uncommitted = work.uncommitted.or(state.start_kept.then_some(change));
         }
         work.advance(change, survey.tree);

@@ -100,6 +100,23 @@ fn a_gate_s_by_products_stay_out() {
 }
 
 #[test]
+fn what_a_gate_mends_in_the_change_is_committed_and_verified_again() {
+    let world = world();
+    let gate = "sed s/retrun/return/ calc.sh > ../mended; cat ../mended > calc.sh";
+    world.script("implement", appends("# retrun")).run(&["--verify-command", gate], 0);
+    assert_eq!(world.sh("git show HEAD:calc.sh | tail -n 1; git status --porcelain"), "# return");
+    let turns = world.log("started");
+    let review = turns.iter().rfind(|turn| turn.starts_with("review-")).unwrap();
+    assert_has(&world.prompt(review), &["+# return"]);
+}
+
+#[test]
+fn a_gate_that_never_settles_does_not_hold_the_run() {
+    let output = world().run(&["--verify-command", "echo '# Again.' >> calc.sh"], 0);
+    assert_has(&output, &["left uncommitted: calc.sh"]);
+}
+
+#[test]
 fn artifacts_are_kept_for_each_failing_round_without_links() {
     let world = world();
     let command = "mkdir -p out; cat n > out/report; ln -sf /etc/passwd out/link; ln -sfn out alias; seq 999 > big; test $(cat n) = 3";

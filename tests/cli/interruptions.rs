@@ -101,6 +101,16 @@ fn a_resume_ends_what_a_killed_run_left_and_recovers_its_spend() {
 }
 
 #[test]
+fn a_config_edit_that_cannot_be_told_from_an_agent_s_is_reported() {
+    let world = world();
+    let mut vibe = hanging_run(&world);
+    vibe.kill().unwrap();
+    vibe.wait().unwrap();
+    world.write("vibe.config.json", r#"{"verify": {"command": "false"}}"#);
+    assert_has(&world.resume(&[], 0), &["will not obey the change. If it is yours"]);
+}
+
+#[test]
 fn a_turn_that_finishes_after_vibe_has_died_is_not_taken_again() {
     let world = world();
     world.script(

@@ -99,6 +99,38 @@ fn branches_and_commits_can_be_switched_off() {
 }
 
 #[test]
+fn a_repository_made_by_the_implementer_is_not_passed_over() {
+    let world = world();
+    world.sh("git init -q theirs");
+    world.script("implement", appends(DOUBLE).doing("sleep 0.05; git init -q app; touch app/main"));
+    assert_has(&world.run(&[], 6), &["review: app/."]);
+    world.sh("rm -rf app/.git");
+    world.resume(&[], 0);
+    assert_eq!(world.sh("git diff --name-only main HEAD"), "app/main\ncalc.sh");
+}
+
+#[test]
+fn staged_content_with_no_other_copy_is_kept() {
+    let world = world();
+    world.sh("echo '# Precious.' >> calc.sh; git add calc.sh; git show HEAD:calc.sh > calc.sh");
+    assert_has(&world.run(&["--allow-dirty"], 0), &["What you had staged"]);
+    let kept = world.sh(&format!("git show refs/vibe/{}/staged:calc.sh", world.id()));
+    assert_has(&kept, &["# Precious."]);
+}
+
+#[test]
+fn an_untracked_file_back_from_the_stash_stays_out() {
+    let world = world();
+    world.write("notes.txt", "mine");
+    world
+        .script("implement", writes("git stash -qu; touch new.sh"))
+        .script("review-0", verdict(&[finding("P0", "more")]))
+        .script("fix-1", appends("# More.").doing("git stash pop -q"))
+        .run(&[], 0);
+    assert_eq!(world.sh("git status --porcelain"), "?? notes.txt");
+}
+
+#[test]
 fn a_branch_in_the_way_is_named_with_the_way_round_it() {
     let world = world();
     world.sh("git checkout -qb vibe");

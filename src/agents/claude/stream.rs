@@ -19,7 +19,6 @@ pub struct Stream {
     /// The model has answered, so the session is on disk.
     is_resumable: bool,
     model: Option<String>,
-    bypasses_permissions: bool,
     activity: Activity,
     /// Each request is reported once for every block of its reply.
     requests: HashSet<String>,
@@ -41,8 +40,6 @@ struct Line {
     r#type: String,
     subtype: String,
     session_id: Option<String>,
-    #[serde(rename = "permissionMode")]
-    permission_mode: Option<String>,
     message: Option<Message>,
     parent_tool_use_id: Option<String>,
     error: Value,
@@ -143,10 +140,6 @@ impl Transcript for Stream {
         let Ok(mut line) = serde_json::from_str::<Line>(line) else { return };
         self.session_id = line.session_id.take().and_then(usable_id).or(self.session_id.take());
         match (line.r#type.as_str(), line.subtype.as_str()) {
-            ("system", "init") => {
-                self.bypasses_permissions =
-                    line.permission_mode.as_deref() == Some("bypassPermissions")
-            }
             ("system", "api_retry") => {
                 self.is_retrying_login = line.error == "authentication_failed"
             }
@@ -281,7 +274,7 @@ impl Stream {
     }
 
     fn answer(&mut self, result: Line, stderr: &str) -> Result<Option<String>, Failure> {
-        if self.bypasses_permissions && !result.permission_denials.is_empty() {
+        if !result.permission_denials.is_empty() {
             let tools: Vec<&str> =
                 result.permission_denials.iter().map(|denial| denial.tool_name.as_str()).collect();
             self.notices

@@ -37,6 +37,16 @@ pub async fn baseline(job: &Job<'_>) -> Result<StepResult, Stop> {
         )
         .await?;
     repo.set_ref(&format!("refs/vibe/{}/start", state.id), &start)?;
+    // The first commit replaces the index, which may hold the only copy of something.
+    if !now.dirty.is_empty()
+        && let Some(staged) = repo.staged_tree().await?
+        && ![&head_tree, &tracked].contains(&&staged)
+    {
+        let name = format!("refs/vibe/{}/staged", state.id);
+        let message = format!("vibe: the index before run {}", state.id);
+        repo.set_ref(&name, &repo.loose_commit(&staged, head.as_ref(), &message).await?)?;
+        job.warn(format!("What you had staged differs from your files, and is kept at {name}."));
+    }
     let byproducts = if state.in_worktree { now.dirty } else { Vec::new() };
     Ok(StepResult::Baselined {
         head,

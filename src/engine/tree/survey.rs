@@ -6,7 +6,7 @@ use super::{notice_stashes, require_no_operation};
 use crate::config::read_project_file;
 use crate::engine::bench::Job;
 use crate::engine::opening;
-use crate::model::{Actor, Exit, LateChanges, Stop, Work};
+use crate::model::{Actor, Change, Exit, LateChanges, ObjectId, Stop, Work};
 use crate::repo::{Entry, FileDiff, Repo, Snapshot};
 use crate::workflow::{self, StepResult, Survey};
 use crate::{text, verify};
@@ -118,8 +118,25 @@ async fn written(job: &Job<'_>, repo: &Repo, work: &Work, now: &Snapshot) -> Res
     let mut entries = repo.changes(&work.seen, &now.tree).await?;
     // A loosened .gitignore brings the user's files to light. The agent did not write them.
     let since = state.turn_started_at.unwrap_or(state.created_at);
-    let unveiled = repo.unveiled(&work.seen, &entries, since.into()).await?;
-    entries.retain(|entry| !unveiled.contains(&entry.path));
+    let mut not_written = repo.unveiled(&work.seen, &entries, since.into()).await?;
+    let start = format!("refs/vibe/{}/start", state.id);
+    let start_tree = repo.tree_of(repo.commit_named(&start)?.as_ref())?;
+    not_written.extend(returned(repo, work, &start_tree, now, &entries).await?);
+    entries.retain(|entry| !not_written.contains(&entry.path));
+
+    let is_new = |dir: &&String| {
+        let made =
+            repo.root.join(dir).join(".git").symlink_metadata().and_then(|git| git.created());
+        made.is_ok_and(|made| made >= since.into())
+    };
+    let nested: Vec<String> = now.nested_repositories.iter().filter(is_new).cloned().collect();
+    if !nested.is_empty() && !state.allow_dirty {
+        return Err(Exit::Precondition.because(format!(
+            "The implementer made a repository inside yours, which vibe can neither commit nor \
+             review: {}. Remove its .git or ignore it, then resume; --allow-dirty goes on without it.",
+            text::some_of(&nested)
+        )));
+    }
 
     if work.seen != work.tree && entries.iter().any(Entry::is_deleted) {
         let theirs: HashSet<_> = repo
@@ -129,8 +146,6 @@ async fn written(job: &Job<'_>, repo: &Repo, work: &Work, now: &Snapshot) -> Res
             .filter(Entry::is_added)
             .map(|e| e.path)
             .collect();
-        let start = format!("refs/vibe/{}/start", state.id);
-        let start_tree = repo.tree_of(repo.commit_named(&start)?.as_ref())?;
         let is_lost = |entry: &&Entry| {
             entry.is_deleted()
                 && theirs.contains(&entry.path)
@@ -147,10 +162,33 @@ async fn written(job: &Job<'_>, repo: &Repo, work: &Work, now: &Snapshot) -> Res
             job.warn(format!("The implementer deleted untracked files of yours: {lost}. To get one back: git restore --source {start} -- <path>"));
         }
     }
-    Ok(Adopted { entries, is_complete: unveiled.is_empty() })
+    Ok(Adopted { entries, is_complete: not_written.is_empty() })
 }
 
-/// The user's edits to tracked files count. What gates and judges do to them does not.
+/// The user's untracked files that have come back as they were, as after `git stash pop`.
+async fn returned(
+    repo: &Repo,
+    work: &Work,
+    start: &ObjectId,
+    now: &Snapshot,
+    entries: &[Entry],
+) -> Result<HashSet<Vec<u8>>, Stop> {
+    let was_theirs = |entry: &&Entry| {
+        let name = entry.name();
+        entry.is_added() && repo.has_path(start, &name) && !repo.has_path(&work.base, &name)
+    };
+    let mut paths: HashSet<_> = entries.iter().filter(was_theirs).map(|e| e.path.clone()).collect();
+    paths.retain(|path| now.untracked.contains(path));
+    if !paths.is_empty() {
+        for changed in repo.changes(start, &now.tree).await? {
+            paths.remove(&changed.path);
+        }
+    }
+    Ok(paths)
+}
+
+/// The user's edits to tracked files count. What gates and judges do to them does not, unless a gate
+/// has rewritten the run's own change: then it has tested something other than the commit.
 async fn by_others(
     job: &Job<'_>,
     repo: &Repo,
@@ -168,6 +206,13 @@ async fn by_others(
             .into_iter()
             .map(|entry| entry.path)
             .collect();
+        // Once only, or a gate that never settles would never let the run end.
+        let was_tidied =
+            work.history.last().is_some_and(|last| last.label == Change::Tidied.label());
+        let mut own = HashSet::new();
+        if actor == Actor::Gates && job.state.start_kept && !was_tidied {
+            own.extend(repo.changes(&work.base, &work.tree).await?.into_iter().map(|e| e.path));
+        }
         // A stand-alone review is of all that the user has, new files included.
         let takes_new_files =
             actor == Actor::User && !job.state.goal.has_plan() && !job.state.start_kept;
@@ -182,6 +227,7 @@ async fn by_others(
                 _ if is_untracked && is_touched && actor == Actor::User => {
                     left_out.push(entry.name())
                 }
+                _ if !is_untracked && own.contains(&entry.path) => entries.push(entry),
                 _ if is_untracked || is_byproduct => {}
                 _ if is_user => entries.push(entry),
                 _ if is_touched => strays.push(entry.name()),
