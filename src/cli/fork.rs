@@ -55,7 +55,9 @@ pub async fn fork(global: &Global, args: ForkArgs) -> Result<Exit> {
         .clone()
         .with_context(|| format!("checkpoint-{n}.json is not a checkpoint"))?;
     // The checkout may hold what the parent's agents did to the config after that point.
-    state.project_config = resume::project_config(&workspace, latest.as_ref().unwrap_or(&state))?;
+    let config_warning;
+    (state.project_config, config_warning) =
+        resume::project_config(&workspace, latest.as_ref().unwrap_or(&state))?;
     state.flags = config::merge_flags(&state.flags, &args.flags.0);
     let resolved = sitting::resolve(&state.project_config.in_effect, &state.flags)?;
     let config = &resolved.config;
@@ -85,7 +87,11 @@ pub async fn fork(global: &Global, args: ForkArgs) -> Result<Exit> {
     run.save(&state)?;
 
     let branch = state.branch.map(|branch| format!(", on branch {branch}")).unwrap_or_default();
-    resolved.warnings.iter().for_each(|warning| Screen::say(format!("  ! {warning}")));
+    resolved
+        .warnings
+        .iter()
+        .chain(&config_warning)
+        .for_each(|warning| Screen::say(format!("  ! {warning}")));
     Screen::say(format!(
         "Forked {} at checkpoint {n} ({}){branch}.",
         parent.id, checkpoint.boundary

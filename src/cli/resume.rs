@@ -57,11 +57,8 @@ pub async fn resume(global: &Global, args: ResumeArgs) -> Result<Exit> {
 
     let new_flags = &args.sitting.flags.0;
     state.flags = config::merge_flags(&state.flags, new_flags);
-    let known = state.project_config.clone();
-    state.project_config = project_config(&workspace, &state)?;
-    let ProjectConfig { last_seen, in_effect, .. } = &state.project_config;
-    let is_edit_ignored =
-        *last_seen != known.last_seen && *in_effect == known.in_effect && last_seen != in_effect;
+    let config_warning;
+    (state.project_config, config_warning) = project_config(&workspace, &state)?;
     let resolved = sitting::resolve(&state.project_config.in_effect, &state.flags)?;
     if was_complete && !implements && !can_now_verify(&state, &resolved.config) {
         return repeat_summary(global.mode(args.sitting.json), &state, &run, lock);
@@ -98,17 +95,12 @@ pub async fn resume(global: &Global, args: ResumeArgs) -> Result<Exit> {
     let checkout = sitting::lock_checkout(&workspace, goal, state.in_worktree)?;
     let is_forced = matches!(lock.found.0, Liveness::Unknown | Liveness::Running);
 
+    engine::note_last_output(&run, &mut state);
     let mut sitting = Sitting::take_over(workspace, run, resolved, state, (lock, checkout)).await?;
     let Sitting { bench, state, start, .. } = &mut sitting;
     (start.resumed, start.skip_probe, start.unanswered) =
         (true, args.sitting.skip_probe, unanswered);
-    if is_edit_ignored {
-        start.remarks.push(EventKind::warning(format!(
-            "{} has changed since the run was killed or just before, and an agent may have done \
-             it. This run will not obey the change. If it is yours, resume with --set <key>=<value>.",
-            config::PROJECT_FILE
-        )));
-    }
+    start.remarks.extend(config_warning.map(EventKind::warning));
     // A kill may have come between a state and its checkpoint.
     bench.run.save_checkpoint(state)?;
     engine::recover_turns(bench, state, !is_forced);
@@ -172,8 +164,12 @@ pub fn lock_run(run: &RunDir, state: &RunState, force: bool) -> Result<Lock> {
     }
 }
 
-/// The project's file with the user's edits since the last sitting, and without any agent's.
-pub fn project_config(workspace: &Workspace, state: &RunState) -> Result<ProjectConfig> {
+/// The project's file with the user's edits since the last sitting, and without any agent's. With it
+/// comes a warning if there is an edit that could be either's.
+pub fn project_config(
+    workspace: &Workspace,
+    state: &RunState,
+) -> Result<(ProjectConfig, Option<String>)> {
     let known = &state.project_config;
     let is_unsurveyed = state
         .work
@@ -183,10 +179,19 @@ pub fn project_config(workspace: &Workspace, state: &RunState) -> Result<Project
         && (is_unsurveyed || state.in_flight.iter().any(|flight| flight.turn.writes()));
     Ok(match config::read_project_file(&workspace.root) {
         file if agent_had_it_last => {
-            ProjectConfig { last_seen: file.unwrap_or_default(), ..known.clone() }
+            let last_seen = file.unwrap_or_default();
+            let warning = (![&known.last_seen, &known.in_effect].contains(&&last_seen)).then(|| {
+                format!(
+                    "{} has changed since the run was killed or just before, and an agent may have \
+                     done it. This run will not obey the change. If it is yours, resume with \
+                     --set <key>=<value>.",
+                    config::PROJECT_FILE
+                )
+            });
+            (ProjectConfig { last_seen, ..known.clone() }, warning)
         }
-        Err(_) if known.last_seen.is_null() => known.clone(),
-        file => config::follow_user_edits(known, file?),
+        Err(_) if known.last_seen.is_null() => (known.clone(), None),
+        file => (config::follow_user_edits(known, file?), None),
     })
 }
 

@@ -155,6 +155,20 @@ impl Job<'_> {
         home.worktree_at(&self.dir).ok_or_else(gone)
     }
 
+    /// When the latest turn began.
+    pub fn turn_start(&self) -> Timestamp {
+        self.state.turn_started_at.unwrap_or(self.state.created_at)
+    }
+
+    pub fn start_ref(&self) -> String {
+        format!("refs/vibe/{}/start", self.state.id)
+    }
+
+    /// The working tree as it stood before the first writing turn.
+    pub fn start_tree(&self, repo: &Repo) -> Result<ObjectId, RepoError> {
+        repo.tree_of(repo.commit_named(&self.start_ref())?.as_ref())
+    }
+
     /// The diff between two trees, kept for the other turns of the same round.
     pub async fn diff(&self, from: &ObjectId, to: &ObjectId) -> Result<Diff, Stop> {
         let key = (from.clone(), to.clone());

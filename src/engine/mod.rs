@@ -17,7 +17,7 @@ use std::rc::Rc;
 
 pub use bench::Bench;
 use journal::Journal;
-pub use recovery::{clear_up_after, recover_turns};
+pub use recovery::{clear_up_after, note_last_output, recover_turns};
 pub use tree::collect;
 pub use workspace::Workspace;
 

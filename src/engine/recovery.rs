@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::{Bench, turn};
 use crate::agents;
-use crate::model::{EventKind, FailureKind, RunState, Timestamp, TurnResult};
+use crate::model::{EventKind, FailureKind, InFlight, RunState, Timestamp, TurnResult};
 use crate::process::Mark;
-use crate::store::{Holder, Liveness, Lock};
+use crate::store::{Holder, Liveness, Lock, RunDir};
 use crate::text::units;
 use crate::workflow;
 
@@ -26,18 +26,30 @@ pub async fn clear_up_after(lock: &Lock) -> Option<EventKind> {
     )))
 }
 
+/// Notes when each turn in flight was last heard from. Do it before ending them: they protest.
+pub fn note_last_output(run: &RunDir, state: &mut RunState) {
+    for flight in &mut state.in_flight {
+        flight.last_output_at = last_output(run, flight);
+    }
+}
+
 /// Reads the output of the turns that were in flight. One that had finished is not taken again.
 pub fn recover_turns(bench: &Bench, state: &mut RunState, charge: bool) {
     for mut flight in state.in_flight.clone() {
         let result = match bench.run.open(&turn::output_name(&flight)) {
-            Ok(output) => {
-                let written = output.metadata().and_then(|file| file.modified());
-                flight.last_output_at = written.ok().map(Timestamp::from);
-                agents::replay(flight.provider, flight.started_at, output)
-            }
+            Ok(output) => agents::replay(flight.provider, flight.started_at, output),
             Err(_) => TurnResult::failed(FailureKind::Cancelled.because("it left no output")),
         };
+        if result.answer.is_ok() {
+            // It may have finished only just now.
+            flight.last_output_at = last_output(&bench.run, &flight);
+        }
         let result = turn::check(bench, state, flight.turn, result);
         workflow::recover(state, &bench.config, Timestamp::now(), &flight, result, charge);
     }
+}
+
+fn last_output(run: &RunDir, flight: &InFlight) -> Option<Timestamp> {
+    let output = run.open(&turn::output_name(flight)).ok()?;
+    output.metadata().and_then(|file| file.modified()).ok().map(Timestamp::from)
 }

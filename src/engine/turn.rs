@@ -71,8 +71,12 @@ pub async fn take(job: &Job<'_>, turn: Turn) -> Result<StepResult, Stop> {
         bench.activity.borrow_mut().insert(flight.label.clone(), activity);
         bench.has_news.notify_one();
     };
-    let result =
-        job.agents().take_turn(&request, open_files(&bench.run, flight, &prompt)?, report).await;
+    let files = open_files(&bench.run, flight, &prompt)?;
+    // After a kill, the output's time tells the writer's files from those that the user adds.
+    let output = bench.run.path().join(output_name(flight));
+    let witness = turn.writes().then(|| job.launcher.witness(&output));
+    let result = job.agents().take_turn(&request, files, report).await;
+    drop(witness);
     if request.answer_file.is_some() {
         bench.run.keep_all(&format!("codex/{turn}.out.json"));
     }

@@ -198,6 +198,12 @@ impl Round {
         !self.reviews.iter().any(Review::is_awaited)
     }
 
+    /// It was opened, and nobody has said anything in it.
+    pub fn is_blank(&self) -> bool {
+        let mut parts = self.reviews.iter().flat_map(|review| &review.parts);
+        self.outcome.is_none() && parts.all(|part| part.judgement.is_none())
+    }
+
     pub fn required(&self) -> impl Iterator<Item = &Review> {
         self.reviews.iter().filter(|review| review.need == Need::Required)
     }

@@ -296,8 +296,10 @@ impl RunState {
     }
 
     /// A round has the number of the fix before it, unless the user's edits called for it.
+    /// One that stayed blank gives its number to the next.
     pub fn next_round_number(&self) -> u32 {
-        self.rounds.last().map_or(0, |last| last.number + 1).max(self.review_round)
+        let after = |last: &Round| last.number + u32::from(!last.is_blank());
+        self.rounds.last().map_or(0, after).max(self.review_round)
     }
 
     /// The last round that `gate` belongs to, current or not.

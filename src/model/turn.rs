@@ -190,6 +190,9 @@ pub struct Activity {
     /// Stream items by kind.
     pub items: BTreeMap<String, u32>,
     pub tool_items: u32,
+    /// Those of them that the CLI's permissions refused.
+    #[serde(skip)]
+    pub denied_items: u32,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_tool: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -204,6 +207,10 @@ impl Activity {
     /// An empty stream is no evidence either way.
     pub fn used_no_tool(&self) -> bool {
         !self.items.is_empty() && self.tool_items == 0
+    }
+
+    pub fn was_denied_everything(&self) -> bool {
+        self.denied_items > 0 && self.denied_items >= self.tool_items
     }
 
     pub fn context_ratio(&self) -> Option<f64> {
@@ -272,6 +279,8 @@ pub enum FailureKind {
     UnknownModel,
     /// None of its commands could start, so its answer rests on nothing.
     ToolsBroken,
+    /// A judge of the code was refused every tool that it asked for.
+    ToolsDenied,
     Fatal,
 }
 

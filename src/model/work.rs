@@ -1,8 +1,10 @@
 //! The run's change to the repository.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde::{Deserialize, Serialize};
 
-use super::{GateFailure, ObjectId, Turn, Write};
+use super::{GateFailure, ObjectId, Timestamp, Turn, Write};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -15,8 +17,21 @@ pub struct Work {
     pub seen: ObjectId,
     /// Who may have touched the working tree since `seen`.
     pub unsurveyed: Option<Actor>,
-    /// Tracked files that a gate rewrote. They stay out of `tree`.
+    /// When the writer was last heard from, if the run stopped before it had been surveyed.
+    #[serde(default)]
+    pub writer_gone_at: Option<Timestamp>,
+    /// Untracked files from after that, and when each last changed. They are taken for the user's
+    /// unless the turn, taken again, touches them.
+    #[serde(default)]
+    pub disputed: BTreeMap<String, Timestamp>,
+    /// Changes that stay out of `tree` because they are a gate's, and that the user should hear of.
     pub byproducts: Vec<String>,
+    /// Untracked files that a gate wrote. A writer that changes one has run that gate too.
+    #[serde(default)]
+    pub litter: BTreeSet<String>,
+    /// A gate rewrites tracked files, so none may run beside a judge.
+    #[serde(default)]
+    pub gates_rewrite: bool,
     /// Each step from `base` to `tree`.
     pub history: Vec<Revision>,
     /// What the commit that is still owed will be for.
@@ -34,12 +49,20 @@ impl Work {
             tree,
             seen,
             unsurveyed: None,
+            writer_gone_at: None,
+            disputed: BTreeMap::new(),
             byproducts: Vec::new(),
+            litter: BTreeSet::new(),
+            gates_rewrite: false,
             history,
             uncommitted: None,
             refusal: None,
             unfinished: None,
         }
+    }
+
+    pub fn was_just_tidied(&self) -> bool {
+        self.history.last().is_some_and(|last| last.label == Change::Tidied.label())
     }
 }
 

@@ -7,7 +7,8 @@ mod tail;
 
 use std::ffi::OsStr;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 pub use command::{Child, Command, Ending, Output};
@@ -77,5 +78,14 @@ impl Launcher {
     /// A shell script whose two output streams arrive as one, in order.
     pub fn shell(&self, script: &str) -> Command {
         self.command(os::SHELL).args(["-c", &format!("exec 2>&1; {script}"), SHELL_NAME])
+    }
+
+    /// A child that touches `file` when vibe dies, which closes its input. Dropping it kills it.
+    pub fn witness(&self, file: &Path) -> Result<Child, ProcessError> {
+        self.shell(r#"read _; touch -c "$1""#).arg(file).spawn(
+            Stdio::piped(),
+            Stdio::null(),
+            Stdio::null(),
+        )
     }
 }

@@ -190,6 +190,8 @@ fn writing(state: &RunState, write: Write, critique: Option<&Round>) -> Value {
         "imported_summary": imported_summary(round),
         "failure": refusal.or(failed_gate),
         "interrupted": work.is_some_and(|work| work.unfinished.is_some()),
+        "disputed": work.map(|work| text::some_of(&Vec::from_iter(work.disputed.keys()))),
+        "litter": work.map(|work| text::some_of(&Vec::from_iter(&work.litter))),
         "base": work.map(|work| &work.base),
         "tree": work.map(|work| &work.tree),
     })

@@ -1,13 +1,14 @@
 //! Commits a tree the way the user would, and tells whose fault a refusal is.
 
-use std::path::Path;
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Deserialize;
 use tokio::time::{Instant, sleep};
 
-use super::snapshot::index_info;
-use super::{Entry, Repo, RepoError, succeed};
+use super::{Entry, Repo, RepoError, io_error, succeed};
 use crate::model::ObjectId;
 use crate::process::Ending;
 
@@ -27,10 +28,12 @@ pub enum CommitOutcome {
 }
 
 impl Repo {
-    /// Commits exactly `tree` on top of HEAD. The working tree is not touched.
+    /// Commits exactly `tree` on top of HEAD. The working tree is not touched. `untracked` files are
+    /// hidden from a hook's `git add -A`.
     pub async fn commit(
         &self,
         tree: &ObjectId,
+        untracked: &[Entry],
         message: &str,
         timeout: Duration,
     ) -> Result<CommitOutcome, RepoError> {
@@ -38,9 +41,11 @@ impl Repo {
         let scratch = self.scratch_dir()?;
         let trace = scratch.path().join("trace");
         let stalled = self.launcher.cancel.child_token();
+        let hiding = self.hide(untracked, &scratch.path().join("excludes"))?;
         let git = self
             .launched_by(&self.launcher.cancelled_by(stalled.clone()))
-            .git(["commit", "--quiet", "--file=-"])?;
+            .git(hiding)?
+            .args(["commit", "--quiet", "--file=-"]);
         let commit =
             git.input(message.into()).env("GIT_TRACE2_EVENT", &trace).timeout(timeout).output();
         let watch_signing = async {
@@ -77,6 +82,34 @@ impl Repo {
         })
     }
 
+    /// The options under which git, and every git that its hooks run, ignores `files` too.
+    fn hide(&self, files: &[Entry], rules_file: &Path) -> Result<Vec<OsString>, RepoError> {
+        if files.is_empty() {
+            return Ok(Vec::new());
+        }
+        let config_home = (std::env::var_os("XDG_CONFIG_HOME").filter(|dir| !dir.is_empty()))
+            .map(PathBuf::from)
+            .or_else(|| Some(std::env::home_dir()?.join(".config")));
+        let own_rules = (self.reader.config()?.get_path("core.excludesFile").ok())
+            .or_else(|| Some(config_home?.join("git/ignore")));
+        let mut rules =
+            own_rules.and_then(|path| fs::read(self.root.join(path)).ok()).unwrap_or_default();
+        for file in files {
+            rules.extend(b"\n/");
+            for &byte in &file.path {
+                match byte {
+                    b'\n' | b'\r' => rules.push(b'?'),
+                    b'*' | b'?' | b'[' | b'\\' | b' ' => rules.extend([b'\\', byte]),
+                    _ => rules.push(byte),
+                }
+            }
+        }
+        fs::write(rules_file, rules).map_err(io_error(rules_file))?;
+        let mut setting = OsString::from("core.excludesFile=");
+        setting.push(rules_file);
+        Ok(vec!["-c".into(), setting])
+    }
+
     /// Makes the index match `tree`. The working tree is not touched.
     pub async fn stage(&self, tree: &ObjectId) -> Result<(), RepoError> {
         let compare = [
@@ -89,14 +122,14 @@ impl Repo {
             "--ignore-submodules=none",
             tree.as_str(),
         ];
-        let (changes, _) = Entry::parse_all(&self.run(compare).await?.stdout);
+        let (changes, _) = self.parse_raw(&self.run(compare).await?.stdout);
         // Reading the whole tree would always do, but takes as long as a status.
         if changes.iter().any(|entry| entry.status == b'U') {
             self.run(["read-tree", "--reset", "--no-recurse-submodules", tree.as_str()]).await?;
         } else if !changes.is_empty() {
             succeed(
                 "update-index",
-                self.git(["update-index", "-z", "--index-info"])?.input(index_info(&changes)),
+                self.git(["update-index", "-z", "--index-info"])?.input(self.index_info(&changes)),
             )
             .await?;
         }
@@ -161,7 +194,7 @@ impl Helper {
 
 /// From git's own trace, since its messages do not say which hook refused and may be translated.
 fn last_helper(trace: &Path) -> Option<Helper> {
-    let text = std::fs::read(trace).ok()?;
+    let text = fs::read(trace).ok()?;
     let events: Vec<Helper> = text
         .split(|&byte| byte == b'\n')
         .filter_map(|line| serde_json::from_slice(line).ok())

@@ -66,14 +66,13 @@ impl Repo {
         let git =
             git.args(["--patch-with-raw", "--ignore-submodules=none", from.as_str(), to.as_str()]);
         let output = succeed("diff-tree", git.env("GIT_ATTR_SOURCE", rules.as_str())).await?;
-        let (entries, patches) = Entry::parse_all(&output.stdout);
+        let (entries, patches) = self.parse_raw(&output.stdout);
         let generated = self.generated(&entries, rules).await?;
 
         let patches = String::from_utf8_lossy(patches);
         let mut patches = split_before(&patches, "diff --git ");
         let size = |entry: &Entry| {
-            let id = git2::Oid::from_str_ext(&entry.id, self.reader.object_format()).ok()?;
-            Some(self.reader.odb().ok()?.read_header(id).ok()?.0 as u64)
+            Some(self.reader.odb().ok()?.read_header(entry.node?.id).ok()?.0 as u64)
         };
         let describe = |entry: &Entry| {
             // A file that became a link, or the reverse, is one entry and two patches.

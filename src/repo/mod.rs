@@ -5,6 +5,7 @@ mod branch;
 mod commit;
 mod diff;
 mod snapshot;
+mod tree;
 mod worktree;
 
 use std::ffi::OsStr;
@@ -14,7 +15,8 @@ use std::rc::Rc;
 pub use commit::CommitOutcome;
 pub use diff::{FileDiff, Omission};
 use git2::{ErrorCode, Oid, Repository, RepositoryState};
-pub use snapshot::{Entry, Snapshot};
+pub use snapshot::Snapshot;
+pub use tree::Entry;
 
 use crate::model::{Head, InvalidId, ObjectId};
 use crate::process::{self, Command, Ending, Launcher, Output, ProcessError};
@@ -105,7 +107,7 @@ impl Repo {
     /// The tree of `commit`; the empty tree for no commit.
     pub fn tree_of(&self, commit: Option<&ObjectId>) -> Result<ObjectId, RepoError> {
         object_id(match commit {
-            Some(commit) => self.reader.revparse_single(commit.as_str())?.peel_to_tree()?.id(),
+            Some(commit) => self.tree(commit)?.id(),
             None => self.reader.treebuilder(None)?.write()?,
         })
     }
@@ -149,13 +151,7 @@ impl Repo {
     }
 
     fn entry_in(&self, tree: &ObjectId, path: &str) -> Option<git2::TreeEntry<'static>> {
-        self.reader
-            .revparse_single(tree.as_str())
-            .ok()?
-            .peel_to_tree()
-            .ok()?
-            .get_path(Path::new(path))
-            .ok()
+        self.tree(tree).ok()?.get_path(Path::new(path)).ok()
     }
 
     fn git(&self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<Command, RepoError> {

@@ -5,9 +5,11 @@ use std::fs::{self, File};
 use std::path::PathBuf;
 use std::time::SystemTime;
 
+use git2::{ObjectFormat, Oid};
 use tempfile::TempDir;
 
-use super::{Repo, RepoError, io_error, succeed};
+use super::tree::Node;
+use super::{Entry, Repo, RepoError, io_error, succeed};
 use crate::model::ObjectId;
 use crate::process::os::path_from_bytes;
 
@@ -33,56 +35,6 @@ impl Snapshot {
             dirty_submodules: Vec::new(),
             nested_repositories: Vec::new(),
         }
-    }
-}
-
-/// How one path differs between two trees.
-#[derive(Clone, Debug)]
-pub struct Entry {
-    pub path: Vec<u8>,
-    /// The path that it was renamed from, when renames were looked for.
-    pub old_path: Option<Vec<u8>>,
-    pub(super) status: u8,
-    pub(super) mode: String,
-    pub(super) id: String,
-}
-
-impl Entry {
-    pub fn name(&self) -> String {
-        String::from_utf8_lossy(&self.path).into_owned()
-    }
-
-    pub fn is_added(&self) -> bool {
-        self.status == b'A'
-    }
-
-    pub fn is_deleted(&self) -> bool {
-        self.status == b'D'
-    }
-
-    /// Takes the entries off the front of git's `--raw -z` output, and returns the rest too.
-    pub(super) fn parse_all(mut raw: &[u8]) -> (Vec<Self>, &[u8]) {
-        let mut entries = Vec::new();
-        while raw.starts_with(b":") {
-            let mut field = || {
-                let end = raw.iter().position(|&byte| byte == 0).unwrap_or(raw.len());
-                let field = raw[..end].to_vec();
-                raw = raw.get(end + 1..).unwrap_or_default();
-                field
-            };
-            let header = String::from_utf8_lossy(&field()).into_owned();
-            let [_, mode, _, id, status] = header.split(' ').collect::<Vec<_>>()[..] else { break };
-            let status = status.bytes().next().unwrap_or(b'M');
-            let old_path = (status == b'R').then(&mut field);
-            entries.push(Self {
-                path: field(),
-                old_path,
-                status,
-                mode: mode.into(),
-                id: id.into(),
-            });
-        }
-        (entries, raw.strip_prefix(b"\0").unwrap_or(raw))
     }
 }
 
@@ -152,23 +104,6 @@ impl Repo {
             .collect())
     }
 
-    pub async fn changes(&self, from: &ObjectId, to: &ObjectId) -> Result<Vec<Entry>, RepoError> {
-        if from == to {
-            return Ok(Vec::new());
-        }
-        let args = [
-            "diff-tree",
-            "-r",
-            "-z",
-            "--raw",
-            "--no-renames",
-            "--ignore-submodules=none",
-            from.as_str(),
-            to.as_str(),
-        ];
-        Ok(Entry::parse_all(&self.run(args).await?.stdout).0)
-    }
-
     /// `tree` with `changes` made to it.
     pub async fn amend_tree(
         &self,
@@ -180,7 +115,7 @@ impl Repo {
         }
         let index = PrivateIndex::empty(self)?;
         index.git(&["read-tree", tree.as_str()], Vec::new()).await?;
-        index.update(&["--index-info"], index_info(changes)).await?;
+        index.update(&["--index-info"], self.index_info(changes)).await?;
         index.write_tree().await
     }
 
@@ -232,6 +167,21 @@ impl Repo {
             .filter(|path| !path.is_empty())
             .map(<[u8]>::to_vec)
             .collect())
+    }
+
+    /// The input with which `git update-index --index-info` makes `changes`.
+    pub(super) fn index_info(&self, changes: &[Entry]) -> Vec<u8> {
+        // A file and a directory may trade places, so removals go first.
+        let (removals, rest): (Vec<_>, Vec<_>) =
+            changes.iter().partition(|entry| entry.is_deleted());
+        let is_sha1 = self.reader.object_format() == ObjectFormat::Sha1;
+        let zero = if is_sha1 { Oid::ZERO_SHA1 } else { Oid::ZERO_SHA256 };
+        let nothing = Node { mode: 0, id: zero };
+        let line = |entry: &Entry| {
+            let Node { mode, id } = entry.node.unwrap_or(nothing);
+            [format!("{mode:o} {id}\t").as_bytes(), &entry.path, b"\0"].concat()
+        };
+        removals.into_iter().chain(rest).flat_map(line).collect()
     }
 
     async fn status(&self, untracked: &str) -> Result<Status, RepoError> {
@@ -322,16 +272,6 @@ impl<'a> PrivateIndex<'a> {
             self.repo.git(["-c", "index.skipHash=true", "-c", "core.splitIndex=false"])?.args(args);
         Ok(succeed(args[0], git.env("GIT_INDEX_FILE", &self.path).input(input)).await?.text())
     }
-}
-
-/// The input with which `git update-index --index-info` makes `changes`.
-pub(super) fn index_info(changes: &[Entry]) -> Vec<u8> {
-    // A file and a directory may trade places, so removals go first.
-    let (removals, rest): (Vec<_>, Vec<_>) = changes.iter().partition(|entry| entry.is_deleted());
-    let line = |entry: &Entry| {
-        [format!("{} {}\t", entry.mode, entry.id).as_bytes(), &entry.path, b"\0"].concat()
-    };
-    removals.into_iter().chain(rest).flat_map(line).collect()
 }
 
 pub(super) fn nul_terminated<'a>(paths: impl IntoIterator<Item = &'a Vec<u8>>) -> Vec<u8> {

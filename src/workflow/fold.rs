@@ -131,13 +131,19 @@ fn surveyed(state: &mut RunState, now: Timestamp, actor: Actor, survey: Survey) 
         )));
         return;
     }
-    if !survey.strays.is_empty() {
+    work.gates_rewrite |= actor == Actor::Gates && !survey.strays.is_empty();
+    let mut byproducts = survey.strays;
+    byproducts.retain(|path| !work.byproducts.contains(path));
+    if !byproducts.is_empty() {
         warnings.push(format!(
-            "A gate rewrote tracked files, which stay out of the commits: {strays}."
+            "These are by-products of a gate, and stay out of the commits: {}.",
+            text::some_of(&byproducts)
         ));
-        work.byproducts.extend(survey.strays);
     }
-    (work.seen, work.unsurveyed) = (survey.seen, None);
+    work.byproducts = [survey.byproducts, byproducts].concat();
+    work.litter.extend(survey.litter);
+    work.disputed = work.unfinished.map(|_| survey.disputed).unwrap_or_default();
+    (work.seen, work.unsurveyed, work.writer_gone_at) = (survey.seen, None, None);
     if survey.tree != work.tree {
         let last_write = work.unfinished.or(state.reports.last().map(|report| report.write));
         let change = match (actor, last_write) {
@@ -207,6 +213,7 @@ fn open_critique(state: &mut RunState, config: &Config, now: Timestamp, mut roun
 }
 
 fn open_review(state: &mut RunState, config: &Config, now: Timestamp, mut round: Round) {
+    state.rounds.pop_if(|last| last.is_blank());
     for review in &mut round.reviews {
         let previous = state.rounds.last().and_then(|previous| previous.review(review.gate));
         let findings = previous.map(|previous| previous.judgement().findings).unwrap_or_default();

@@ -122,9 +122,14 @@ pub fn opening_events(config: &Config, round: &Round) -> Vec<EventKind> {
     events
 }
 
+/// The critic's subject is in its prompt; the code is not all there.
+pub fn could_not_look(turn: Turn, activity: &Activity) -> bool {
+    matches!(turn, Turn::Judge { gate, .. } if gate != ReviewGate::ArchitecturePlan)
+        && activity.was_denied_everything()
+}
+
 /// Makes a judge's answer fit to act on: ids that are its own, and severities that it has earned.
 pub fn vet(judgement: &mut Judgement, gate: ReviewGate, activity: &Activity) {
-    // The critic's subject is in its prompt; the code is not all there.
     let did_not_look = gate != ReviewGate::ArchitecturePlan && activity.used_no_tool();
     make_ids_unique(&mut judgement.findings);
     for finding in judgement.findings.iter_mut().filter(|finding| finding.is_blocker()) {

@@ -30,6 +30,8 @@ pub use reentry::{Reentry, fork, recover, reenter};
 pub use settle::{conclude, settle};
 pub use verification::failed_check;
 
+use std::collections::BTreeMap;
+
 use crate::config::Config;
 use crate::model::{
     Actor, Change, GateFailure, Head, LateChanges, LimitWindow, ObjectId, Provider, Round,
@@ -102,8 +104,13 @@ pub struct Survey {
     pub seen: ObjectId,
     /// The run's tree with the changes that count as its own.
     pub tree: ObjectId,
-    /// Tracked files that changed and do not count.
+    /// The known by-products that are still there.
+    pub byproducts: Vec<String>,
+    /// Changes that do not count, though they look like the run's.
     pub strays: Vec<String>,
+    /// Untracked files that a gate has written.
+    pub litter: Vec<String>,
+    pub disputed: BTreeMap<String, Timestamp>,
     pub detected_command: Option<String>,
     pub after_review: LateChanges,
     /// `vibe.config.json`, if the actor may have changed it.

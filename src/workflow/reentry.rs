@@ -39,6 +39,9 @@ pub fn recover(
     // The turn ended when its output did, not now.
     let ended = flight.last_output_at.unwrap_or(flight.started_at).max(flight.started_at);
     turns::apply(state, config, ended.min(now), flight.turn, result);
+    if let Some(work) = state.work.as_mut().filter(|_| flight.turn.writes()) {
+        work.writer_gone_at = Some(ended).max(state.last_activity_at);
+    }
     match state.tokens_used - before {
         _ if !charge => {}
         0 => state.record(now, EventKind::InterruptedTurn { label, provider }),
@@ -76,8 +79,12 @@ pub fn reenter(state: &mut RunState, config: &Config, now: Timestamp, reentry: R
         work.unsurveyed = Some(match work.unsurveyed {
             Some(Actor::Writer) => Actor::Writer,
             None | Some(Actor::User) => Actor::User,
+            Some(Actor::Judges) if work.gates_rewrite => Actor::User,
             Some(Actor::Gates | Actor::Judges | Actor::GatesOrUser) => Actor::GatesOrUser,
         });
+        if work.unsurveyed == Some(Actor::Writer) {
+            work.writer_gone_at = work.writer_gone_at.or(state.last_activity_at);
+        }
     }
     settle::settle(state, config, now);
 }

@@ -52,6 +52,21 @@ pub fn react(state: &mut RunState, config: &Config, now: Timestamp, turn: Turn, 
             }
             error(format!("That was attempt {MAX_ATTEMPTS} of {MAX_ATTEMPTS}."))
         }
+        // It may only have asked for the wrong thing, such as to run the tests.
+        FailureKind::ToolsDenied => {
+            let setback = state.sitting.setbacks.entry(turn.to_string()).or_default();
+            setback.attempts += 1;
+            setback.complaint = Some(cause.to_owned());
+            if setback.attempts == 1 {
+                return;
+            }
+            let message = format!(
+                "{turn} was denied every tool call, so its answer does not count. Look for deny \
+                 rules in {provider}'s settings."
+            );
+            let way_round = format!("--role {}:provider={}", seat.role, provider.other());
+            Exit::Precondition.because(message).past(way_round)
+        }
         FailureKind::TimedOut => error(format!("The limit is {}.", seat.timeout_key))
             .past(format!("--role {}:timeoutMs={}", seat.role, (seat.timeout * 2).as_millis())),
         FailureKind::Login => error(format!("Log in again with `{}`.", provider.login_command())),

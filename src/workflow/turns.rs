@@ -49,6 +49,11 @@ pub fn apply(
         let configured = config.codex.context_window.as_deref().copied();
         result.activity.context_window = configured.or(result.activity.context_window);
     }
+    if result.answer.is_ok() && judging::could_not_look(turn, &result.activity) {
+        let complaint =
+            "every tool call was denied; Read, Grep and Glob are there to read the code";
+        result.answer = Err(FailureKind::ToolsDenied.because(complaint));
+    }
     let stored = state.conversations.remove(&flight.conversation);
     let mut conversation = stored.unwrap_or(Conversation::new(flight.provider));
     let spend = account(state, &flight, &mut conversation, &result);

@@ -9,6 +9,9 @@ pub const HOOK: &str = "pre-commit hook";
 
 /// The next attempt that has to be made before the code may be judged or fixed.
 pub fn before_review(state: &RunState, config: &Config) -> Option<Step> {
+    // There is no review to run beside, or a gate would change the files under it.
+    let repeats_come_first =
+        state.final_fix_done || state.work.as_ref().is_some_and(|work| work.gates_rewrite);
     for gate in runnable(state, config) {
         let (attempts, failure) = standing(state, &gate);
         let attempt = Step::Gate { name: gate.name.clone(), attempt: attempts + 1, repeat: false };
@@ -17,8 +20,7 @@ pub fn before_review(state: &RunState, config: &Config) -> Option<Step> {
             let hung = check.failure.as_ref().is_some_and(|failure| failure.timed_out);
             return (check.passes == 0 && !hung && attempts < gate.runs).then_some(attempt);
         }
-        // With no review to run beside, the repeats come now.
-        if attempts < if state.final_fix_done { gate.runs } else { 1 } {
+        if attempts < if repeats_come_first { gate.runs } else { 1 } {
             return Some(attempt);
         }
     }

@@ -101,13 +101,34 @@ fn a_resume_ends_what_a_killed_run_left_and_recovers_its_spend() {
 }
 
 #[test]
+fn files_added_after_a_kill_are_the_user_s_unless_the_implementer_claims_them() {
+    let world = world();
+    world.script("implement.2", writes("touch claimed.sh"));
+    let mut vibe = hanging_run(&world);
+    let output = world.dir().join("turns/03-implement.jsonl");
+    let heard_from = || output.metadata().unwrap().modified().unwrap();
+    world.sh("sleep 0.05");
+    let before = heard_from();
+    vibe.kill().unwrap();
+    vibe.wait().unwrap();
+    until(|| heard_from() != before);
+    world.sh("touch -t 202001010000 ../diary.txt; sleep 0.05; mv ../diary.txt .; touch claimed.sh");
+    assert_has(&world.resume(&[], 0), &["count as yours", "claimed.sh, diary.txt"]);
+    assert_has(&world.prompt("implement.2"), &["probably the user's: claimed.sh, diary.txt"]);
+    assert_eq!(world.sh("git diff --name-only main HEAD"), "claimed.sh\nnew.sh");
+    assert_eq!(world.sh("git status --porcelain"), "?? diary.txt");
+}
+
+#[test]
 fn a_config_edit_that_cannot_be_told_from_an_agent_s_is_reported() {
     let world = world();
     let mut vibe = hanging_run(&world);
     vibe.kill().unwrap();
     vibe.wait().unwrap();
     world.write("vibe.config.json", r#"{"verify": {"command": "false"}}"#);
-    assert_has(&world.resume(&[], 0), &["will not obey the change. If it is yours"]);
+    let (id, warning) = (world.id(), ["will not obey the change. If it is yours"]);
+    assert_has(&world.vibe(&["fork", &id, "--at", "1"], 0), &warning);
+    assert_has(&world.vibe(&["resume", &id], 0), &warning);
 }
 
 #[test]
@@ -119,7 +140,9 @@ fn a_turn_that_finishes_after_vibe_has_died_is_not_taken_again() {
     );
     world.start(&["run", TASK]).wait().unwrap();
     world.await_file("done");
+    world.sh("sleep 0.5; echo private > diary.txt");
     world.resume(&[], 0);
+    assert_eq!(world.sh("git status --porcelain"), "?? diary.txt");
     assert_eq!(world.turns(), "plan critique-0 implement review-0");
     assert_eq!(world.state()["costUsd"], 0.02);
 }

@@ -156,6 +156,16 @@ fn a_pre_commit_hook_s_refusal_goes_to_the_implementer_and_its_edits_count() {
 }
 
 #[test]
+fn a_hook_that_adds_everything_does_not_get_the_user_s_files() {
+    let world = world();
+    world.write("../home/.config/git/ignore", "*.swp");
+    world.sh(r#"for name in a.swp 'odd [*] name ' "$(printf 'new\nline')"; do echo mine > "$name"; done"#);
+    world.write_program(".git/hooks/pre-commit", "echo made > generated; git add -A");
+    world.run(&[], 0);
+    assert_eq!(world.sh("git diff --name-only main HEAD"), "calc.sh\ngenerated");
+}
+
+#[test]
 fn a_refused_message_or_signature_stops_with_the_work_kept() {
     let world = world();
     world.write_program(".git/hooks/pre-commit", "exit 0");

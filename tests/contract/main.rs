@@ -149,6 +149,27 @@ fn readers_cannot_write_whatever_the_user_s_config_allows() {
 }
 
 #[test]
+fn a_judge_that_is_denied_everything_does_not_pass_the_change() {
+    let (world, model) = real_agents("");
+    script(&model, [("reviewer", does("sh test_calc.sh", verdict_json(&[])))]);
+    assert!(world.run(&["--only", "claude"], 6).contains("was denied every tool call"));
+    assert!(model.requests("review-0").pop().unwrap().to_string().contains("Read, Grep and Glob"));
+    script(&model, [("reviewer", does("git status", verdict_json(&[])))]);
+    world.resume(&[], 0);
+}
+
+#[test]
+fn a_key_in_claude_s_settings_pays_only_when_asked_to() {
+    let (world, model) = real_agents("");
+    let settings = json!({"env": {"ANTHROPIC_API_KEY": "sk-ant-api03-made-up"}});
+    world.write("../home/.claude/settings.json", settings.to_string());
+    assert!(world.run(&[], 0).contains("Your subscription pays"));
+    assert!(!model.ledger().saw_api_key);
+    assert!(world.vibe(&["plan", "Two", "--set", "claude.auth=api"], 0).contains("API key"));
+    assert!(model.ledger().saw_api_key);
+}
+
+#[test]
 fn an_mcp_server_starts_only_for_a_role_that_names_it() {
     let server = |name: &str| format!("touch $HOME/started-{name}");
     let (world, _model) = real_agents(&format!(

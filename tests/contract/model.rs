@@ -30,6 +30,7 @@ pub struct Ledger {
     /// Each request's label and body.
     pub requests: Vec<(String, Value)>,
     pub tokens_served: u64,
+    pub saw_api_key: bool,
 }
 
 pub struct Model {
@@ -77,6 +78,7 @@ fn serve(mut connection: &TcpStream, ledger: &Mutex<Ledger>) -> std::io::Result<
         .iter()
         .find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
     let body = serde_json::from_reader(reader.take(length.unwrap_or(0))).unwrap_or_default();
+    ledger.lock().unwrap().saw_api_key |= head.iter().any(|line| line.contains("sk-ant-api"));
     let path = head.first().and_then(|line| line.split([' ', '?']).nth(1));
     let (status, headers, text) = match path {
         Some("/v1/messages" | "/v1/responses") => respond(body, &mut ledger.lock().unwrap()),

@@ -2,7 +2,7 @@
 
 mod stream;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 pub use stream::Stream;
@@ -23,7 +23,7 @@ const READER_TOOLS: &str = "Bash,Read,Glob,Grep,WebSearch,WebFetch";
 /// Who pays for Claude's turns.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Billing {
-    /// There is no API key in the environment to choose against.
+    /// There is no API key to choose against.
     #[default]
     Login,
     /// There is one, and it is kept from the agents.
@@ -33,8 +33,8 @@ pub enum Billing {
 
 impl Billing {
     /// Claude itself prefers the key, which has cost subscribers real money.
-    pub async fn decide(launcher: &Launcher, config: &Config, dir: &std::path::Path) -> Self {
-        if !is_set(API_KEY) {
+    pub async fn decide(launcher: &Launcher, config: &Config, dir: &Path) -> Self {
+        if !is_set(API_KEY) && !is_key_in_settings(dir) {
             return Self::Login;
         } else if config.claude.auth == Auth::Api {
             return Self::ApiKey;
@@ -103,6 +103,12 @@ fn seated(
     if let Some(file) = &mcp_config {
         command = command.arg("--mcp-config").arg(file.path());
     }
+    // Of several `--settings`, only the last counts.
+    let mut settings = billing_settings(agents);
+    if !writes {
+        settings.extend(reader_settings(agents.dir));
+    }
+    let command = with_settings(command, settings);
     let command = if writes {
         command.args([
             "--permission-mode",
@@ -116,33 +122,56 @@ fn seated(
         // Plan mode leaves commands to a classifier. This mode denies all that is not known to only read.
         let servers = seat.mcp_servers.iter().map(|name| format!(",mcp__{name}"));
         let allowed = format!("WebSearch,WebFetch{}", servers.collect::<String>());
-        command
-            .args([
-                "--permission-mode",
-                "dontAsk",
-                "--settings",
-                &reader_settings(agents).to_string(),
-            ])
-            .args(["--allowedTools", &allowed, "--tools", READER_TOOLS])
+        command.args(["--permission-mode", "dontAsk"]).args([
+            "--allowedTools",
+            &allowed,
+            "--tools",
+            READER_TOOLS,
+        ])
     };
     Ok((command, mcp_config))
 }
 
+type Settings = Map<String, Value>;
+
+fn with_settings(command: Command, settings: Settings) -> Command {
+    match settings.is_empty() {
+        true => command,
+        false => command.args(["--settings", &Value::from(settings).to_string()]),
+    }
+}
+
+/// Claude's settings can set the key too, and then it takes a setting to unset it.
+fn billing_settings(agents: Agents) -> Settings {
+    let withholds = agents.billing == Billing::Subscription && is_key_in_settings(agents.dir);
+    withholds.then(|| ("env".into(), json!({ API_KEY: "" }))).into_iter().collect()
+}
+
+fn is_key_in_settings(dir: &Path) -> bool {
+    let sets_key = |file: Value| file["env"][API_KEY].as_str().is_some_and(|key| !key.is_empty());
+    settings_files(dir).any(sets_key)
+}
+
 /// Hooks, the user's own allow rules and sandbox auto-approval would each let a reader write.
-fn reader_settings(agents: Agents) -> Value {
-    let project =
-        ["settings.json", "settings.local.json"].map(|name| agents.dir.join(".claude").join(name));
-    let files = config_dir().map(|dir| dir.join("settings.json")).into_iter().chain(project);
-    let allowed = files
-        .filter_map(|file| read_json(&file)["permissions"]["allow"].as_array().cloned())
+fn reader_settings(dir: &Path) -> Settings {
+    let allowed = settings_files(dir)
+        .filter_map(|file| file["permissions"]["allow"].as_array().cloned())
         .flatten();
     // An ask rule outranks an allow rule, and here nobody is asked.
     let runs_commands = |rule: &Value| rule.as_str().is_some_and(|rule| rule.starts_with("Bash"));
-    json!({
-        "disableAllHooks": true,
-        "sandbox": { "autoAllowBashIfSandboxed": false },
-        "permissions": { "ask": allowed.filter(runs_commands).collect::<Vec<_>>() },
-    })
+    Settings::from_iter([
+        ("disableAllHooks".into(), true.into()),
+        ("sandbox".into(), json!({ "autoAllowBashIfSandboxed": false })),
+        ("permissions".into(), json!({ "ask": allowed.filter(runs_commands).collect::<Vec<_>>() })),
+    ])
+}
+
+/// The user's settings and the project's.
+fn settings_files(dir: &Path) -> impl Iterator<Item = Value> + use<> {
+    let project =
+        ["settings.json", "settings.local.json"].map(|name| dir.join(".claude").join(name));
+    let user = config_dir().map(|dir| dir.join("settings.json"));
+    user.into_iter().chain(project).map(|file| read_json(&file))
 }
 
 /// The definitions of the servers that `seat` names, in a private file: they may hold keys.
@@ -230,7 +259,8 @@ pub async fn probe(agents: Agents<'_>, seats: &[&Seat]) -> Vec<Probe> {
 }
 
 async fn login_status(agents: Agents<'_>) -> Option<Value> {
-    let output = quick(agents.cli(Provider::Claude).ok()?.args(["auth", "status"])).await.ok()?;
+    let claude = with_settings(agents.cli(Provider::Claude).ok()?, billing_settings(agents));
+    let output = quick(claude.args(["auth", "status"])).await.ok()?;
     serde_json::from_slice(&output.stdout)
         .ok()
         .filter(|status: &Value| status["loggedIn"].is_boolean())

@@ -275,6 +275,8 @@ impl Stream {
 
     fn answer(&mut self, result: Line, stderr: &str) -> Result<Option<String>, Failure> {
         if !result.permission_denials.is_empty() {
+            self.activity.denied_items =
+                result.permission_denials.len().try_into().unwrap_or(u32::MAX);
             let tools: Vec<&str> =
                 result.permission_denials.iter().map(|denial| denial.tool_name.as_str()).collect();
             self.notices

@@ -4,7 +4,7 @@ use super::require_target;
 use crate::engine::bench::Job;
 use crate::engine::preflight;
 use crate::model::{Change, Exit, ObjectId, Revision, Stop, Work};
-use crate::repo::{CommitOutcome, Repo, RepoError};
+use crate::repo::{CommitOutcome, Entry, Repo, RepoError};
 use crate::text;
 use crate::workflow::StepResult;
 
@@ -24,7 +24,7 @@ pub async fn baseline(job: &Job<'_>) -> Result<StepResult, Stop> {
             return Err(Exit::Precondition.because(preflight::dirty_tree(&now.dirty)));
         }
         None => {
-            let mut changes = repo.changes(&head_tree, &now.tree).await?;
+            let mut changes = repo.changes(&head_tree, &now.tree)?;
             changes.retain(|entry| !(entry.is_added() && now.untracked.contains(&entry.path)));
             repo.amend_tree(&head_tree, &changes).await?
         }
@@ -36,7 +36,7 @@ pub async fn baseline(job: &Job<'_>) -> Result<StepResult, Stop> {
             &format!("vibe: the working tree before run {}", state.id),
         )
         .await?;
-    repo.set_ref(&format!("refs/vibe/{}/start", state.id), &start)?;
+    repo.set_ref(&job.start_ref(), &start)?;
     // The first commit replaces the index, which may hold the only copy of something.
     if !now.dirty.is_empty()
         && let Some(staged) = repo.staged_tree().await?
@@ -88,7 +88,9 @@ pub async fn commit(job: &Job<'_>, change: Change) -> Result<StepResult, Stop> {
         repo.stage(&tree).await?;
     } else {
         let message = message(job, change);
-        match repo.commit(&tree, &message, config.verify.timeout_ms.duration()).await? {
+        let mut untracked = repo.changes(&tree, &seen)?;
+        untracked.retain(Entry::is_added);
+        match repo.commit(&tree, &untracked, &message, config.verify.timeout_ms.duration()).await? {
             CommitOutcome::Made => subject = Some(text::headline(&message, 200)),
             CommitOutcome::HookRefused { ending, output } if change != Change::Carried => {
                 return Ok(StepResult::CommitRefused(job.gates().refusal(ending, &output)?));

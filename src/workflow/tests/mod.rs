@@ -28,6 +28,8 @@ enum Reply {
     /// A gate fails with this output.
     Red(&'static str),
     Fails(FailureKind),
+    /// `Fine`, though its one tool call was refused.
+    Denied,
     /// `Fine`, with this many tokens spent and in the context.
     Heavy(u64),
 }
@@ -172,7 +174,10 @@ impl World {
             Step::Survey(_) => StepResult::Surveyed(Survey {
                 seen: tree.clone(),
                 tree,
+                byproducts: Vec::new(),
                 strays: Vec::new(),
+                litter: Vec::new(),
+                disputed: Default::default(),
                 detected_command: None,
                 after_review: LateChanges::default(),
                 project_config: None,
@@ -235,6 +240,7 @@ impl World {
 
     fn take(&mut self, turn: Turn, reply: Reply) -> TurnResult {
         let tokens = if let Reply::Heavy(tokens) = reply { tokens } else { 1000 };
+        let denied_items = u32::from(matches!(reply, Reply::Denied));
         let answer = match (turn, reply) {
             (_, Reply::Fails(kind)) => Err(kind.because("scripted")),
             (Turn::Plan { round }, reply) => Ok(Product::Plan(plan(round, reply))),
@@ -266,6 +272,8 @@ impl World {
             activity: Activity {
                 context_tokens: Some(tokens),
                 context_window: Some(1_000_000),
+                tool_items: denied_items,
+                denied_items,
                 ..Activity::default()
             },
             notices: Vec::new(),

@@ -1,4 +1,4 @@
-use Reply::{Answers, Fails, Fine, Heavy, Questions, Red, Unchanged};
+use Reply::{Answers, Denied, Fails, Fine, Heavy, Questions, Red, Unchanged};
 
 use super::*;
 
@@ -45,6 +45,15 @@ fn severities_decide() {
             expected,
         );
     }
+}
+
+#[test]
+fn a_judge_of_the_code_that_is_denied_everything_is_asked_once_more() {
+    let denied = || ("review-0", Denied);
+    let (log, critic) =
+        ("plan critique-0 implement gate review-0 review-0", ("critique-0", Denied));
+    check(defaults(), &[critic, denied()], &format!("{log} => 0"));
+    check(defaults(), &[denied(), denied()], &format!("{log} => 6"));
 }
 
 #[test]
