@@ -17,6 +17,10 @@ pub struct Journal<'a> {
     is_saved: bool,
     /// Turns whose raw output is the only copy of their result until the next save.
     pub finished_turns: Vec<InFlight>,
+    /// The state at each boundary that has no checkpoint yet.
+    boundaries: Vec<Rc<RunState>>,
+    /// There is work for [`Self::catch_up`].
+    pub is_behind: bool,
 }
 
 impl<'a> Journal<'a> {
@@ -30,11 +34,13 @@ impl<'a> Journal<'a> {
             shown_events,
             is_saved: false,
             finished_turns: Vec::new(),
+            boundaries: Vec::new(),
+            is_behind: true,
         }
     }
 
     pub fn edit(&mut self) -> &mut RunState {
-        self.is_saved = false;
+        (self.is_saved, self.is_behind) = (false, true);
         Rc::make_mut(&mut self.state)
     }
 
@@ -50,6 +56,24 @@ impl<'a> Journal<'a> {
         Ok(saved?)
     }
 
+    /// Sets the state aside for a checkpoint, if it has just passed a boundary.
+    pub fn note_boundary(&mut self) {
+        let number = |state: &RunState| state.checkpoint.as_ref().map(|checkpoint| checkpoint.n);
+        let is_noted =
+            self.boundaries.last().is_some_and(|last| number(last) == number(&self.state));
+        if !is_noted && number(&self.state).is_some_and(|n| !self.bench.run.has_checkpoint(n)) {
+            self.boundaries.push(Rc::clone(&self.state));
+        }
+    }
+
+    /// Commits, and then does what no step has to wait for.
+    pub fn catch_up(&mut self) -> Result<(), Stop> {
+        self.is_behind = false;
+        self.commit()?;
+        self.file_away();
+        Ok(())
+    }
+
     /// An event that is shown and not stored.
     pub fn emit(&mut self, kind: EventKind) {
         (self.sink)(&Event { at: Timestamp::now(), kind });
@@ -60,7 +84,8 @@ impl<'a> Journal<'a> {
         // From here on, whatever differs on disk is taken for the user's edit, not an agent's.
         self.publisher = Publisher::default();
         let run = &self.bench.run;
-        let saved = run.heal().and_then(|_| self.save());
+        self.note_boundary();
+        let saved = run.heal().and_then(|_| self.save()).map(|()| self.file_away());
         let asked =
             saved.and_then(|()| if asks_user { run.ask_user(&self.state, &[]) } else { Ok(()) });
         self.show_events();
@@ -80,14 +105,20 @@ impl<'a> Journal<'a> {
         let Bench { run, config, .. } = self.bench;
         run.save(&self.state)?;
         self.is_saved = true;
-        self.finished_turns.drain(..).for_each(|flight| turn::discard_output(run, &flight));
-        if let Err(error) = run.save_checkpoint(&self.state) {
-            tracing::warn!(%error, "cannot write a checkpoint");
-        }
         self.publisher.publish(run, &self.state, config)
     }
 
-    fn show_events(&mut self) {
+    fn file_away(&mut self) {
+        let run = &self.bench.run;
+        self.finished_turns.drain(..).for_each(|flight| turn::discard_output(run, &flight));
+        for state in self.boundaries.drain(..) {
+            if let Err(error) = run.save_checkpoint(&state) {
+                tracing::warn!(%error, "cannot write a checkpoint");
+            }
+        }
+    }
+
+    pub fn show_events(&mut self) {
         self.state.events.iter().skip(self.shown_events).for_each(&mut *self.sink);
         self.shown_events = self.state.events.len();
     }

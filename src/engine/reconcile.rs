@@ -36,6 +36,7 @@ pub async fn until_stop(journal: &mut Journal<'_>, interrupts: &mut Interrupts) 
     let mut heartbeat = ticker(bench.config.heartbeat_interval());
     let mut last_output_save = Instant::now();
     loop {
+        journal.note_boundary();
         let now = Timestamp::now();
         let due = match workflow::next(&journal.state, &bench.config, now) {
             Next::Stop(stop) if running.is_empty() => return stop,
@@ -51,7 +52,9 @@ pub async fn until_stop(journal: &mut Journal<'_>, interrupts: &mut Interrupts) 
         for step in &starting {
             workflow::begin(journal.edit(), &bench.config, now, step);
         }
-        if let Err(stop) = journal.commit() {
+        if starting.iter().any(Step::waits_for_save)
+            && let Err(stop) = journal.commit()
+        {
             // What cannot be recorded is not started.
             journal.edit().sitting.halt.get_or_insert(stop.clone());
             for step in starting.drain(..) {
@@ -102,6 +105,12 @@ pub async fn until_stop(journal: &mut Journal<'_>, interrupts: &mut Interrupts) 
             }
             Some(Some(warning)) = notifications.next() => journal.emit(warning),
             Some(()) = async { protection.as_mut()?.await; Some(()) } => protection = None,
+            // Last, so that the disk is busy while the children are.
+            () = async {}, if journal.is_behind => {
+                if let Err(stop) = journal.catch_up() {
+                    journal.edit_lazily().sitting.halt.get_or_insert(stop);
+                }
+            }
         }
     }
 }
@@ -138,6 +147,7 @@ fn announce(
     let description = describe(&journal.state, &step);
     if let Some((label, doing)) = description.clone() {
         let until = if let Step::Wait(_, wait) = step { Some(wait.until) } else { None };
+        journal.show_events();
         journal.emit(EventKind::StepStarted { label, doing, until });
     }
     Running {

@@ -50,12 +50,11 @@ pub async fn take(job: &Job<'_>, turn: Turn) -> Result<StepResult, Stop> {
             ..seat
         };
     }
-    let schema = prompts::answer_schema(turn);
     let mut request = Request {
         turn,
         seat: &seat,
         resume: conversation.id.as_deref(),
-        schema: schema.as_ref(),
+        schema: prompts::answer_schema(turn),
         schema_file: None,
         answer_file: None,
         started_at: flight.started_at,
@@ -72,10 +71,13 @@ pub async fn take(job: &Job<'_>, turn: Turn) -> Result<StepResult, Stop> {
         bench.has_news.notify_one();
     };
     let files = open_files(&bench.run, flight, &prompt)?;
-    // After a kill, the output's time tells the writer's files from those that the user adds.
-    let output = bench.run.path().join(output_name(flight));
-    let witness = turn.writes().then(|| job.launcher.witness(&output));
-    let result = job.agents().take_turn(&request, files, report).await;
+    let meanwhile = async {
+        prompts::expect_answer(turn, &bench.secrets);
+        // After a kill, the output's time tells the writer's files from those that the user adds.
+        turn.writes().then(|| job.launcher.witness(&bench.run.path().join(output_name(flight))))
+    };
+    let (result, witness) =
+        tokio::join!(biased; job.agents().take_turn(&request, files, report), meanwhile);
     drop(witness);
     if request.answer_file.is_some() {
         bench.run.keep_all(&format!("codex/{turn}.out.json"));

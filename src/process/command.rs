@@ -108,6 +108,9 @@ impl Command {
         match wrapped.spawn() {
             Ok(inner) => {
                 let started = Instant::now();
+                if ends_leftovers {
+                    mark.prepare_search();
+                }
                 Ok(Child {
                     inner,
                     program,

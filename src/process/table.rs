@@ -1,5 +1,6 @@
 //! Finds processes in the system's table: by the mark in their environment, or by identity.
 
+use std::sync::Once;
 use std::time::Duration;
 
 use sysinfo::{
@@ -8,6 +9,9 @@ use sysinfo::{
 use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
+use super::os;
+
+const MARK_FAMILY: &str = "VIBE_MARK_";
 const POLL: Duration = Duration::from_millis(20);
 
 /// An environment variable that every descendant inherits, even one that starts its own session.
@@ -39,7 +43,7 @@ impl Mark {
 
     pub(super) fn variable(self) -> (String, String) {
         let value = self.child.map(|child| format!("{child}.")).unwrap_or_default();
-        (format!("VIBE_MARK_{}", self.token.simple()), value)
+        (format!("{MARK_FAMILY}{}", self.token.simple()), value)
     }
 
     /// Asks every process with this mark to end, and kills those that are left after `grace`.
@@ -56,6 +60,12 @@ impl Mark {
         found
     }
 
+    /// The first search is the slow one, so it is best made while a child is at work.
+    pub(super) fn prepare_search(self) {
+        static FIRST: Once = Once::new();
+        FIRST.call_once(|| drop(os::processes_with(MARK_FAMILY, MARK_FAMILY)));
+    }
+
     pub fn kill_bearers(self) {
         self.signal_bearers(Some(Signal::Kill));
     }
@@ -70,9 +80,12 @@ impl Mark {
                     .iter()
                     .any(|pair| pair.as_encoded_bytes().starts_with(prefix.as_bytes()))
         };
-        let system = match suspects(&prefix) {
+        let system = match os::processes_with(&prefix, MARK_FAMILY) {
             Some(pids) if pids.is_empty() => return 0,
-            Some(pids) => load(ProcessesToUpdate::Some(&pids), UpdateKind::Always),
+            Some(pids) => {
+                let pids: Vec<Pid> = pids.into_iter().map(Pid::from_u32).collect();
+                load(ProcessesToUpdate::Some(&pids), UpdateKind::Always)
+            }
             None => load(ProcessesToUpdate::All, UpdateKind::Always),
         };
         let mut bearers: Vec<&Process> = system
@@ -113,21 +126,6 @@ impl Identity {
             system.process(key).filter(|process| process.status() != ProcessStatus::Zombie)?;
         Some(Self { pid, start_time: process.start_time() })
     }
-}
-
-/// The processes whose environment holds `text`, where that is cheaper to ask than sysinfo is. This
-/// runs after every turn and gate, and nearly always finds none.
-fn suspects(text: &str) -> Option<Vec<Pid>> {
-    let entries = std::fs::read_dir("/proc").ok().filter(|_| cfg!(target_os = "linux"))?;
-    let suspect = |entry: std::fs::DirEntry| {
-        let pid = entry.file_name().to_str()?.parse().ok()?;
-        let environment = std::fs::read(entry.path().join("environ")).ok()?;
-        environment
-            .split(|&byte| byte == 0)
-            .any(|pair| pair.starts_with(text.as_bytes()))
-            .then_some(pid)
-    };
-    Some(entries.flatten().filter_map(suspect).collect())
 }
 
 pub fn host_name() -> String {

@@ -10,7 +10,7 @@ pub use change::{ChangeView, Packing};
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
 use minijinja::{Environment, UndefinedBehavior};
-pub use schema::{answer_schema, parse_answer};
+pub use schema::{answer_schema, expect_answer, parse_answer};
 use serde_json::{Value, json};
 
 use crate::config::{Config, Gate};

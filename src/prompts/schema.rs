@@ -1,5 +1,8 @@
 //! Answer schemas, generated from the model's types and cut down to what both vendors accept.
 
+use std::sync::{LazyLock, OnceLock};
+
+use jsonschema::Validator;
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
@@ -9,25 +12,59 @@ use serde_json::Value;
 use crate::model::{Answers, Failure, FailureKind, Judgement, Plan, Product, Turn};
 use crate::text::{self, secrets::Secrets};
 
-/// `None` for a turn that answers in prose.
-pub fn answer_schema(turn: Turn) -> Option<Value> {
-    match turn {
-        Turn::Plan { .. } => Some(schema_of::<Plan>()),
-        Turn::Answers { .. } => Some(schema_of::<Answers>()),
-        Turn::Judge { .. } => Some(schema_of::<Judgement>()),
-        Turn::Write(_) | Turn::Handoff { .. } => None,
+/// The form of one kind of answer. Its validator is compiled on first use.
+struct Form {
+    schema: Value,
+    validator: OnceLock<Result<Validator, String>>,
+}
+
+impl Form {
+    /// `None` for a turn that answers in prose.
+    fn of(turn: Turn) -> Option<&'static Self> {
+        static PLAN: LazyLock<Form> = LazyLock::new(Form::new::<Plan>);
+        static ANSWERS: LazyLock<Form> = LazyLock::new(Form::new::<Answers>);
+        static JUDGEMENT: LazyLock<Form> = LazyLock::new(Form::new::<Judgement>);
+        match turn {
+            Turn::Plan { .. } => Some(&PLAN),
+            Turn::Answers { .. } => Some(&ANSWERS),
+            Turn::Judge { .. } => Some(&JUDGEMENT),
+            Turn::Write(_) | Turn::Handoff { .. } => None,
+        }
     }
+
+    fn new<T: JsonSchema>() -> Self {
+        let mut settings = SchemaSettings::draft07().with_transform(RecursiveTransform(make_plain));
+        (settings.inline_subschemas, settings.meta_schema) = (true, None);
+        let schema = settings.into_generator().into_root_schema_for::<T>().into();
+        Self { schema, validator: OnceLock::new() }
+    }
+
+    fn validator(&self) -> Result<&Validator, &String> {
+        let compile = || jsonschema::draft7::new(&self.schema).map_err(|error| error.to_string());
+        self.validator.get_or_init(compile).as_ref()
+    }
+}
+
+/// `None` for a turn that answers in prose.
+pub fn answer_schema(turn: Turn) -> Option<&'static Value> {
+    Form::of(turn).map(|form| &form.schema)
+}
+
+/// Compiles what [`parse_answer`] will need, which is best done while the agent is at work.
+pub fn expect_answer(turn: Turn, secrets: &Secrets) {
+    Form::of(turn).map(Form::validator);
+    secrets.mask("");
 }
 
 /// Codex passes the schema to its model, but does not hold the answer to it. An answer goes on
 /// into other prompts and into reports, so the secrets that it quotes are masked here.
 pub fn parse_answer(turn: Turn, text: &str, secrets: &Secrets) -> Result<Product, Failure> {
     let product = match turn {
-        Turn::Plan { .. } => parse(text, secrets).map(Product::Plan),
+        Turn::Plan { .. } => parse(turn, text, secrets).map(Product::Plan),
         Turn::Answers { .. } => {
-            parse(text, secrets).map(|Answers { answers }| Product::Answers(answers))
+            parse(turn, text, secrets).map(|Answers { answers }| Product::Answers(answers))
         }
-        Turn::Judge { .. } => parse(text, secrets).map(Product::Judgement),
+        Turn::Judge { .. } => parse(turn, text, secrets).map(Product::Judgement),
         Turn::Write(_) | Turn::Handoff { .. } => {
             Ok(Product::Text(text::printable(&secrets.mask(text))))
         }
@@ -37,7 +74,7 @@ pub fn parse_answer(turn: Turn, text: &str, secrets: &Secrets) -> Result<Product
     })
 }
 
-fn parse<T: JsonSchema + DeserializeOwned>(text: &str, secrets: &Secrets) -> Result<T, String> {
+fn parse<T: DeserializeOwned>(turn: Turn, text: &str, secrets: &Secrets) -> Result<T, String> {
     let text = text.trim();
     let fenced = text
         .strip_prefix("```")
@@ -45,8 +82,7 @@ fn parse<T: JsonSchema + DeserializeOwned>(text: &str, secrets: &Secrets) -> Res
     let mut answer: Value = serde_json::from_str(fenced.unwrap_or(text)).map_err(|error| {
         format!("the answer is not JSON ({error}): {:?}", text::headline(text, 80))
     })?;
-    let validator =
-        jsonschema::draft7::new(&schema_of::<T>()).map_err(|error| error.to_string())?;
+    let validator = Form::of(turn).ok_or("the turn has no schema")?.validator()?;
     validator.validate(&answer).map_err(|error| {
         format!(
             "the answer does not fit the schema at \"{}\": {}",
@@ -70,12 +106,6 @@ fn mask(value: &mut Value, secrets: &Secrets) {
             .for_each(|(_, field)| mask(field, secrets)),
         _ => {}
     }
-}
-
-fn schema_of<T: JsonSchema>() -> Value {
-    let mut settings = SchemaSettings::draft07().with_transform(RecursiveTransform(make_plain));
-    (settings.inline_subschemas, settings.meta_schema) = (true, None);
-    settings.into_generator().into_root_schema_for::<T>().into()
 }
 
 /// OpenAI's strict mode wants closed objects with every key required, and few keywords.

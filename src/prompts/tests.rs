@@ -13,7 +13,7 @@ fn schemas() -> [(&'static str, Value); 3] {
         ("answers", Turn::Answers { round: 0 }),
         ("findings", REVIEW),
     ]
-    .map(|(name, turn)| (name, answer_schema(turn).unwrap()))
+    .map(|(name, turn)| (name, answer_schema(turn).unwrap().clone()))
 }
 
 #[test]

@@ -122,16 +122,24 @@ impl Repo {
             "--ignore-submodules=none",
             tree.as_str(),
         ];
-        let (changes, _) = self.parse_raw(&self.run(compare).await?.stdout);
-        // Reading the whole tree would always do, but takes as long as a status.
+        // Reading the whole tree would always do, but takes as long as a status. The index nearly
+        // always matches HEAD, so that difference goes in while git looks for any other.
+        let expected = self.changes(&self.head_tree()?, tree)?;
+        let (updated, compared) = tokio::join!(self.update_index(&expected), self.run(compare));
+        let (mut changes, _) = self.parse_raw(&updated.and(compared)?.stdout);
         if changes.iter().any(|entry| entry.status == b'U') {
-            self.run(["read-tree", "--reset", "--no-recurse-submodules", tree.as_str()]).await?;
-        } else if !changes.is_empty() {
-            succeed(
-                "update-index",
-                self.git(["update-index", "-z", "--index-info"])?.input(self.index_info(&changes)),
-            )
-            .await?;
+            let reset = ["read-tree", "--reset", "--no-recurse-submodules", tree.as_str()];
+            return self.run(reset).await.map(drop);
+        }
+        changes
+            .retain(|entry| expected.binary_search_by(|done| done.path.cmp(&entry.path)).is_err());
+        self.update_index(&changes).await
+    }
+
+    async fn update_index(&self, changes: &[Entry]) -> Result<(), RepoError> {
+        if !changes.is_empty() {
+            let git = self.git(["update-index", "-z", "--index-info"])?;
+            succeed("update-index", git.input(self.index_info(changes))).await?;
         }
         Ok(())
     }

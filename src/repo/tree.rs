@@ -42,7 +42,7 @@ impl Entry {
 }
 
 impl Repo {
-    /// The files that differ. Unlike libgit2's own diff, it does not enter directories that agree.
+    /// The files that differ, by path. Unlike libgit2's own diff, it does not enter directories that agree.
     pub fn changes(&self, from: &ObjectId, to: &ObjectId) -> Result<Vec<Entry>, RepoError> {
         let mut entries = Vec::new();
         let mut pending = vec![(Vec::new(), [Some(self.oid(from)?), Some(self.oid(to)?)])];

@@ -129,7 +129,9 @@ impl RunDir {
         let path = self.path.join(name);
         let parent = path.parent().unwrap_or(&self.path);
         self.refuse_links(parent)?;
-        fs::create_dir_all(parent).at(parent)?;
+        if !parent.is_dir() {
+            fs::create_dir_all(parent).at(parent)?;
+        }
         if path.is_symlink() {
             fs::remove_file(&path).at(&path)?;
         }

@@ -62,6 +62,14 @@ pub enum Step {
     Wait(Provider, Wait),
 }
 
+impl Step {
+    /// A resume has to know that this step began: to find a turn's output, or to tell a gate's
+    /// changes from the user's. The others are safe to do again, and start beside the save.
+    pub fn waits_for_save(&self) -> bool {
+        matches!(self, Self::Turn(_) | Self::Gate { repeat: false, .. })
+    }
+}
+
 #[derive(Debug)]
 pub enum StepResult {
     CheckedOut {

@@ -3,7 +3,7 @@
 use std::fs;
 
 use crate::support::*;
-use crate::{compare, median, shell, time, world};
+use crate::{compare, median, settle, shell, time, world};
 
 const STATE_BYTES: usize = 100_000;
 
@@ -24,6 +24,7 @@ pub fn many_runs() {
     let mut task = 0;
     let mut commands = || {
         task += 100;
+        settle(&world);
         let start = median(9, || {
             task += 1;
             world

@@ -46,9 +46,17 @@ fn time(mut command: Command) -> Duration {
 }
 
 fn median(samples: usize, mut measure: impl FnMut() -> Duration) -> Duration {
-    let mut times: Vec<Duration> = (0..samples).map(|_| measure()).collect();
+    middle((0..samples).map(|_| measure()).collect())
+}
+
+fn middle(mut times: Vec<Duration>) -> Duration {
     times.sort();
-    times[samples / 2]
+    times[times.len() / 2]
+}
+
+/// Otherwise vibe's first sync would pay for writing out the benchmark's own files.
+fn settle(world: &World) {
+    world.sh("sync -f .");
 }
 
 fn ms(time: Duration) -> String {

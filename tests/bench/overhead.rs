@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use crate::support::*;
-use crate::{compare, median, ms, report, shell, time, world};
+use crate::{compare, median, middle, ms, report, settle, shell, time, world};
 
 /// The processes that a four-turn run has to start, and its one commit.
 const BY_HAND: &str = r#"
@@ -30,19 +30,25 @@ fn instant_world() -> World {
     world
 }
 
+/// Children start more slowly under a terminal. `script -c 'cargo bench -- run'` supplies one.
 pub fn four_turn_run() {
+    let terminal = if fs::File::open("/dev/tty").is_ok() { "under a" } else { "with no" };
     for (what, flags, probes) in [
-        ("Four-turn run", &[][..], PROBES),
+        (&*format!("Four-turn run, {terminal} terminal"), &[][..], PROBES),
         ("  with --skip-probe --no-codex-limits", &["--skip-probe", "--no-codex-limits"], ""),
     ] {
-        let ours =
-            median(21, || time(instant_world().vibe_command(&[&["run", TASK], flags].concat())));
-        compare(
-            what,
-            ours,
-            "shell script",
-            median(21, || time(shell(&instant_world(), &format!("{probes}{BY_HAND}")))),
-        );
+        let settled = || {
+            let world = instant_world();
+            settle(&world);
+            world
+        };
+        // In turns, so that a busy spell of the machine slows both.
+        let pair = |_| {
+            let ours = time(settled().vibe_command(&[&["run", TASK], flags].concat()));
+            (ours, time(shell(&settled(), &format!("{probes}{BY_HAND}"))))
+        };
+        let (ours, by_hand) = (0..41).map(pair).unzip();
+        compare(what, middle(ours), "shell script", middle(by_hand));
     }
 }
 
@@ -113,6 +119,7 @@ pub fn large_repository() {
     }
     // Files as young as the index would be read again by every status.
     world.sh("git config gc.auto 0; git add -A; git commit -qm Large; sleep 1.1; git status -s");
+    settle(&world);
     let status = median(9, || time(shell(&world, "git status --porcelain")));
     let mut round = 0;
     let mut measure = |command: &dyn Fn() -> std::process::Command| {

@@ -193,6 +193,14 @@ fn neither_a_lingering_agent_nor_a_held_pipe_holds_up_the_run() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn no_child_can_reach_the_terminal() {
+    let world = world();
+    world.configure(json!({"verify": {"command": "! (: < /dev/tty)"}}));
+    world.sh("script -qec ': < /dev/tty && $VIBE run Double' /dev/null");
+}
+
+#[test]
 fn a_closed_stdout_damages_nothing() {
     let world = world();
     let mut vibe = world.start(&["run", TASK, "-v"]);

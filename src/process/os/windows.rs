@@ -30,6 +30,11 @@ pub fn changed_at(file: &Metadata) -> Option<SystemTime> {
     file.modified().ok().max(file.created().ok())
 }
 
+/// There is no cheaper way to ask than sysinfo.
+pub fn processes_with(_prefix: &str, _family: &str) -> Option<Vec<u32>> {
+    None
+}
+
 pub struct Interrupts(CtrlC);
 
 impl Interrupts {
