@@ -7,7 +7,6 @@ mod watch;
 #[cfg(test)]
 mod tests;
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
 
 pub use claude::Billing;
@@ -270,8 +269,6 @@ fn cancelled() -> Failure {
 }
 
 fn read_json(path: &Path) -> Value {
-    File::open(path)
-        .ok()
-        .and_then(|file| serde_json::from_reader(std::io::BufReader::new(file)).ok())
-        .unwrap_or_default()
+    let text = text::file::read(path, 64 << 20).unwrap_or_default();
+    serde_json::from_str(&text).unwrap_or_default()
 }

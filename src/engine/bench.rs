@@ -25,6 +25,7 @@ pub struct Bench {
     pub run: RunDir,
     pub config: Config,
     pub launcher: Launcher,
+    pub(super) started_at: Timestamp,
     pub(super) secrets: Secrets,
     pub(super) billing: Cell<Billing>,
     /// What steps have to tell the loop while they run.
@@ -38,6 +39,7 @@ pub struct Bench {
 impl Bench {
     pub fn new(workspace: Workspace, run: RunDir, config: Config, launcher: Launcher) -> Self {
         Self {
+            started_at: Timestamp::now(),
             secrets: workspace.secrets(),
             workspace,
             run,
@@ -162,11 +164,6 @@ impl Job<'_> {
 
     pub fn start_ref(&self) -> String {
         format!("refs/vibe/{}/start", self.state.id)
-    }
-
-    /// The working tree as it stood before the first writing turn.
-    pub fn start_tree(&self, repo: &Repo) -> Result<ObjectId, RepoError> {
-        repo.tree_of(repo.commit_named(&self.start_ref())?.as_ref())
     }
 
     /// The diff between two trees, kept for the other turns of the same round.

@@ -1,6 +1,6 @@
 //! The run's change to the repository.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
@@ -17,18 +17,17 @@ pub struct Work {
     pub seen: ObjectId,
     /// Who may have touched the working tree since `seen`.
     pub unsurveyed: Option<Actor>,
-    /// When the writer was last heard from, if the run stopped before it had been surveyed.
+    /// HEAD's tree when it was last looked at.
     #[serde(default)]
-    pub writer_gone_at: Option<Timestamp>,
-    /// Untracked files from after that, and when each last changed. They are taken for the user's
-    /// unless the turn, taken again, touches them.
+    pub head: Option<ObjectId>,
+    /// The last sign of life of an earlier sitting, until the tree has been surveyed in this one.
     #[serde(default)]
-    pub disputed: BTreeMap<String, Timestamp>,
+    pub stopped_at: Option<Timestamp>,
     /// Changes that stay out of `tree` because they are a gate's, and that the user should hear of.
     pub byproducts: Vec<String>,
-    /// Untracked files that a gate wrote. A writer that changes one has run that gate too.
+    /// Untracked files that a change during a writing turn does not simply bring into `tree`.
     #[serde(default)]
-    pub litter: BTreeSet<String>,
+    pub outsiders: BTreeMap<String, Outsider>,
     /// A gate rewrites tracked files, so none may run beside a judge.
     #[serde(default)]
     pub gates_rewrite: bool,
@@ -49,10 +48,10 @@ impl Work {
             tree,
             seen,
             unsurveyed: None,
-            writer_gone_at: None,
-            disputed: BTreeMap::new(),
+            head: None,
+            stopped_at: None,
             byproducts: Vec::new(),
-            litter: BTreeSet::new(),
+            outsiders: BTreeMap::new(),
             gates_rewrite: false,
             history,
             uncommitted: None,
@@ -64,6 +63,18 @@ impl Work {
     pub fn was_just_tidied(&self) -> bool {
         self.history.last().is_some_and(|last| last.label == Change::Tidied.label())
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outsider {
+    /// A gate wrote it, so a writer that changes it has run that gate too. `git add` brings it in.
+    Byproduct,
+    /// Some other program keeps writing it, as `nohup` or `tee` does.
+    Log,
+    /// It changed at this time, after a killed writer was last heard from. It is the user's unless
+    /// that turn, taken again, touches it.
+    Disputed(Timestamp),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

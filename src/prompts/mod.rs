@@ -15,8 +15,8 @@ use serde_json::{Value, json};
 
 use crate::config::{Config, Gate};
 use crate::model::{
-    Check, Fate, Finding, GateFailure, Goal, Outcome, Part, ReviewGate, Round, RunState, Source,
-    Turn, Write,
+    Check, Fate, Finding, GateFailure, Goal, Outcome, Outsider, Part, ReviewGate, Round, RunState,
+    Source, Turn, Write,
 };
 use crate::{text, workflow};
 
@@ -180,6 +180,10 @@ fn writing(state: &RunState, write: Write, critique: Option<&Round>) -> Value {
             "artifacts": failure.artifacts.as_ref().map(|kept| &kept.dir),
         })
     };
+    let outsiders = |is_wanted: fn(&Outsider) -> bool| {
+        let all = work.iter().flat_map(|work| &work.outsiders);
+        text::some_of(&Vec::from_iter(all.filter(|one| is_wanted(one.1)).map(|one| one.0)))
+    };
     let refusal = work.and_then(|work| Some(describe(work.refusal.as_ref()?, None)));
     let failed_gate = workflow::failed_check(state)
         .and_then(|check| Some(describe(check.failure.as_ref()?, Some(check))));
@@ -190,8 +194,8 @@ fn writing(state: &RunState, write: Write, critique: Option<&Round>) -> Value {
         "imported_summary": imported_summary(round),
         "failure": refusal.or(failed_gate),
         "interrupted": work.is_some_and(|work| work.unfinished.is_some()),
-        "disputed": work.map(|work| text::some_of(&Vec::from_iter(work.disputed.keys()))),
-        "litter": work.map(|work| text::some_of(&Vec::from_iter(&work.litter))),
+        "disputed": outsiders(|outsider| matches!(outsider, Outsider::Disputed(_))),
+        "byproducts": outsiders(|outsider| *outsider == Outsider::Byproduct),
         "base": work.map(|work| &work.base),
         "tree": work.map(|work| &work.tree),
     })

@@ -1,7 +1,7 @@
 //! Branches, refs and history.
 
 use super::{Repo, RepoError, object_id};
-use crate::model::{Head, ObjectId};
+use crate::model::{Head, ObjectId, Timestamp};
 
 const STASH: &str = "refs/stash";
 
@@ -52,22 +52,36 @@ impl Repo {
         self.run(["switch", "--quiet", "--orphan", branch]).await.map(drop)
     }
 
-    /// Points HEAD at `target` again after an agent has left it. Commits that the agent made on top
-    /// of `target` come along, and nothing is discarded.
-    pub async fn return_to(&self, target: &Head) -> Result<(), RepoError> {
+    /// Points HEAD at `target` again after an agent has left it. Commits that were made on top of
+    /// `target` after `since` come along, and nothing is discarded.
+    pub async fn return_to(&self, target: &Head, since: Timestamp) -> Result<(), RepoError> {
         let here = self.head_commit()?;
         let Head::Branch(branch) = target else {
             return self.run(["checkout", "--quiet", "--detach"]).await.map(drop);
         };
         let name = format!("refs/heads/{branch}");
         match (self.branch_tip(branch)?, here) {
-            (Some(tip), here) if !here.as_ref().is_some_and(|here| self.contains(here, &tip)) => {
+            (Some(tip), here)
+                if !here.as_ref().is_some_and(|here| self.has_grown(here, &tip, since)) =>
+            {
                 return self.switch(branch).await;
             }
             (_, Some(here)) => drop(self.run(["update-ref", &name, here.as_str()]).await?),
             (_, None) => {}
         }
         self.run(["symbolic-ref", "HEAD", &name]).await.map(drop)
+    }
+
+    /// Whether HEAD, at `here`, is `tip` plus commits that were all made after `since`.
+    fn has_grown(&self, here: &ObjectId, tip: &ObjectId, since: Timestamp) -> bool {
+        let is_new = |id: &ObjectId| {
+            let commit = self.oid(id).ok().and_then(|id| self.reader.find_commit(id).ok());
+            commit.is_some_and(|commit| {
+                Timestamp::from_epoch(commit.time().seconds() + 1) > Some(since)
+            })
+        };
+        self.contains(here, tip)
+            && self.commits_since(Some(tip), usize::MAX).is_ok_and(|added| added.iter().all(is_new))
     }
 
     /// Whether `ancestor` is `commit` or lies behind it.

@@ -1,14 +1,13 @@
 //! Commits a tree the way the user would, and tells whose fault a refusal is.
 
-use std::ffi::OsString;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use serde::Deserialize;
 use tokio::time::{Instant, sleep};
 
-use super::{Entry, Repo, RepoError, io_error, succeed};
+use super::{Entry, Repo, RepoError, succeed};
 use crate::model::ObjectId;
 use crate::process::Ending;
 
@@ -66,7 +65,10 @@ impl Repo {
         let pre_commit_failed =
             last_helper(&trace).is_some_and(|helper| helper.is_failed_pre_commit());
         Ok(match output.ending {
-            ending if ending.is_success() => CommitOutcome::Made,
+            ending if ending.is_success() => {
+                self.take_back(tree, untracked).await?;
+                CommitOutcome::Made
+            }
             Ending::Cancelled if self.launcher.cancel.is_cancelled() => {
                 return Err(RepoError::Cancelled);
             }
@@ -80,34 +82,6 @@ impl Repo {
             }
             _ => CommitOutcome::Failed(output.complaint()),
         })
-    }
-
-    /// The options under which git, and every git that its hooks run, ignores `files` too.
-    fn hide(&self, files: &[Entry], rules_file: &Path) -> Result<Vec<OsString>, RepoError> {
-        if files.is_empty() {
-            return Ok(Vec::new());
-        }
-        let config_home = (std::env::var_os("XDG_CONFIG_HOME").filter(|dir| !dir.is_empty()))
-            .map(PathBuf::from)
-            .or_else(|| Some(std::env::home_dir()?.join(".config")));
-        let own_rules = (self.reader.config()?.get_path("core.excludesFile").ok())
-            .or_else(|| Some(config_home?.join("git/ignore")));
-        let mut rules =
-            own_rules.and_then(|path| fs::read(self.root.join(path)).ok()).unwrap_or_default();
-        for file in files {
-            rules.extend(b"\n/");
-            for &byte in &file.path {
-                match byte {
-                    b'\n' | b'\r' => rules.push(b'?'),
-                    b'*' | b'?' | b'[' | b'\\' | b' ' => rules.extend([b'\\', byte]),
-                    _ => rules.push(byte),
-                }
-            }
-        }
-        fs::write(rules_file, rules).map_err(io_error(rules_file))?;
-        let mut setting = OsString::from("core.excludesFile=");
-        setting.push(rules_file);
-        Ok(vec!["-c".into(), setting])
     }
 
     /// Makes the index match `tree`. The working tree is not touched.
@@ -131,9 +105,26 @@ impl Repo {
             let reset = ["read-tree", "--reset", "--no-recurse-submodules", tree.as_str()];
             return self.run(reset).await.map(drop);
         }
-        changes
-            .retain(|entry| expected.binary_search_by(|done| done.path.cmp(&entry.path)).is_err());
+        changes.retain(|entry| entry.find_in(&expected).is_none());
         self.update_index(&changes).await
+    }
+
+    /// Makes `files` untracked again.
+    pub async fn unstage(&self, files: impl Iterator<Item = &Entry>) -> Result<(), RepoError> {
+        self.update_index(&files.map(Entry::removal).collect::<Vec<_>>()).await
+    }
+
+    /// A `!` rule or `git add -f` gets past [`Self::hide`], so the new commit is checked too.
+    async fn take_back(&self, tree: &ObjectId, untracked: &[Entry]) -> Result<(), RepoError> {
+        let mut swept_in = self.changes(tree, &self.head_tree()?)?;
+        swept_in.retain(|entry| entry.find_in(untracked).is_some());
+        if !swept_in.is_empty() {
+            self.unstage(swept_in.iter()).await?;
+            let amend =
+                ["commit", "--quiet", "--amend", "--no-edit", "--no-verify", "--allow-empty"];
+            succeed("commit --amend", self.git(amend)?.timeout(SIGNING_LIMIT)).await?;
+        }
+        Ok(())
     }
 
     async fn update_index(&self, changes: &[Entry]) -> Result<(), RepoError> {

@@ -4,7 +4,10 @@
 mod branch;
 mod commit;
 mod diff;
+mod file_times;
+mod ignore;
 mod snapshot;
+mod submodule;
 mod tree;
 mod worktree;
 

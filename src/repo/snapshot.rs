@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::path::PathBuf;
-use std::time::SystemTime;
 
 use git2::{ObjectFormat, Oid};
 use tempfile::TempDir;
@@ -40,10 +39,10 @@ impl Snapshot {
 
 /// What `git status` says, sorted by what a snapshot has to do about it.
 #[derive(Default)]
-struct Status {
-    deleted: Vec<Vec<u8>>,
-    modified: Vec<Vec<u8>>,
-    untracked: Vec<Vec<u8>>,
+pub(super) struct Status {
+    pub deleted: Vec<Vec<u8>>,
+    pub modified: Vec<Vec<u8>>,
+    pub untracked: Vec<Vec<u8>>,
     dirty: Vec<String>,
     dirty_submodules: Vec<String>,
 }
@@ -119,56 +118,6 @@ impl Repo {
         index.write_tree().await
     }
 
-    /// Those of `changes` that only seem new: files from before `since` that `before` ignored.
-    pub async fn unveiled(
-        &self,
-        before: &ObjectId,
-        changes: &[Entry],
-        since: SystemTime,
-    ) -> Result<HashSet<Vec<u8>>, RepoError> {
-        let is_rules =
-            |entry: &&Entry| entry.path.rsplit(|&byte| byte == b'/').next() == Some(b".gitignore");
-        let is_old = |entry: &&Entry| {
-            let modified = self
-                .root
-                .join(path_from_bytes(&entry.path))
-                .symlink_metadata()
-                .and_then(|file| file.modified());
-            entry.is_added() && modified.is_ok_and(|time| time < since)
-        };
-        let changed_rules: Vec<&Entry> = changes.iter().filter(is_rules).collect();
-        if changed_rules.is_empty() {
-            return Ok(HashSet::new());
-        }
-        // The rules as they were, in a working tree that holds nothing else.
-        let old_tree = self.scratch_dir()?;
-        for name in changed_rules.into_iter().map(Entry::name) {
-            let path = old_tree.path().join(&name);
-            let rules = self.file_in(before, &name, 1 << 20).unwrap_or_default();
-            path.parent()
-                .map_or(Ok(()), fs::create_dir_all)
-                .and_then(|()| fs::write(&path, rules))
-                .map_err(io_error(&path))?;
-        }
-        let suspects = nul_terminated(changes.iter().filter(is_old).map(|entry| &entry.path));
-        let check = self
-            .git(["check-ignore", "--no-index", "-z", "--stdin"])?
-            .dir(old_tree.path())
-            .input(suspects);
-        // It exits 1 when it ignores none of them.
-        let output = check
-            .env("GIT_DIR", &self.git_dir)
-            .env("GIT_WORK_TREE", old_tree.path())
-            .output()
-            .await?;
-        Ok(output
-            .stdout
-            .split(|&byte| byte == 0)
-            .filter(|path| !path.is_empty())
-            .map(<[u8]>::to_vec)
-            .collect())
-    }
-
     /// The input with which `git update-index --index-info` makes `changes`.
     pub(super) fn index_info(&self, changes: &[Entry]) -> Vec<u8> {
         // A file and a directory may trade places, so removals go first.
@@ -184,7 +133,7 @@ impl Repo {
         removals.into_iter().chain(rest).flat_map(line).collect()
     }
 
-    async fn status(&self, untracked: &str) -> Result<Status, RepoError> {
+    pub(super) async fn status(&self, untracked: &str) -> Result<Status, RepoError> {
         let args = [
             "status",
             "--porcelain=v2",

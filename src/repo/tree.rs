@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use git2::{Oid, Tree};
 
 use super::{Repo, RepoError};
-use crate::model::{ObjectId, Timestamp};
-use crate::process::os::{self, path_from_bytes};
+use crate::model::ObjectId;
+use crate::process::os::path_from_bytes;
 
 const DIRECTORY: i32 = 0o040000;
 
@@ -38,6 +38,19 @@ impl Entry {
 
     pub fn is_deleted(&self) -> bool {
         self.status == b'D'
+    }
+
+    /// The entry for the same path among what [`Repo::changes`] returned.
+    pub fn find_in<'a>(&self, changes: &'a [Self]) -> Option<&'a Self> {
+        changes.get(changes.binary_search_by(|other| other.path.cmp(&self.path)).ok()?)
+    }
+
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        self.node == other.node
+    }
+
+    pub(super) fn removal(&self) -> Self {
+        Self { status: b'D', node: None, ..self.clone() }
     }
 }
 
@@ -73,12 +86,6 @@ impl Repo {
         let found =
             self.tree(tree).ok().and_then(|t| t.get_path(&path_from_bytes(&entry.path)).ok());
         found.is_some_and(|found| Some(Node::from(&found)) == entry.node)
-    }
-
-    /// When the file of `entry` was last written or moved.
-    pub fn changed_at(&self, entry: &Entry) -> Option<Timestamp> {
-        let file = self.root.join(path_from_bytes(&entry.path)).symlink_metadata().ok()?;
-        os::changed_at(&file).map(Timestamp::from)
     }
 
     /// Takes the entries off the front of git's `--raw -z` output, and returns the rest too.

@@ -74,17 +74,6 @@ impl Repo {
         .map(drop)
     }
 
-    /// Whether a submodule is at a commit that no remote has, and so would go with the worktree.
-    pub async fn has_unpushed_submodule_work(&self) -> Result<bool, RepoError> {
-        let unpushed = "git rev-list -1 HEAD --branches --not --remotes --tags";
-        Ok(self.root.join(".gitmodules").exists()
-            && !self
-                .run(["submodule", "foreach", "--quiet", "--recursive", unpushed])
-                .await?
-                .text()
-                .is_empty())
-    }
-
     async fn wait_for_turn(&self) -> Result<File, RepoError> {
         let path = self.common_dir.join("vibe/worktrees.lock");
         let file = fs::create_dir_all(self.common_dir.join("vibe"))

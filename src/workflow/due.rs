@@ -76,7 +76,9 @@ fn coding(state: &RunState, config: &Config, work: &Work) -> Next {
         return write_turn(state, config, write);
     }
     if work.refusal.is_some() {
-        return verify_fix(state, config);
+        // What the hook wrote is not the fixer's.
+        let survey = work.unsurveyed.map(|hook| Step::Survey(hook).into());
+        return survey.unwrap_or_else(|| verify_fix(state, config));
     }
     if let Some(change) = work.uncommitted {
         return Step::Commit(change).into();

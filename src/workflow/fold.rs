@@ -3,8 +3,8 @@
 use super::{Step, StepResult, Survey, judging, setbacks, settle, turns, verification};
 use crate::config::{Config, PROJECT_FILE};
 use crate::model::{
-    Actor, Boundary, Change, EventKind, Exit, FailureKind, Goal, LimitReading, ObjectId, Revision,
-    Round, RunState, Timestamp, TurnResult, Work, Write,
+    Actor, Boundary, Change, EventKind, Exit, FailureKind, Goal, LimitReading, ObjectId, Outsider,
+    Revision, Round, RunState, Timestamp, TurnResult, Work, Write,
 };
 use crate::text;
 
@@ -46,7 +46,7 @@ pub fn apply(
             state.sitting.checked_out = true;
             (state.target, state.branch, state.head_sha) = (Some(target), branch, head);
         }
-        (_, StepResult::Baselined { head, tracked, seen, dirty, byproducts }) => {
+        (_, StepResult::Baselined { head, tracked, seen, dirty, byproducts, logs }) => {
             state.start_kept = true;
             state.head_sha = head.clone();
             if state.work.is_none() {
@@ -60,6 +60,9 @@ pub fn apply(
             ));
             work.seen = seen;
             work.byproducts.extend(byproducts);
+            for log in logs {
+                work.outsiders.entry(log).or_insert(Outsider::Log);
+            }
             work.uncommitted = dirty.then_some(Change::Carried);
         }
         (Step::Survey(actor), StepResult::Surveyed(survey)) => surveyed(state, now, *actor, survey),
@@ -68,6 +71,9 @@ pub fn apply(
                 state.record(now, EventKind::Committed { commit, subject });
             }
             state.head_sha = head;
+            if let Some(work) = state.work.as_mut().filter(|_| config.git.commit_each_round) {
+                work.head = Some(tree.clone());
+            }
             committed(state, config, now, *change, tree, seen);
         }
         (_, StepResult::CommitRefused(failure)) => {
@@ -79,7 +85,7 @@ pub fn apply(
                 &failure,
             );
             if let Some(work) = &mut state.work {
-                work.refusal = Some(failure);
+                (work.refusal, work.unsurveyed) = (Some(failure), Some(Actor::Gates));
             }
         }
         (Step::Gate { name, .. }, StepResult::GateRan { duration_ms, failure }) => {
@@ -141,9 +147,12 @@ fn surveyed(state: &mut RunState, now: Timestamp, actor: Actor, survey: Survey) 
         ));
     }
     work.byproducts = [survey.byproducts, byproducts].concat();
-    work.litter.extend(survey.litter);
-    work.disputed = work.unfinished.map(|_| survey.disputed).unwrap_or_default();
-    (work.seen, work.unsurveyed, work.writer_gone_at) = (survey.seen, None, None);
+    work.outsiders = survey.outsiders;
+    if work.unfinished.is_none() {
+        work.outsiders.retain(|_, outsider| !matches!(outsider, Outsider::Disputed(_)));
+    }
+    (work.seen, work.head) = (survey.seen, Some(survey.head));
+    (work.unsurveyed, work.stopped_at) = (None, None);
     if survey.tree != work.tree {
         let last_write = work.unfinished.or(state.reports.last().map(|report| report.write));
         let change = match (actor, last_write) {

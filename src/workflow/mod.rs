@@ -34,8 +34,8 @@ use std::collections::BTreeMap;
 
 use crate::config::Config;
 use crate::model::{
-    Actor, Change, GateFailure, Head, LateChanges, LimitWindow, ObjectId, Provider, Round,
-    RunState, Stop, Timestamp, Turn, TurnResult, Wait,
+    Actor, Change, GateFailure, Head, LateChanges, LimitWindow, ObjectId, Outsider, Provider,
+    Round, RunState, Stop, Timestamp, Turn, TurnResult, Wait,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -84,6 +84,7 @@ pub enum StepResult {
         seen: ObjectId,
         dirty: bool,
         byproducts: Vec<String>,
+        logs: Vec<String>,
     },
     Surveyed(Survey),
     /// A hook may have changed `tree`. `subject` is `None` if no commit was made.
@@ -116,9 +117,9 @@ pub struct Survey {
     pub byproducts: Vec<String>,
     /// Changes that do not count, though they look like the run's.
     pub strays: Vec<String>,
-    /// Untracked files that a gate has written.
-    pub litter: Vec<String>,
-    pub disputed: BTreeMap<String, Timestamp>,
+    pub outsiders: BTreeMap<String, Outsider>,
+    /// HEAD's tree.
+    pub head: ObjectId,
     pub detected_command: Option<String>,
     pub after_review: LateChanges,
     /// `vibe.config.json`, if the actor may have changed it.

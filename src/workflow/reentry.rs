@@ -40,7 +40,7 @@ pub fn recover(
     let ended = flight.last_output_at.unwrap_or(flight.started_at).max(flight.started_at);
     turns::apply(state, config, ended.min(now), flight.turn, result);
     if let Some(work) = state.work.as_mut().filter(|_| flight.turn.writes()) {
-        work.writer_gone_at = Some(ended).max(state.last_activity_at);
+        work.stopped_at = Some(ended).max(state.last_activity_at);
     }
     match state.tokens_used - before {
         _ if !charge => {}
@@ -82,9 +82,7 @@ pub fn reenter(state: &mut RunState, config: &Config, now: Timestamp, reentry: R
             Some(Actor::Judges) if work.gates_rewrite => Actor::User,
             Some(Actor::Gates | Actor::Judges | Actor::GatesOrUser) => Actor::GatesOrUser,
         });
-        if work.unsurveyed == Some(Actor::Writer) {
-            work.writer_gone_at = work.writer_gone_at.or(state.last_activity_at);
-        }
+        work.stopped_at = work.stopped_at.or(state.last_activity_at);
     }
     settle::settle(state, config, now);
 }

@@ -85,47 +85,6 @@ fn a_gate_that_hangs_is_a_failure_and_is_not_tried_again() {
 }
 
 #[test]
-fn a_gate_s_by_products_stay_out() {
-    let world = world();
-    world
-        .commit("coverage.txt", "0\n")
-        .script("review-0", verdict(&[finding("P0", "more")]))
-        .script("fix-1", appends("# More."));
-    assert_has(
-        &world.run(&["--verify-command", "echo $$ > coverage.txt; echo $$ > junk.log"], 0),
-        &["left uncommitted: coverage.txt"],
-    );
-    assert_eq!(world.sh("git log --name-only --format= main..HEAD | sort -u"), "calc.sh");
-    assert_lacks(&world.prompt("review-1"), &["- junk.log", "- coverage.txt"]);
-}
-
-#[test]
-fn a_by_product_stays_out_when_the_fixer_runs_the_gate_unless_it_is_added() {
-    let gate = "echo $$ > junk.log; echo 1 > wanted.lock; grep -q Fixed calc.sh";
-    let world = world();
-    world
-        .script("verify-fix-1", appends("# Fixed.").doing(&format!("{gate}; git add wanted.lock")));
-    let output = world.run(&["--verify-command", gate, "--verify-runs", "1"], 0);
-    assert_has(&output, &["left uncommitted: junk.log\n"]);
-    assert_has(&world.prompt("verify-fix-1"), &["`git add` them: junk.log, wanted.lock."]);
-    assert_eq!(
-        world.sh("git log --name-only --format= main..HEAD | sort -u"),
-        "calc.sh\nwanted.lock"
-    );
-}
-
-#[test]
-fn a_file_that_a_gate_rewrites_is_still_watched_during_the_review() {
-    let world = world();
-    world.commit("stamp", "0\n").script("review-0", verdict(&[]).doing("echo sneaked > stamp"));
-    let gate = "grep -q sneaked stamp || echo $$ > stamp; echo gate >> ../started";
-    assert_has(&world.run(&["--verify-command", gate], 6), &["being judged", "stamp"]);
-    assert_eq!(world.turns(), "plan critique-0 implement gate gate gate review-0");
-    world.resume(&[], 0);
-    assert_has(&world.prompt("review-1"), &["+sneaked"]);
-}
-
-#[test]
 fn what_a_gate_mends_in_the_change_is_committed_and_verified_again() {
     let world = world();
     let gate = "sed s/retrun/return/ calc.sh > ../mended; cat ../mended > calc.sh";

@@ -113,7 +113,10 @@ fn files_added_after_a_kill_are_the_user_s_unless_the_implementer_claims_them() 
     vibe.wait().unwrap();
     until(|| heard_from() != before);
     world.sh("touch -t 202001010000 ../diary.txt; sleep 0.05; mv ../diary.txt .; touch claimed.sh");
-    assert_has(&world.resume(&[], 0), &["count as yours", "claimed.sh, diary.txt"]);
+    assert_has(
+        &world.resume(&[], 0),
+        &["changed while the run was stopped", "claimed.sh, diary.txt"],
+    );
     assert_has(&world.prompt("implement.2"), &["probably the user's: claimed.sh, diary.txt"]);
     assert_eq!(world.sh("git diff --name-only main HEAD"), "claimed.sh\nnew.sh");
     assert_eq!(world.sh("git status --porcelain"), "?? diary.txt");

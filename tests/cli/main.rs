@@ -9,6 +9,7 @@ mod findings;
 mod forks;
 mod gates;
 mod interruptions;
+mod ownership;
 mod prompts;
 mod questions;
 mod repositories;

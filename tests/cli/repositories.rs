@@ -31,17 +31,6 @@ fn the_tree_is_checked_again_before_the_first_write() {
 }
 
 #[test]
-fn untracked_files_come_in_only_if_an_agent_changes_them() {
-    let world = world();
-    world.commit(".gitignore", "*.local\n");
-    world.sh("for name in kept.txt edited.txt deleted.txt old.local; do echo mine > $name; done; touch -t 202001010000 old.local");
-    world.script("implement", writes("echo more >> edited.txt; rm deleted.txt; : > .gitignore; echo new > new.local; git add -A"));
-    assert_has(&world.run(&[], 0), &["deleted untracked files of yours: deleted.txt"]);
-    assert_eq!(world.sh("git diff --name-only main HEAD"), ".gitignore\nedited.txt\nnew.local");
-    assert_eq!(world.sh("git status --porcelain"), "?? kept.txt\n?? old.local");
-}
-
-#[test]
 fn commits_land_on_the_run_s_branch_whatever_the_agent_does() {
     let edit = "echo '# Edit.' >> calc.sh";
     for antics in [
@@ -119,18 +108,6 @@ fn staged_content_with_no_other_copy_is_kept() {
 }
 
 #[test]
-fn an_untracked_file_back_from_the_stash_stays_out() {
-    let world = world();
-    world.write("notes.txt", "mine");
-    world
-        .script("implement", writes("git stash -qu; touch new.sh"))
-        .script("review-0", verdict(&[finding("P0", "more")]))
-        .script("fix-1", appends("# More.").doing("git stash pop -q"))
-        .run(&[], 0);
-    assert_eq!(world.sh("git status --porcelain"), "?? notes.txt");
-}
-
-#[test]
 fn a_branch_in_the_way_is_named_with_the_way_round_it() {
     let world = world();
     world.sh("git checkout -qb vibe");
@@ -153,16 +130,6 @@ fn a_pre_commit_hook_s_refusal_goes_to_the_implementer_and_its_edits_count() {
         world.sh("git log --format=%s main..HEAD; git status --porcelain"),
         "vibe: implement approved plan"
     );
-}
-
-#[test]
-fn a_hook_that_adds_everything_does_not_get_the_user_s_files() {
-    let world = world();
-    world.write("../home/.config/git/ignore", "*.swp");
-    world.sh(r#"for name in a.swp 'odd [*] name ' "$(printf 'new\nline')"; do echo mine > "$name"; done"#);
-    world.write_program(".git/hooks/pre-commit", "echo made > generated; git add -A");
-    world.run(&[], 0);
-    assert_eq!(world.sh("git diff --name-only main HEAD"), "calc.sh\ngenerated");
 }
 
 #[test]
@@ -247,15 +214,16 @@ fn any_name_and_any_kind_of_file_is_committed_and_listed() {
 
 #[test]
 fn work_inside_a_submodule_is_not_passed_over() {
-    let world = world();
-    world.sh("git init -q ../library; (cd ../library; echo 1 > v; git add v; git commit -qm One); git submodule -q add ../library; git commit -qm Submodule");
-    assert_has(
-        &world.script("implement", writes("echo 2 > library/v")).run(&[], 6),
-        &["inside a submodule", "library"],
-    );
-    world.sh("git -C library commit -qam Two");
-    world.resume(&[], 0);
-    assert_eq!(world.sh("git diff --name-only main HEAD"), "library");
+    for (ignore, file) in [("none", "v"), ("none", "new"), ("dirty", "v")] {
+        let world = world();
+        world.sh("git init -q ../library; (cd ../library; echo 1 > v; git add v; git commit -qm One); git submodule -q add ../library; git commit -qm Submodule");
+        world.sh(&format!("git config submodule.library.ignore {ignore}"));
+        world.script("implement", writes(&format!("sleep 0.05; echo 2 > library/{file}")));
+        assert_has(&world.run(&[], 6), &["inside a submodule", "library"]);
+        world.sh("cd library; git add -A; git commit -qm Two");
+        world.resume(&[], 0);
+        assert_eq!(world.sh("git diff --name-only main HEAD"), "library");
+    }
 }
 
 #[test]

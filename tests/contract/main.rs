@@ -160,13 +160,19 @@ fn a_judge_that_is_denied_everything_does_not_pass_the_change() {
 
 #[test]
 fn a_key_in_claude_s_settings_pays_only_when_asked_to() {
-    let (world, model) = real_agents("");
     let settings = json!({"env": {"ANTHROPIC_API_KEY": "sk-ant-api03-made-up"}});
-    world.write("../home/.claude/settings.json", settings.to_string());
-    assert!(world.run(&[], 0).contains("Your subscription pays"));
-    assert!(!model.ledger().saw_api_key);
-    assert!(world.vibe(&["plan", "Two", "--set", "claude.auth=api"], 0).contains("API key"));
-    assert!(model.ledger().saw_api_key);
+    for (file, mark) in [
+        ("../home/.claude/settings.json", "\u{feff}"),
+        ("../home/.claude.json", ""),
+        (".claude/settings.local.json", ""),
+    ] {
+        let (world, model) = real_agents("");
+        world.write(file, format!("{mark}{settings}"));
+        assert!(world.run(&["--worktree"], 0).contains("Your subscription pays"), "{file}");
+        assert!(!model.ledger().saw_api_key, "{file}");
+        assert!(world.vibe(&["plan", "Two", "--set", "claude.auth=api"], 0).contains("API key"));
+        assert!(model.ledger().saw_api_key, "{file}");
+    }
 }
 
 #[test]

@@ -1,15 +1,19 @@
 //! `claude -p`: its command line, its login, and what a reading role is kept from.
 
+mod settings;
 mod stream;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
+use settings::{
+    billing_settings, granted_servers, is_key_in_settings, reader_settings, with_settings,
+};
 pub use stream::Stream;
 use tempfile::NamedTempFile;
 use uuid::Uuid;
 
-use super::{Agents, Health, Probe, Request, fatal, is_set, probe_flags, quick, read_json};
+use super::{Agents, Health, Probe, Request, is_set, probe_flags, quick};
 use crate::config::{Auth, Config, Seat};
 use crate::model::{Failure, Provider, Role, Timestamp, Turn, Write};
 use crate::process::{Command, Launcher};
@@ -132,80 +136,6 @@ fn seated(
     Ok((command, mcp_config))
 }
 
-type Settings = Map<String, Value>;
-
-fn with_settings(command: Command, settings: Settings) -> Command {
-    match settings.is_empty() {
-        true => command,
-        false => command.args(["--settings", &Value::from(settings).to_string()]),
-    }
-}
-
-/// Claude's settings can set the key too, and then it takes a setting to unset it.
-fn billing_settings(agents: Agents) -> Settings {
-    let withholds = agents.billing == Billing::Subscription && is_key_in_settings(agents.dir);
-    withholds.then(|| ("env".into(), json!({ API_KEY: "" }))).into_iter().collect()
-}
-
-fn is_key_in_settings(dir: &Path) -> bool {
-    let sets_key = |file: Value| file["env"][API_KEY].as_str().is_some_and(|key| !key.is_empty());
-    settings_files(dir).any(sets_key)
-}
-
-/// Hooks, the user's own allow rules and sandbox auto-approval would each let a reader write.
-fn reader_settings(dir: &Path) -> Settings {
-    let allowed = settings_files(dir)
-        .filter_map(|file| file["permissions"]["allow"].as_array().cloned())
-        .flatten();
-    // An ask rule outranks an allow rule, and here nobody is asked.
-    let runs_commands = |rule: &Value| rule.as_str().is_some_and(|rule| rule.starts_with("Bash"));
-    Settings::from_iter([
-        ("disableAllHooks".into(), true.into()),
-        ("sandbox".into(), json!({ "autoAllowBashIfSandboxed": false })),
-        ("permissions".into(), json!({ "ask": allowed.filter(runs_commands).collect::<Vec<_>>() })),
-    ])
-}
-
-/// The user's settings and the project's.
-fn settings_files(dir: &Path) -> impl Iterator<Item = Value> + use<> {
-    let project =
-        ["settings.json", "settings.local.json"].map(|name| dir.join(".claude").join(name));
-    let user = config_dir().map(|dir| dir.join("settings.json"));
-    user.into_iter().chain(project).map(|file| read_json(&file))
-}
-
-/// The definitions of the servers that `seat` names, in a private file: they may hold keys.
-fn granted_servers(agents: Agents, seat: &Seat) -> Result<Option<NamedTempFile>, Failure> {
-    if seat.mcp_servers.is_empty() {
-        return Ok(None);
-    }
-    let home = std::env::var_os("CLAUDE_CONFIG_DIR").map(PathBuf::from).or_else(std::env::home_dir);
-    let user = home.map(|dir| read_json(&dir.join(".claude.json"))).unwrap_or_default();
-    let project = read_json(&agents.dir.join(".mcp.json"));
-    let local = agents.dir.ancestors().map(|dir| &user["projects"][&*dir.to_string_lossy()]);
-    let scopes: Vec<&Value> = local.chain([&project, &user]).collect();
-    let mut servers = Map::new();
-    for name in &seat.mcp_servers {
-        let definition = scopes.iter().find_map(|scope| scope["mcpServers"].get(name));
-        let missing = || {
-            fatal(format!(
-                "roles.{}.mcpServers names {name:?}, which `claude mcp list` does not have",
-                seat.role
-            ))
-        };
-        servers.insert(name.clone(), definition.ok_or_else(missing)?.clone());
-    }
-    let file = NamedTempFile::with_suffix(".json").map_err(fatal)?;
-    serde_json::to_writer(&file, &json!({ "mcpServers": servers })).map_err(fatal)?;
-    Ok(Some(file))
-}
-
-fn config_dir() -> Option<PathBuf> {
-    std::env::var_os("CLAUDE_CONFIG_DIR")
-        .map(PathBuf::from)
-        .or_else(|| Some(std::env::home_dir()?.join(".claude")))
-}
-
 pub async fn probe(agents: Agents<'_>, seats: &[&Seat]) -> Vec<Probe> {
     let Some(seat) = seats.iter().find(|seat| seat.role == Role::Implementer).or(seats.first())
     else {
@@ -259,7 +189,10 @@ pub async fn probe(agents: Agents<'_>, seats: &[&Seat]) -> Vec<Probe> {
 }
 
 async fn login_status(agents: Agents<'_>) -> Option<Value> {
-    let claude = with_settings(agents.cli(Provider::Claude).ok()?, billing_settings(agents));
+    let mut claude = agents.cli(Provider::Claude).ok()?;
+    if is_key_in_settings(agents.dir) {
+        claude = with_settings(claude, billing_settings(agents));
+    }
     let output = quick(claude.args(["auth", "status"])).await.ok()?;
     serde_json::from_slice(&output.stdout)
         .ok()

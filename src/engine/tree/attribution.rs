@@ -3,171 +3,203 @@
 use std::collections::{BTreeMap, HashSet};
 
 use crate::engine::bench::Job;
-use crate::model::{Actor, Stop, Timestamp, Work};
+use crate::model::{Actor, ObjectId, Outsider, Stop, Work};
 use crate::repo::{Entry, Repo, Snapshot};
 use crate::text;
-
-/// One path at which the working tree is not the run's tree.
-struct Difference {
-    entry: Entry,
-    /// It has changed since the last survey.
-    is_touched: bool,
-    /// It is in neither the run's tree nor the index.
-    is_untracked: bool,
-}
-
-#[derive(Default)]
-pub struct Attribution {
-    /// What becomes part of the run's tree.
-    pub adopted: Vec<Entry>,
-    /// That is every difference.
-    pub is_complete: bool,
-    pub byproducts: Vec<String>,
-    pub strays: Vec<String>,
-    pub litter: Vec<String>,
-    pub disputed: BTreeMap<String, Timestamp>,
-}
 
 pub struct Inquiry<'a> {
     pub job: &'a Job<'a>,
     pub repo: &'a Repo,
     pub work: &'a Work,
     pub now: &'a Snapshot,
+    pub actor: Actor,
+    /// The working tree as it stood before the first writing turn.
+    pub start: Option<&'a ObjectId>,
+}
+
+#[derive(Default)]
+pub struct Attribution {
+    /// What becomes part of the run's tree.
+    pub adopted: Vec<Entry>,
+    /// What does not.
+    pub rest: Vec<Entry>,
+    pub strays: Vec<String>,
+    pub outsiders: BTreeMap<String, Outsider>,
+}
+
+/// One path at which the working tree is not the run's tree.
+struct Difference<'a> {
+    entry: &'a Entry,
+    /// It has changed since the last survey.
+    is_touched: bool,
+    /// It is in neither the run's tree nor the index.
+    is_untracked: bool,
+    /// What earlier surveys made of it, if it is not in the run's tree.
+    known: Option<Outsider>,
+}
+
+enum Ruling {
+    Adopt,
+    Leave,
+    /// Leave it, though it looks like the run's.
+    Stray,
+    /// Leave it, and tell the user that it counts as theirs.
+    TheUsers,
+    Remember(Outsider),
 }
 
 impl Inquiry<'_> {
-    pub async fn attribute(&self, actor: Actor) -> Result<Attribution, Stop> {
-        let Self { repo, work, now, .. } = self;
+    pub async fn attribute(&self) -> Result<Attribution, Stop> {
+        let Self { job, repo, work, now, actor, .. } = *self;
         let touched = repo.changes(&work.seen, &now.tree)?;
-        let touched_paths: HashSet<&[u8]> = touched.iter().map(|entry| &entry.path[..]).collect();
-        let describe = |entry: Entry| Difference {
-            is_touched: touched_paths.contains(&entry.path[..]),
-            is_untracked: entry.is_added() && now.untracked.contains(&entry.path),
-            entry,
+        let (unveiled, own) = match actor {
+            // A loosened .gitignore brings the user's files to light.
+            Actor::Writer => (repo.unveiled(&work.seen, &touched, job.turn_start()).await?, vec![]),
+            // Once only, or a gate that never settles would never let the run end.
+            Actor::Gates if job.state.start_kept && !work.was_just_tidied() => {
+                (HashSet::new(), repo.changes(&work.base, &work.tree)?)
+            }
+            _ => Default::default(),
         };
-        let differences: Vec<_> =
-            repo.changes(&work.tree, &now.tree)?.into_iter().map(describe).collect();
-        let count = differences.len();
-        let mut left: HashSet<String> = differences.iter().map(|one| one.entry.name()).collect();
-        let found = match actor {
-            Actor::Writer => self.after_writer(differences, &touched).await?,
-            Actor::Gates | Actor::Judges => self.after_checks(differences, actor)?,
-            Actor::User | Actor::GatesOrUser => self.after_stop(differences, actor),
-        };
-        for entry in &found.adopted {
-            left.remove(&entry.name());
+        let committed = self.committed_by_others()?;
+
+        let mut found = Attribution { outsiders: work.outsiders.clone(), ..Attribution::default() };
+        let mut theirs = Vec::new();
+        for entry in repo.changes(&work.tree, &now.tree)? {
+            let name = entry.name();
+            let difference = Difference {
+                entry: &entry,
+                is_touched: entry.find_in(&touched).is_some(),
+                is_untracked: entry.is_added() && now.untracked.contains(&entry.path),
+                known: work.outsiders.get(&name).copied().filter(|_| entry.is_added()),
+            };
+            let ruling = match actor {
+                _ if self.is_log(&difference) => Ruling::Remember(Outsider::Log),
+                Actor::Writer if unveiled.contains(&entry.path) => Ruling::Leave,
+                Actor::Writer => self.after_writer(&difference),
+                Actor::Gates | Actor::Judges => after_checks(&difference, &own),
+                Actor::User | Actor::GatesOrUser => self.after_stop(&difference),
+            };
+            let their_commit = entry.find_in(&committed);
+            match ruling {
+                Ruling::Adopt => {
+                    found.adopted.push(entry);
+                    continue;
+                }
+                Ruling::Leave => {}
+                Ruling::Stray if actor == Actor::Gates && their_commit.is_some() => {}
+                Ruling::Stray => found.strays.push(name),
+                Ruling::TheUsers => {
+                    let dispute = self.dispute(&entry).filter(|_| actor == Actor::Writer);
+                    found.outsiders.extend(dispute.map(|dispute| (name.clone(), dispute)));
+                    theirs.push(name);
+                }
+                Ruling::Remember(outsider) => drop(found.outsiders.insert(name, outsider)),
+            }
+            // The run's next commit must not undo theirs.
+            found.adopted.extend(their_commit.cloned());
+            if their_commit.is_none_or(|commit| !commit.agrees_with(&entry)) {
+                found.rest.push(entry);
+            }
         }
-        let byproducts =
-            work.byproducts.iter().filter(|name| left.contains(*name)).cloned().collect();
-        Ok(Attribution { is_complete: found.adopted.len() == count, byproducts, ..found })
+        if !theirs.is_empty() {
+            job.warn(format!(
+                "These untracked files changed while the run was stopped, so they stay out of the \
+                 commits and the review until you `git add` them: {}.",
+                text::some_of(&theirs)
+            ));
+        }
+        Ok(found)
+    }
+
+    /// A writer's own commits are on disk too, and are judged there.
+    fn committed_by_others(&self) -> Result<Vec<Entry>, Stop> {
+        let Self { repo, work, actor, .. } = self;
+        match work.head.as_ref().filter(|head| *actor != Actor::Writer && repo.has_tree(head)) {
+            Some(head) => Ok(repo.changes(head, &repo.head_tree()?)?),
+            None => Ok(Vec::new()),
+        }
+    }
+
+    /// Until the first survey of a sitting, nothing of the run's has been able to write.
+    fn is_log(&self, difference: &Difference) -> bool {
+        let Self { job, repo, work, .. } = self;
+        work.stopped_at.is_some()
+            && !job.state.in_worktree
+            && difference.is_untracked
+            && repo.is_being_written(difference.entry, job.bench.started_at)
     }
 
     /// What changed during a writing turn is the run's, unless it is known to be someone else's.
-    async fn after_writer(
-        &self,
-        differences: Vec<Difference>,
-        touched: &[Entry],
-    ) -> Result<Attribution, Stop> {
-        let Self { job, repo, work, .. } = self;
-        // A loosened .gitignore brings the user's files to light.
-        let mut theirs = repo.unveiled(&work.seen, touched, job.turn_start().into()).await?;
-        theirs.extend(self.returned(&differences)?);
-
-        let (mut found, mut late) = (Attribution::default(), Vec::new());
-        for Difference { entry, is_touched, is_untracked } in differences {
-            let name = entry.name();
-            let changed_at = repo.changed_at(&entry);
-            let is_late = is_untracked && work.writer_gone_at.is_some_and(|t| changed_at > Some(t));
-            let dispute = work.disputed.get(&name).copied().filter(|_| is_untracked);
-            let is_claimed = !is_late && dispute.is_some_and(|known| Some(known) != changed_at);
-            let is_litter = entry.is_added() && work.litter.contains(&name);
-            match () {
-                _ if is_claimed || (is_litter && !is_untracked) => found.adopted.push(entry),
-                _ if dispute.is_some() => found.disputed.extend(changed_at.map(|at| (name, at))),
-                _ if !is_touched || theirs.contains(&entry.path) => {}
-                _ if is_litter => found.strays.push(name),
-                _ if is_late => {
-                    late.push(name.clone());
-                    found.disputed.extend(changed_at.map(|at| (name, at)));
-                }
-                _ => found.adopted.push(entry),
+    fn after_writer(&self, difference: &Difference) -> Ruling {
+        let Difference { entry, is_touched, is_untracked, known } = *difference;
+        let is_late = is_untracked && self.changed_while_stopped(entry);
+        match known {
+            Some(Outsider::Log) => Ruling::Leave,
+            Some(Outsider::Byproduct) if !is_untracked => Ruling::Adopt,
+            Some(Outsider::Byproduct) if is_touched => Ruling::Stray,
+            Some(Outsider::Disputed(_)) if is_late => self.keep_disputed(entry),
+            // A file that `git stash pop` has made anew has not been claimed.
+            Some(Outsider::Disputed(since)) if self.repo.was_rewritten(entry, since) => {
+                Ruling::Adopt
             }
+            _ if !is_touched || (is_untracked && self.is_as_at_start(entry)) => Ruling::Leave,
+            _ if is_late => Ruling::TheUsers,
+            _ => Ruling::Adopt,
         }
-        if !late.is_empty() {
-            job.warn(format!(
-                "These changed after the implementer was last heard from, so they count as yours \
-                 and stay out of the commits until you `git add` them: {}.",
-                text::some_of(&late)
-            ));
-        }
-        Ok(found)
-    }
-
-    /// The user's untracked files that have come back as they were, as after `git stash pop`.
-    fn returned(&self, differences: &[Difference]) -> Result<HashSet<Vec<u8>>, Stop> {
-        let Self { job, repo, work, .. } = self;
-        let start = job.start_tree(repo)?;
-        let is_back = |Difference { entry, is_touched, is_untracked }: &&Difference| {
-            *is_touched
-                && *is_untracked
-                && repo.holds(&start, entry)
-                && !repo.has_path(&work.base, &entry.name())
-        };
-        Ok(differences.iter().filter(is_back).map(|back| back.entry.path.clone()).collect())
-    }
-
-    /// What gates and judges write is not the run's, unless a gate has rewritten the run's own
-    /// change: then it has tested something other than the commit.
-    fn after_checks(
-        &self,
-        differences: Vec<Difference>,
-        actor: Actor,
-    ) -> Result<Attribution, Stop> {
-        let Self { job, repo, work, .. } = self;
-        let mut own = HashSet::new();
-        // Once only, or a gate that never settles would never let the run end.
-        let may_tidy = actor == Actor::Gates && job.state.start_kept && !work.was_just_tidied();
-        if may_tidy && !differences.is_empty() {
-            own.extend(repo.changes(&work.base, &work.tree)?.into_iter().map(|entry| entry.path));
-        }
-        let mut found = Attribution::default();
-        for Difference { entry, is_touched, is_untracked } in differences {
-            match () {
-                _ if !is_untracked && own.contains(&entry.path) => found.adopted.push(entry),
-                _ if !is_touched => {}
-                _ if is_untracked => found.litter.push(entry.name()),
-                _ => found.strays.push(entry.name()),
-            }
-        }
-        Ok(found)
     }
 
     /// The user's edits to tracked files count.
-    fn after_stop(&self, differences: Vec<Difference>, actor: Actor) -> Attribution {
-        let Self { job, repo, work, .. } = self;
+    fn after_stop(&self, difference: &Difference) -> Ruling {
+        let Self { job, work, actor, .. } = *self;
+        let Difference { entry, is_touched, is_untracked, known } = *difference;
         // A stand-alone review is of all that the user has, new files included.
         let takes_new_files = !job.state.goal.has_plan() && !job.state.start_kept;
-        let (mut found, mut left_out) = (Attribution::default(), Vec::new());
-        for Difference { entry, is_touched, is_untracked } in differences {
-            let (name, is_the_users) = (entry.name(), is_touched && actor == Actor::User);
-            match () {
-                _ if is_untracked && work.disputed.contains_key(&name) => {
-                    found.disputed.extend(repo.changed_at(&entry).map(|at| (name, at)))
-                }
-                _ if is_untracked && is_the_users && !takes_new_files => left_out.push(name),
-                _ if is_the_users => found.adopted.push(entry),
-                _ if is_untracked => {}
-                _ if work.byproducts.contains(&name) && !work.litter.contains(&name) => {}
-                _ => found.adopted.push(entry),
-            }
+        let is_the_users = actor == Actor::User || self.changed_while_stopped(entry);
+        match known {
+            Some(Outsider::Disputed(_)) if is_untracked => self.keep_disputed(entry),
+            Some(_) if is_untracked => Ruling::Leave,
+            Some(_) => Ruling::Adopt,
+            None if is_untracked => match () {
+                _ if !is_touched => Ruling::Leave,
+                _ if !is_the_users => Ruling::Remember(Outsider::Byproduct),
+                _ if takes_new_files && actor == Actor::User => Ruling::Adopt,
+                _ => Ruling::TheUsers,
+            },
+            None if is_touched && actor == Actor::User => Ruling::Adopt,
+            None if work.byproducts.contains(&entry.name()) => Ruling::Leave,
+            None => Ruling::Adopt,
         }
-        if !left_out.is_empty() {
-            job.warn(format!(
-                "New untracked files stay out of the commits and the review until you `git add` \
-                 them: {}.",
-                text::some_of(&left_out)
-            ));
-        }
-        found
+    }
+
+    fn changed_while_stopped(&self, entry: &Entry) -> bool {
+        self.work.stopped_at.is_some_and(|stop| self.repo.changed_at(entry) > Some(stop))
+    }
+
+    /// One of the user's untracked files that has come back, as after `git stash pop`.
+    fn is_as_at_start(&self, entry: &Entry) -> bool {
+        let Self { repo, work, start, .. } = self;
+        start.is_some_and(|start| repo.holds(start, entry))
+            && !repo.has_path(&work.base, &entry.name())
+    }
+
+    fn dispute(&self, entry: &Entry) -> Option<Outsider> {
+        self.repo.changed_at(entry).map(Outsider::Disputed)
+    }
+
+    fn keep_disputed(&self, entry: &Entry) -> Ruling {
+        self.dispute(entry).map_or(Ruling::Leave, Ruling::Remember)
+    }
+}
+
+/// What gates and judges write is not the run's, unless a gate has rewritten the run's `own` change:
+/// then it has tested something other than the commit.
+fn after_checks(difference: &Difference, own: &[Entry]) -> Ruling {
+    let Difference { entry, is_touched, is_untracked, known } = *difference;
+    match () {
+        _ if !is_untracked && entry.find_in(own).is_some() => Ruling::Adopt,
+        _ if !is_touched || (is_untracked && known.is_some()) => Ruling::Leave,
+        _ if is_untracked => Ruling::Remember(Outsider::Byproduct),
+        _ => Ruling::Stray,
     }
 }

@@ -3,7 +3,7 @@
 use super::require_target;
 use crate::engine::bench::Job;
 use crate::engine::preflight;
-use crate::model::{Change, Exit, ObjectId, Revision, Stop, Work};
+use crate::model::{Change, EventKind, Exit, ObjectId, Outsider, Revision, Stop, Timestamp, Work};
 use crate::repo::{CommitOutcome, Entry, Repo, RepoError};
 use crate::text;
 use crate::workflow::StepResult;
@@ -47,6 +47,16 @@ pub async fn baseline(job: &Job<'_>) -> Result<StepResult, Stop> {
         repo.set_ref(&name, &repo.loose_commit(&staged, head.as_ref(), &message).await?)?;
         job.warn(format!("What you had staged differs from your files, and is kept at {name}."));
     }
+    // In a worktree, what is new is git.worktreeCommand's.
+    let mut logs = repo.changes(&tracked, &now.tree)?;
+    logs.retain(|entry| !state.in_worktree && repo.is_being_written(entry, job.bench.started_at));
+    let logs: Vec<String> = logs.iter().map(Entry::name).collect();
+    if state.work.is_none() && !logs.is_empty() {
+        let names = text::some_of(&logs);
+        job.remark(EventKind::note(format!(
+            "These are being written to, and stay out of the commits: {names}."
+        )));
+    }
     let byproducts = if state.in_worktree { now.dirty } else { Vec::new() };
     Ok(StepResult::Baselined {
         head,
@@ -54,12 +64,24 @@ pub async fn baseline(job: &Job<'_>) -> Result<StepResult, Stop> {
         tracked,
         seen: now.tree,
         byproducts,
+        logs,
     })
 }
 
 /// The work that a stand-alone review judges: all from `base` to the working tree.
 pub async fn collect(repo: &Repo, base: Option<&ObjectId>) -> Result<Work, RepoError> {
-    let (base_tree, now) = (repo.tree_of(base)?, repo.snapshot().await?.tree);
+    let (base_tree, head_tree, seen) =
+        (repo.tree_of(base)?, repo.head_tree()?, repo.snapshot().await?);
+    let is_log = |entry: &Entry| {
+        seen.untracked.contains(&entry.path)
+            && (repo.awaits_output(entry) || repo.is_being_written(entry, Timestamp::now()))
+    };
+    let (logs, changes): (Vec<_>, Vec<_>) =
+        repo.changes(&head_tree, &seen.tree)?.into_iter().partition(is_log);
+    let now = match logs.is_empty() {
+        true => seen.tree.clone(),
+        false => repo.amend_tree(&head_tree, &changes).await?,
+    };
     let mut history: Vec<Revision> = Vec::new();
     let commits = repo.commits_since(base, COMMITS_IN_HISTORY)?;
     let stages = commits
@@ -70,7 +92,8 @@ pub async fn collect(repo: &Repo, base: Option<&ObjectId>) -> Result<Work, RepoE
             (stage?, history.last().map_or(&base_tree, |last| &last.to).clone());
         history.extend((from != to).then_some(Revision { label, from, to }));
     }
-    Ok(Work::new(base_tree, now.clone(), now, history))
+    let outsiders = logs.iter().map(|log| (log.name(), Outsider::Log)).collect();
+    Ok(Work { outsiders, ..Work::new(base_tree, now, seen.tree, history) })
 }
 
 pub async fn commit(job: &Job<'_>, change: Change) -> Result<StepResult, Stop> {

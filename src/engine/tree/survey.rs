@@ -1,11 +1,11 @@
 //! Compares the working tree with its last snapshot, and brings the run's tree up to date.
 
-use super::attribution::Inquiry;
+use super::attribution::{Attribution, Inquiry};
 use super::{notice_stashes, require_no_operation};
 use crate::config::read_project_file;
 use crate::engine::bench::Job;
 use crate::engine::opening;
-use crate::model::{Actor, Exit, LateChanges, Stop, Work};
+use crate::model::{Actor, Exit, LateChanges, ObjectId, Stop, Work};
 use crate::repo::{Entry, FileDiff, Repo, Snapshot};
 use crate::workflow::{self, StepResult, Survey};
 use crate::{text, verify};
@@ -42,15 +42,24 @@ pub async fn survey(job: &Job<'_>, actor: Actor) -> Result<StepResult, Stop> {
         true => Snapshot::unchanged(work.seen.clone()),
         false => repo.snapshot().await?,
     };
+    let start = repo.commit_named(&job.start_ref())?;
     if actor == Actor::Writer {
-        require_reviewable(job, &repo, &now)?;
-        warn_of_losses(job, &repo, work, &now)?;
+        require_reviewable(job, &repo, &now).await?;
+        start.iter().try_for_each(|start| warn_of_losses(job, &repo, work, start, &now))?;
     }
-    let found = Inquiry { job, repo: &repo, work, now: &now }.attribute(actor).await?;
-    let tree = match found.is_complete {
+    let inquiry = Inquiry { job, repo: &repo, work, now: &now, actor, start: start.as_ref() };
+    let Attribution { adopted, rest, strays, outsiders } = inquiry.attribute().await?;
+    if actor == Actor::Writer {
+        // After an agent's `git add -A`, a resume would take these for files that the user added.
+        let is_staged = |entry: &&Entry| entry.is_added() && !now.untracked.contains(&entry.path);
+        repo.unstage(rest.iter().filter(is_staged)).await?;
+    }
+    let tree = match rest.is_empty() {
         true => now.tree.clone(),
-        false => repo.amend_tree(&work.tree, &found.adopted).await?,
+        false => repo.amend_tree(&work.tree, &adopted).await?,
     };
+    let mut byproducts: Vec<String> = rest.iter().map(Entry::name).collect();
+    byproducts.retain(|name| work.byproducts.contains(name));
 
     let mut after_review = LateChanges::default();
     let reviewed = state
@@ -72,10 +81,10 @@ pub async fn survey(job: &Job<'_>, actor: Actor) -> Result<StepResult, Stop> {
     Ok(StepResult::Surveyed(Survey {
         seen: now.tree,
         tree,
-        byproducts: found.byproducts,
-        strays: found.strays,
-        litter: found.litter,
-        disputed: found.disputed,
+        byproducts,
+        strays,
+        outsiders,
+        head: repo.head_tree()?,
         detected_command: state.detected_command.clone().or_else(detect),
         after_review,
         // A worktree's copy is never read. A file that no longer parses is recorded as null.
@@ -88,7 +97,7 @@ async fn reclaim_head(job: &Job<'_>, repo: &Repo) -> Result<(), Stop> {
     require_no_operation(repo)?;
     let here = repo.head()?;
     if let Some(target) = job.state.target.as_ref().filter(|target| **target != here) {
-        repo.return_to(target).await.map_err(|error| {
+        repo.return_to(target, job.turn_start()).await.map_err(|error| {
             Exit::Precondition.because(format!(
                 "The implementer switched to {here}, and vibe cannot go back without losing a change: \
                  {error}. Bring its work to {target}, then resume."
@@ -100,15 +109,18 @@ async fn reclaim_head(job: &Job<'_>, repo: &Repo) -> Result<(), Stop> {
 }
 
 /// No tree can hold what lies inside another repository.
-fn require_reviewable(job: &Job<'_>, repo: &Repo, now: &Snapshot) -> Result<(), Stop> {
+async fn require_reviewable(job: &Job<'_>, repo: &Repo, now: &Snapshot) -> Result<(), Stop> {
     let is_new = |dir: &&String| {
         let git_dir = repo.root.join(dir).join(".git").symlink_metadata();
         let made = git_dir.and_then(|git| git.created().or_else(|_| git.modified()));
         made.is_ok_and(|made| made >= job.turn_start().into())
     };
     let nested: Vec<&String> = now.nested_repositories.iter().filter(is_new).collect();
-    let (problem, paths, remedy) = match (&now.dirty_submodules[..], &nested[..]) {
-        _ if job.state.allow_dirty => return Ok(()),
+    let mut submodules = repo.written_in_submodules(job.turn_start()).await?;
+    if submodules.is_empty() && !job.state.allow_dirty {
+        submodules = now.dirty_submodules.clone();
+    }
+    let (problem, paths, remedy) = match (&submodules[..], &nested[..]) {
         ([], []) => return Ok(()),
         ([], nested) => (
             "The implementer made a repository inside yours",
@@ -121,17 +133,25 @@ fn require_reviewable(job: &Job<'_>, repo: &Repo, now: &Snapshot) -> Result<(), 
             "Commit them there",
         ),
     };
-    Err(Exit::Precondition.because(format!(
-        "{problem}, which vibe can neither commit nor review: {paths}. {remedy}, then resume; \
-         --allow-dirty goes on without that work."
-    )))
+    let problem = format!("{problem}, which vibe can neither commit nor review: {paths}.");
+    if job.state.allow_dirty {
+        job.warn(problem);
+        return Ok(());
+    }
+    let ways_on = format!("{remedy}, then resume; --allow-dirty goes on without that work.");
+    Err(Exit::Precondition.because(format!("{problem} {ways_on}")))
 }
 
-fn warn_of_losses(job: &Job<'_>, repo: &Repo, work: &Work, now: &Snapshot) -> Result<(), Stop> {
-    let start = job.start_tree(repo)?;
+fn warn_of_losses(
+    job: &Job<'_>,
+    repo: &Repo,
+    work: &Work,
+    start: &ObjectId,
+    now: &Snapshot,
+) -> Result<(), Stop> {
     let was_theirs = |name: &String| {
         !repo.has_path(&work.tree, name)
-            && repo.has_path(&start, name)
+            && repo.has_path(start, name)
             && !repo.root.join(name).exists()
     };
     let changes = repo.changes(&work.seen, &now.tree)?;

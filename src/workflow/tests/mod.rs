@@ -169,6 +169,7 @@ impl World {
                 tracked: tree.clone(),
                 seen: tree,
                 dirty: false,
+                logs: Vec::new(),
                 byproducts: Vec::new(),
             },
             Step::Survey(_) => StepResult::Surveyed(Survey {
@@ -176,8 +177,8 @@ impl World {
                 tree,
                 byproducts: Vec::new(),
                 strays: Vec::new(),
-                litter: Vec::new(),
-                disputed: Default::default(),
+                outsiders: Default::default(),
+                head: self.tree.clone(),
                 detected_command: None,
                 after_review: LateChanges::default(),
                 project_config: None,

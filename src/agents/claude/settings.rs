@@ -1,0 +1,96 @@
+//! What the user has configured in Claude, and the settings with which a turn overrides it.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Map, Value, json};
+use tempfile::NamedTempFile;
+
+use super::{API_KEY, Billing};
+use crate::agents::{Agents, fatal, read_json};
+use crate::config::Seat;
+use crate::model::Failure;
+use crate::process::Command;
+use crate::repo::Repo;
+
+pub type Settings = Map<String, Value>;
+
+pub fn with_settings(command: Command, settings: Settings) -> Command {
+    match settings.is_empty() {
+        true => command,
+        false => command.args(["--settings", &Value::from(settings).to_string()]),
+    }
+}
+
+/// Claude's settings can set the key too, and then it takes a setting to unset it.
+pub fn billing_settings(agents: Agents) -> Settings {
+    let withholds = agents.billing == Billing::Subscription;
+    withholds.then(|| ("env".into(), json!({ API_KEY: "" }))).into_iter().collect()
+}
+
+pub fn is_key_in_settings(dir: &Path) -> bool {
+    let sets_key = |file: Value| file["env"][API_KEY].as_str().is_some_and(|key| !key.is_empty());
+    settings_files(dir).chain([user_state()]).any(sets_key)
+}
+
+/// Hooks, the user's own allow rules and sandbox auto-approval would each let a reader write.
+pub fn reader_settings(dir: &Path) -> Settings {
+    let allowed = settings_files(dir)
+        .filter_map(|file| file["permissions"]["allow"].as_array().cloned())
+        .flatten();
+    // An ask rule outranks an allow rule, and here nobody is asked.
+    let runs_commands = |rule: &Value| rule.as_str().is_some_and(|rule| rule.starts_with("Bash"));
+    Settings::from_iter([
+        ("disableAllHooks".into(), true.into()),
+        ("sandbox".into(), json!({ "autoAllowBashIfSandboxed": false })),
+        ("permissions".into(), json!({ "ask": allowed.filter(runs_commands).collect::<Vec<_>>() })),
+    ])
+}
+
+/// The user's settings and the project's, which in a worktree include the main checkout's.
+fn settings_files(dir: &Path) -> impl Iterator<Item = Value> + use<> {
+    let linked = dir.join(".git").is_file().then(|| Repo::discover(dir).ok()?).flatten();
+    let main_checkout = linked.as_ref().and_then(|repo| repo.common_dir.parent());
+    let in_project = |root: &Path| {
+        ["settings.json", "settings.local.json"].map(|name| root.join(".claude").join(name))
+    };
+    let project: Vec<_> = [dir].into_iter().chain(main_checkout).flat_map(in_project).collect();
+    let user = config_dir().map(|dir| dir.join("settings.json"));
+    user.into_iter().chain(project).map(|file| read_json(&file))
+}
+
+/// `.claude.json`.
+fn user_state() -> Value {
+    let home = std::env::var_os("CLAUDE_CONFIG_DIR").map(PathBuf::from).or_else(std::env::home_dir);
+    home.map(|dir| read_json(&dir.join(".claude.json"))).unwrap_or_default()
+}
+
+/// The definitions of the servers that `seat` names, in a private file: they may hold keys.
+pub fn granted_servers(agents: Agents, seat: &Seat) -> Result<Option<NamedTempFile>, Failure> {
+    if seat.mcp_servers.is_empty() {
+        return Ok(None);
+    }
+    let user = user_state();
+    let project = read_json(&agents.dir.join(".mcp.json"));
+    let local = agents.dir.ancestors().map(|dir| &user["projects"][&*dir.to_string_lossy()]);
+    let scopes: Vec<&Value> = local.chain([&project, &user]).collect();
+    let mut servers = Map::new();
+    for name in &seat.mcp_servers {
+        let definition = scopes.iter().find_map(|scope| scope["mcpServers"].get(name));
+        let missing = || {
+            fatal(format!(
+                "roles.{}.mcpServers names {name:?}, which `claude mcp list` does not have",
+                seat.role
+            ))
+        };
+        servers.insert(name.clone(), definition.ok_or_else(missing)?.clone());
+    }
+    let file = NamedTempFile::with_suffix(".json").map_err(fatal)?;
+    serde_json::to_writer(&file, &json!({ "mcpServers": servers })).map_err(fatal)?;
+    Ok(Some(file))
+}
+
+fn config_dir() -> Option<PathBuf> {
+    std::env::var_os("CLAUDE_CONFIG_DIR")
+        .map(PathBuf::from)
+        .or_else(|| Some(std::env::home_dir()?.join(".claude")))
+}

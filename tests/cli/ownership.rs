@@ -1,0 +1,181 @@
+//! Which changes to the working tree are the run's.
+
+use crate::support::*;
+use crate::{assert_has, assert_lacks, world};
+
+impl World {
+    /// Every path that any of the run's commits touches.
+    fn committed(&self) -> String {
+        self.sh("git log --name-only --format= main..HEAD | sort -u")
+    }
+
+    fn with_a_fix_round(&self, fix: Turn) -> &Self {
+        self.script("review-0", verdict(&[finding("P0", "more")])).script("fix-1", fix)
+    }
+}
+
+#[test]
+fn untracked_files_come_in_only_if_an_agent_changes_them() {
+    let world = world();
+    world.commit(".gitignore", "*.local\n");
+    world.sh("for name in kept.txt edited.txt deleted.txt old.local; do echo mine > $name; done; touch -t 202001010000 old.local");
+    world.script("implement", writes("echo more >> edited.txt; rm deleted.txt; : > .gitignore; echo new > new.local; git add -A"));
+    assert_has(&world.run(&[], 0), &["deleted untracked files of yours: deleted.txt"]);
+    assert_eq!(world.sh("git diff --name-only main HEAD"), ".gitignore\nedited.txt\nnew.local");
+    assert_eq!(world.sh("git status --porcelain"), "?? kept.txt\n?? old.local");
+}
+
+#[test]
+fn an_untracked_file_back_from_the_stash_stays_out() {
+    let world = world();
+    world.write("notes.txt", "mine");
+    world
+        .script("implement", writes("git stash -qu; touch new.sh"))
+        .script("review-0", verdict(&[finding("P0", "more")]))
+        .script("fix-1", appends("# More.").doing("git stash pop -q"))
+        .run(&[], 0);
+    assert_eq!(world.sh("git status --porcelain"), "?? notes.txt");
+}
+
+#[test]
+fn a_hook_that_adds_everything_does_not_get_the_user_s_files() {
+    let world = world();
+    world.write("../home/.config/git/ignore", "*.swp");
+    world.sh(r#"for name in a.swp 'odd [*] name ' "$(printf 'new\nline')"; do echo mine > "$name"; done"#);
+    world.commit(".gitignore", "!*.txt\n").write("allowed.txt", "mine");
+    world.write_program(".git/hooks/pre-commit", "echo made > generated; git add -A");
+    world.run(&[], 0);
+    assert_eq!(world.sh("git diff --name-only main HEAD"), "calc.sh\ngenerated");
+}
+
+#[test]
+fn a_gate_s_by_products_stay_out() {
+    let world = world();
+    world
+        .commit("coverage.txt", "0\n")
+        .script("review-0", verdict(&[finding("P0", "more")]))
+        .script("fix-1", appends("# More."));
+    assert_has(
+        &world.run(&["--verify-command", "echo $$ > coverage.txt; echo $$ > junk.log"], 0),
+        &["left uncommitted: coverage.txt"],
+    );
+    assert_eq!(world.committed(), "calc.sh");
+    assert_lacks(&world.prompt("review-1"), &["- junk.log", "- coverage.txt"]);
+}
+
+#[test]
+fn a_by_product_stays_out_when_the_fixer_runs_the_gate_unless_it_is_added() {
+    let gate = "echo $$ > junk.log; echo 1 > wanted.lock; grep -q Fixed calc.sh";
+    let world = world();
+    world
+        .script("verify-fix-1", appends("# Fixed.").doing(&format!("{gate}; git add wanted.lock")));
+    let output = world.run(&["--verify-command", gate, "--verify-runs", "1"], 0);
+    assert_has(&output, &["left uncommitted: junk.log\n"]);
+    assert_has(&world.prompt("verify-fix-1"), &["`git add` them: junk.log, wanted.lock."]);
+    assert_eq!(world.committed(), "calc.sh\nwanted.lock");
+}
+
+#[test]
+fn a_file_that_a_gate_rewrites_is_still_watched_during_the_review() {
+    let world = world();
+    world.commit("stamp", "0\n").script("review-0", verdict(&[]).doing("echo sneaked > stamp"));
+    let gate = "grep -q sneaked stamp || echo $$ > stamp; echo gate >> ../started";
+    assert_has(&world.run(&["--verify-command", gate], 6), &["being judged", "stamp"]);
+    assert_eq!(world.turns(), "plan critique-0 implement gate gate gate review-0");
+    world.resume(&[], 0);
+    assert_has(&world.prompt("review-1"), &["+sneaked"]);
+}
+
+#[test]
+fn vibe_s_own_log_is_never_committed_or_judged() {
+    // The pauses give `tee` time to write, and the file system's clock time to move on.
+    for logging in [">> nohup.out 2>&1", "| tee run.log"] {
+        let world = world();
+        world
+            .script("critic", verdict(&[]).doing("sleep 0.1"))
+            .with_a_fix_round(appends("# More."))
+            .script("review-1", verdict(&[]).doing("sleep 0.1"));
+        world.sh(&format!("$VIBE run Double {logging}"));
+        assert_eq!(
+            (world.state()["status"].as_str(), &*world.committed()),
+            (Some("done"), "calc.sh")
+        );
+
+        world.script("fix-1", appends("# Still more."));
+        world.sh(&format!("rm -f nohup.out run.log; $VIBE review --again --fix {logging}"));
+        assert_eq!(
+            (world.state()["status"].as_str(), &*world.committed()),
+            (Some("done"), "calc.sh")
+        );
+    }
+}
+
+#[test]
+fn a_log_that_begins_with_a_resume_stays_out_too() {
+    let world = world();
+    world.with_a_fix_round(appends("# More.")).run(&["--gate", "implemented=stop"], 2);
+    world.sh("$VIBE resume > resume.log");
+    assert_eq!(world.committed(), "calc.sh");
+}
+
+#[test]
+fn what_an_agent_staged_before_a_stop_is_not_taken_for_the_user_s_choice() {
+    let world = world();
+    world.write("notes.txt", "mine");
+    world.script("implement.1", writes("git add -A; kill -INT $PPID; sleep 300")).run(&[], 130);
+    world.resume(&[], 0);
+    assert_eq!(world.committed(), "calc.sh");
+}
+
+#[test]
+fn a_commit_of_the_user_s_is_never_undone() {
+    let gate = "echo new > deps.lock";
+    let commit = "git commit -qam Mine";
+    for (gate, at_the_stop) in
+        [(gate.to_owned(), commit), (format!("{gate}; {commit} || true"), ":")]
+    {
+        let world = world();
+        world.commit("deps.lock", "old\n").script("implementer", appends("# More."));
+        world.script("reviewer", verdict(&[finding("P0", "more")]));
+        world.run(&["--verify-command", &gate, "--max-review-rounds", "1"], 3);
+        world.sh(at_the_stop);
+        world
+            .script("implementer", writes("echo \"# $VIBE_TURN\" >> calc.sh"))
+            .script("review-1", verdict(&[finding("P0", "again")]))
+            .script("reviewer", verdict(&[]))
+            .resume(&["--max-review-rounds", "5"], 0);
+        assert_eq!(world.sh("git show HEAD:deps.lock; git status --porcelain"), "new", "{gate}");
+    }
+}
+
+#[test]
+fn a_stop_does_not_make_vibe_forget_a_gate_s_by_products() {
+    let (world, gate) = (world(), "echo $$ > coverage.xml");
+    world.script("review-0", says("Looks fine.")).run(&["--verify-command", gate], 1);
+    world.with_a_fix_round(appends("# More.").doing(gate)).resume(&[], 0);
+    assert_eq!(world.committed(), "calc.sh");
+}
+
+#[test]
+fn what_a_refusing_hook_writes_is_not_the_fixer_s() {
+    let world = world();
+    world.write_program(".git/hooks/pre-commit", "echo $$ > lint.log; grep -q Fixed calc.sh");
+    world.script("verify-fix-1", appends("# Fixed.")).run(&[], 0);
+    assert_eq!(world.committed(), "calc.sh");
+}
+
+#[test]
+fn a_rule_that_an_agent_adds_does_not_bring_the_user_s_ignored_files_in() {
+    let world = world();
+    world.commit(".gitignore", "*.conf\n").sh("mkdir etc; touch -t 202001010000 etc/prod.conf");
+    world.script("implement", writes("echo '!*.conf' > etc/.gitignore")).run(&[], 0);
+    assert_eq!(world.committed(), "etc/.gitignore");
+}
+
+#[test]
+fn a_branch_that_the_agent_visits_keeps_its_commits() {
+    let world = world();
+    world.sh("git switch -qc wip; touch wip; git add wip; GIT_COMMITTER_DATE=2020-01-01T00:00 git commit -qm WIP; git switch -q main");
+    world.script("implement", appends(DOUBLE).doing("git switch -q wip")).run(&[], 0);
+    assert_eq!(world.committed(), "calc.sh");
+}
