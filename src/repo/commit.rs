@@ -41,10 +41,11 @@ impl Repo {
         let trace = scratch.path().join("trace");
         let stalled = self.launcher.cancel.child_token();
         let hiding = self.hide(untracked, &scratch.path().join("excludes"))?;
+        // A background gc would compete with the gates, and a resume would end it as a stray.
         let git = self
             .launched_by(&self.launcher.cancelled_by(stalled.clone()))
             .git(hiding)?
-            .args(["commit", "--quiet", "--file=-"]);
+            .args(["-c", "maintenance.auto=false", "commit", "--quiet", "--file=-"]);
         let commit =
             git.input(message.into()).env("GIT_TRACE2_EVENT", &trace).timeout(timeout).output();
         let watch_signing = async {

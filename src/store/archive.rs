@@ -141,7 +141,8 @@ impl Archive {
 
     /// Newest first.
     pub fn ids(&self) -> Result<Vec<RunId>, StoreError> {
-        let mut ids = ids_in(&self.runs_dir()).at(&self.runs_dir())?;
+        let runs = runs_in(&self.runs_dir()).at(&self.runs_dir())?;
+        let mut ids: Vec<RunId> = runs.map(|(id, _)| id).collect();
         ids.sort_unstable_by(|a, b| b.cmp(a));
         Ok(ids)
     }
@@ -237,13 +238,14 @@ impl Archive {
     }
 }
 
-pub(super) fn ids_in(dir: &Path) -> io::Result<Vec<RunId>> {
-    match fs::read_dir(dir) {
-        Ok(entries) => {
-            let names = entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
-            Ok(names.filter_map(|name| RunId::try_from(name).ok()).collect())
-        }
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
-        Err(error) => Err(error),
-    }
+pub(super) fn runs_in(
+    dir: &Path,
+) -> io::Result<impl Iterator<Item = (RunId, fs::DirEntry)> + use<>> {
+    let entries = match fs::read_dir(dir) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+        entries => Some(entries?),
+    };
+    let named =
+        |entry: fs::DirEntry| Some((entry.file_name().into_string().ok()?.try_into().ok()?, entry));
+    Ok(entries.into_iter().flatten().flatten().filter_map(named))
 }

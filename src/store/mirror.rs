@@ -1,12 +1,13 @@
 //! A second name for every record, under the git directory, where `git clean` does not reach.
 
-use std::collections::BTreeSet;
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 use std::{fs, io};
 
 use walkdir::WalkDir;
 
-use super::archive::ids_in;
+use super::archive::runs_in;
 use super::lock::{self, Liveness, RUN_LOCK};
 use crate::model::RunId;
 
@@ -23,7 +24,9 @@ impl Mirror {
 
     pub fn keep(&self, file: &Path) -> io::Result<()> {
         let (original, copy) = (self.runs.join(file), self.copies.join(file));
-        if same_file::is_same_file(&original, &copy).unwrap_or(false) {
+        if fs::hard_link(&original, &copy).is_ok()
+            || same_file::is_same_file(&original, &copy).unwrap_or(false)
+        {
             return Ok(());
         }
         // The old copy stays until the new one is there.
@@ -50,26 +53,36 @@ impl Mirror {
 
     /// Adds the runs that have changed since they were mirrored, and drops those that were deleted.
     pub fn follow(&self) -> io::Result<()> {
-        // In this order, a run that starts meanwhile is not taken for a deleted one.
-        let mirrored = ids_in(&self.copies)?;
-        let present = BTreeSet::from_iter(ids_in(&self.runs)?);
-        for id in mirrored.iter().filter(|id| !present.contains(id)) {
+        let (mirrored, present) = std::thread::scope(|scope| {
+            let mirrored = scope.spawn(|| change_times(&self.copies));
+            let present = change_times(&self.runs);
+            (mirrored.join().unwrap_or_else(|_| Err(io::ErrorKind::Other.into())), present)
+        });
+        let (mirrored, present) = (mirrored?, present?);
+        // A run that has started meanwhile is not a deleted one.
+        let is_deleted =
+            |id: &&RunId| !present.contains_key(*id) && !self.runs.join(id.as_str()).exists();
+        for id in mirrored.keys().filter(is_deleted) {
             fs::remove_dir_all(self.copies.join(id.as_str()))?;
         }
-        let changed_at =
-            |root: &Path, id: &RunId| root.join(id.as_str()).symlink_metadata()?.modified();
         // A live run mirrors its own files, and is in the middle of replacing some.
         let is_live = |id: &RunId| {
             lock::inspect(&self.runs.join(id.as_str()).join(RUN_LOCK)).0 == Liveness::Running
         };
-        for id in &present {
-            if changed_at(&self.runs, id).ok() > changed_at(&self.copies, id).ok() && !is_live(id) {
+        for (id, changed_at) in &present {
+            if Some(changed_at) > mirrored.get(id) && !is_live(id) {
                 self.keep_all(Path::new(id.as_str()))
                     .unwrap_or_else(|error| tracing::warn!(%id, %error, "cannot mirror"));
             }
         }
         Ok(())
     }
+}
+
+fn change_times(dir: &Path) -> io::Result<HashMap<RunId, SystemTime>> {
+    let time =
+        |(id, entry): (RunId, fs::DirEntry)| Some((id, entry.metadata().ok()?.modified().ok()?));
+    Ok(runs_in(dir)?.filter_map(time).collect())
 }
 
 fn files(root: &Path, dir: &Path) -> impl Iterator<Item = PathBuf> {
