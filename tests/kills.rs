@@ -6,13 +6,15 @@ use std::time::{Duration, Instant};
 
 use proptest::prelude::RngExt;
 use proptest::test_runner::{RngAlgorithm, TestRng};
-use support::{TASK, World};
+use support::{TASK, World, appends};
 
 const KILLS: usize = 200;
 
 fn world() -> World {
     let world = World::with_binary(env!("CARGO_BIN_EXE_vibe"), &std::env::temp_dir());
-    world.script_every_loop();
+    // A new file has to be told from one that the user added after the kill.
+    let fix = appends("# Doubles a number.").doing("echo new > new.sh");
+    world.script_every_loop().script("fix-1", fix);
     world
 }
 

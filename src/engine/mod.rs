@@ -1,5 +1,5 @@
 //! The tokio loop. It starts the steps that are due, cancels those that no longer are, stores each
-//! result before anything acts on it, and emits events. It decides nothing.
+//! result before anything is spent on it, and emits events. It decides nothing.
 
 mod bench;
 mod evidence;

@@ -1,4 +1,4 @@
-//! The one way to run a child: in a session of its own, with a deadline and bounded buffers.
+//! The one way to run a child: with no terminal, and with a deadline and bounded buffers.
 
 mod command;
 pub mod os;
