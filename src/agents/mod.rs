@@ -38,6 +38,8 @@ pub struct Request<'a> {
     /// For Codex, which takes its schema from a file and writes its last message to another.
     pub schema_file: Option<PathBuf>,
     pub answer_file: Option<PathBuf>,
+    /// The records that the prompt points to, if they lie outside the directory that it works in.
+    pub records: Option<PathBuf>,
     pub started_at: Timestamp,
 }
 

@@ -11,12 +11,13 @@ use crate::view::Screen;
 
 pub async fn clean(global: &Global) -> Result<Exit> {
     let workspace = global.workspace()?;
-    let (archive, mut found_any) = (&workspace.archive, false);
-    for id in archive.ids()? {
-        let dir = archive.worktrees_dir().join(id.as_str());
-        let Some(repo) = workspace.repo.as_ref().filter(|_| dir.is_dir()) else { continue };
-        found_any = true;
-        let result = match repo.worktree_at(&dir) {
+    let (archive, ids) = (&workspace.archive, workspace.archive.worktree_ids()?);
+    let Some(repo) = workspace.repo.as_ref().filter(|_| !ids.is_empty()) else {
+        Screen::say("No run has a worktree.");
+        return Ok(Exit::Done);
+    };
+    for id in ids {
+        let result = match repo.worktree_at(&archive.worktrees_dir().join(id.as_str())) {
             Some(worktree) => remove(repo, &worktree, &archive.run(id.clone())?).await,
             None => Err(anyhow::anyhow!("git does not know it as a worktree")),
         };
@@ -25,15 +26,18 @@ pub async fn clean(global: &Global) -> Result<Exit> {
             Err(reason) => format!("Kept the worktree of {id}: {reason:#}."),
         });
     }
-    if !found_any {
-        Screen::say("No run has a worktree.");
-    }
     Ok(Exit::Done)
 }
 
 async fn remove(repo: &Repo, worktree: &Repo, run: &RunDir) -> Result<()> {
-    let Ok(_lock) = run.lock()? else { bail!("the run is running") };
-    ensure!(run.load()?.phase == Phase::Complete, "the run is not finished");
+    let Some(Ok(_lock)) = run.archive.lock_checkout(Some(&run.id))? else {
+        bail!("a run is writing in it")
+    };
+    // Whoever deletes a run's records has finished with it.
+    ensure!(
+        !run.path().exists() || run.load()?.phase == Phase::Complete,
+        "the run is not finished"
+    );
     let uncommitted = worktree.uncommitted_paths().await?;
     ensure!(uncommitted.is_empty(), "it has uncommitted work: {}", text::some_of(&uncommitted));
     ensure!(

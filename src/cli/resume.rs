@@ -1,6 +1,6 @@
 //! `vibe resume`.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 
 use super::sitting::{self, Sitting, SittingArgs};
@@ -12,7 +12,7 @@ use crate::model::{
 };
 use crate::process::Mark;
 use crate::store::records::{PLAN, Publisher};
-use crate::store::{Archive, Holder, Listing, Liveness, Lock, RunDir};
+use crate::store::{Archive, Holder, Listing, Liveness, Lock, RUN_LOCK, RunDir};
 use crate::text::units;
 use crate::view::{Console, Mode};
 use crate::workflow::{self, Reentry};
@@ -65,6 +65,14 @@ pub async fn resume(global: &Global, args: ResumeArgs) -> Result<Exit> {
     }
     if state.target.is_none() && state.goal.has_plan() {
         state.in_worktree = resolved.config.git.worktree;
+    } else if new_flags
+        .iter()
+        .any(|flag| flag.key == "git.worktree" && flag.value != state.in_worktree)
+    {
+        bail!(
+            "run {0} cannot move into or out of a worktree now. A fork can: see `vibe fork {0}`",
+            run.id
+        );
     }
     if new_flags.iter().any(|flag| flag.key == "git.useBranch" && flag.value == false)
         && !state.in_worktree
@@ -92,7 +100,7 @@ pub async fn resume(global: &Global, args: ResumeArgs) -> Result<Exit> {
         implement: implements,
     };
     let goal = if implements { Goal::Change } else { state.goal };
-    let checkout = sitting::lock_checkout(&workspace, goal, state.in_worktree)?;
+    let checkout = sitting::lock_checkout(&workspace, goal, state.in_worktree.then_some(&run.id))?;
     let is_forced = matches!(lock.found.0, Liveness::Unknown | Liveness::Running);
 
     engine::note_last_output(&run, &mut state);
@@ -125,10 +133,12 @@ fn latest_that_fits(archive: &Archive, implement: bool) -> Result<RunDir> {
     // A review that has asked for changes has usually said all that it was meant to.
     let has_had_its_say =
         |run: &Listing| run.goal.as_deref() == Some("review") && run.status == "stalled";
-    let run = match archive.latest(|run| is_waiting(run) && !has_had_its_say(run))? {
-        Some(run) => Some(run),
-        None => archive.latest(is_waiting)?,
-    };
+    let is_ours = |run: &Listing| run.format_version.is_some() || run.status == "unreadable";
+    let run =
+        match archive.latest(|run| is_waiting(run) && is_ours(run) && !has_had_its_say(run))? {
+            Some(run) => Some(run),
+            None => archive.latest(|run| is_waiting(run) && is_ours(run))?,
+        };
     run.context("no run is waiting to be resumed. See `vibe list`")
 }
 
@@ -148,7 +158,19 @@ pub fn lock_run(run: &RunDir, state: &RunState, force: bool) -> Result<Lock> {
         });
         format!("run {} is locked{}{}", run.id, who.unwrap_or_default(), seen.unwrap_or_default())
     };
-    match run.lock()? {
+    let lock = match run.lock() {
+        Err(_) if run.liveness() == Liveness::Unknown => {
+            ensure!(
+                force,
+                "the lock of run {} cannot be read. If it is not running, use `vibe resume --force`",
+                run.id
+            );
+            run.remove(RUN_LOCK);
+            run.lock()?
+        }
+        lock => lock?,
+    };
+    match lock {
         Err(holder) => {
             bail!("{}. It is running: wait for it, or end that process", describe(holder.as_ref()))
         }

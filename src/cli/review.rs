@@ -6,8 +6,9 @@ use clap::Args;
 use super::sitting::{Sitting, SittingArgs};
 use super::{Global, unmet};
 use crate::engine::{self, preflight};
-use crate::model::{Exit, Goal, Head, ObjectId, ReviewGate};
+use crate::model::{EventKind, Exit, Goal, Head, ObjectId, ReviewGate};
 use crate::repo::Repo;
+use crate::text;
 
 #[derive(Args)]
 pub struct ReviewArgs {
@@ -37,6 +38,7 @@ pub async fn review(global: &Global, args: ReviewArgs) -> Result<Exit> {
             "There is nothing to review: nothing has changed since {name}. Name an earlier --base."
         )));
     }
+    let logs: Vec<String> = work.outsiders.keys().cloned().collect();
     let task = format!("Review {} against {name}", repo.head()?);
     let goal = if args.fix { Goal::ReviewAndFix } else { Goal::Review };
     let sitting = Sitting::create(workspace, task, goal, &args.sitting, |state| {
@@ -45,7 +47,14 @@ pub async fn review(global: &Global, args: ReviewArgs) -> Result<Exit> {
             state.rejudge = ReviewGate::ALL.into();
         }
     });
-    sitting.await?.drive(global, args.sitting.json).await
+    let mut sitting = sitting.await?;
+    sitting.start.remarks.extend((!logs.is_empty()).then(|| {
+        EventKind::warning(format!(
+            "These seem to take vibe's output, and are left out unless you `git add` them: {}.",
+            text::some_of(&logs)
+        ))
+    }));
+    sitting.drive(global, args.sitting.json).await
 }
 
 /// The base's name, and the commit at which the work left it.

@@ -10,7 +10,7 @@ use super::flags::Flags;
 use super::{Global, unmet};
 use crate::config::{self, Config, Resolved, Sources};
 use crate::engine::{self, Bench, Start, Workspace};
-use crate::model::{EventKind, Exit, Goal, ProjectConfig, RunState, Setting, Timestamp};
+use crate::model::{EventKind, Exit, Goal, ProjectConfig, RunId, RunState, Setting, Timestamp};
 use crate::process::Launcher;
 use crate::process::os::Interrupts;
 use crate::store::{Liveness, Lock, RunDir};
@@ -42,10 +42,13 @@ pub fn resolve(project: &Value, flags: &[Setting]) -> Result<Resolved> {
     Ok(Sources { user_file: config::user_file(), project, flags }.resolve()?)
 }
 
-/// The right to write in this checkout, if the run needs it.
-pub fn lock_checkout(workspace: &Workspace, goal: Goal, in_worktree: bool) -> Result<Option<Lock>> {
-    let lock =
-        (goal.writes() && !in_worktree).then(|| workspace.archive.lock_checkout()).transpose()?;
+/// The right to write in this checkout or in a run's `worktree`, if the run needs it.
+pub fn lock_checkout(
+    workspace: &Workspace,
+    goal: Goal,
+    worktree: Option<&RunId>,
+) -> Result<Option<Lock>> {
+    let lock = goal.writes().then(|| workspace.archive.lock_checkout(worktree)).transpose()?;
     lock.flatten().transpose().map_err(|holder| {
         let who = holder.map_or("Another run".to_owned(), |holder| {
             format!("Run {} (pid {})", holder.id, holder.pid)
@@ -74,8 +77,13 @@ impl Sitting {
         state.in_worktree = goal != Goal::Review && resolved.config.git.worktree;
         prepare(&mut state);
 
-        let checkout = lock_checkout(&workspace, goal, state.in_worktree)?;
+        // A run that is refused leaves no directory.
+        let mut checkout =
+            if state.in_worktree { None } else { lock_checkout(&workspace, goal, None)? };
         let run = workspace.archive.create_run(&state.task, now)?;
+        if state.in_worktree {
+            checkout = lock_checkout(&workspace, goal, Some(&run.id))?;
+        }
         state.id = run.id.clone();
         let lock = run.lock()?.map_err(|_| {
             anyhow::anyhow!("run {} was taken by another process; try again", run.id)

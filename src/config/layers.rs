@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::project::{self, PROJECT_FILE};
 use super::settings::{Config, Sandbox};
-use crate::model::{Role, Setting};
+use crate::model::{Provider, Role, Setting};
 use crate::text;
 
 /// The pseudo-key of `--only`, which moves every role at once.
@@ -85,6 +85,7 @@ impl Sources<'_> {
         for setting in self.flags {
             resolved.lay_flag(setting)?;
         }
+        resolved.seat_auditor()?;
         match resolved.config.gate_conflict().or(resolved.config.role_conflict()) {
             Some((key, problem)) => {
                 let origin = resolved.origins.iter().find(|(known, _)| key.starts_with(*known));
@@ -105,6 +106,18 @@ impl Resolved {
             let value = &self.merged[section][key];
             (*value != defaults[section][key]).then_some((name.as_str(), value, origin.as_str()))
         })
+    }
+
+    /// A config from the TypeScript tool knows no auditor, and may be for a machine without Codex.
+    fn seat_auditor(&mut self) -> Result<(), ConfigError> {
+        let on_codex =
+            Role::ALL.into_iter().filter(|role| self.config.provider(*role) == Provider::Codex);
+        if on_codex.eq([Role::Auditor]) && !self.origins.contains_key("roles.auditor") {
+            let origin = "the other roles";
+            self.set("roles", "auditor", json!(Provider::Claude), origin);
+            self.validate(origin)?;
+        }
+        Ok(())
     }
 
     /// A repository that was just cloned must not widen a sandbox, nor send code and keys elsewhere.

@@ -117,7 +117,9 @@ async fn prepare(
             .filter(move |probe| probe.health == health)
             .map(|p| format!("{}: {}", p.name, p.detail))
     };
-    state.detected_command = report.detected_command.clone();
+    if !state.in_worktree {
+        state.detected_command = report.detected_command.clone();
+    }
     state.record_all(now, report.billing.describe().map(EventKind::note));
     state.record_all(now, lines(Health::Warning).map(EventKind::warning));
     let reasons: Vec<String> = lines(Health::Failed).collect();

@@ -99,8 +99,9 @@ pub async fn until_stop(journal: &mut Journal<'_>, interrupts: &mut Interrupts) 
                     journal.edit();
                 }
             }
-            _ = heartbeat.tick(), if bench.config.progress.enabled => {
-                running.iter().filter_map(Running::pulse).for_each(|pulse| journal.emit(EventKind::Heartbeat(pulse)));
+            _ = heartbeat.tick() => {
+                let shown = running.iter().filter(|_| bench.config.progress.enabled);
+                shown.filter_map(Running::pulse).for_each(|pulse| journal.emit(EventKind::Heartbeat(pulse)));
                 journal.edit();
             }
             Some(Some(warning)) = notifications.next() => journal.emit(warning),

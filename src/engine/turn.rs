@@ -57,6 +57,7 @@ pub async fn take(job: &Job<'_>, turn: Turn) -> Result<StepResult, Stop> {
         schema: prompts::answer_schema(turn),
         schema_file: None,
         answer_file: None,
+        records: Some(bench.workspace.archive.runs_dir()).filter(|dir| !dir.starts_with(&job.dir)),
         started_at: flight.started_at,
     };
     if flight.provider == Provider::Codex {

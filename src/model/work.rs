@@ -23,7 +23,13 @@ pub struct Work {
     /// The last sign of life of an earlier sitting, until the tree has been surveyed in this one.
     #[serde(default)]
     pub stopped_at: Option<Timestamp>,
-    /// Changes that stay out of `tree` because they are a gate's, and that the user should hear of.
+    /// The working tree as a writer left it, if the survey of that turn stopped the run.
+    #[serde(default)]
+    pub left_by_writer: Option<ObjectId>,
+    /// When the last gate or hook ended. `None` while one may be running.
+    #[serde(default)]
+    pub gates_idle_since: Option<Timestamp>,
+    /// Changes that stay out of `tree` though they look like the run's. The summary names them.
     pub byproducts: Vec<String>,
     /// Untracked files that a change during a writing turn does not simply bring into `tree`.
     #[serde(default)]
@@ -50,6 +56,8 @@ impl Work {
             unsurveyed: None,
             head: None,
             stopped_at: None,
+            left_by_writer: None,
+            gates_idle_since: None,
             byproducts: Vec::new(),
             outsiders: BTreeMap::new(),
             gates_rewrite: false,
@@ -68,9 +76,9 @@ impl Work {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Outsider {
-    /// A gate wrote it, so a writer that changes it has run that gate too. `git add` brings it in.
+    /// A gate or some other program writes it, so a writer has to `git add` what it does to it.
     Byproduct,
-    /// Some other program keeps writing it, as `nohup` or `tee` does.
+    /// It takes vibe's own output, as with `nohup` or `tee`.
     Log,
     /// It changed at this time, after a killed writer was last heard from. It is the user's unless
     /// that turn, taken again, touches it.

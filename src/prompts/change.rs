@@ -121,9 +121,13 @@ impl<'a> Packing<'a> {
             let changed =
                 since.iter().filter(|file| file.old_path.iter().chain([&file.path]).any(is_seen));
             let unseen = pieces.iter().filter(|piece| !is_seen(&piece.file.path));
+            let shown = |file: &FileDiff, text: &str| match file.omitted {
+                Some(_) => format!("[vibe: changed since your review: {}]\n", self.describe(file)),
+                None => text.to_owned(),
+            };
             changed
-                .map(|file| file.patch.as_str())
-                .chain(unseen.map(Piece::text))
+                .map(|file| shown(file, &file.patch))
+                .chain(unseen.map(|piece| shown(piece.file, piece.text())))
                 .collect::<String>()
         });
         let delta = delta.filter(|delta| delta.len() <= PART_LIMIT);
@@ -160,11 +164,15 @@ impl<'a> Packing<'a> {
     }
 
     fn view(&self, work: &Work, diff: &str, is_delta: bool, secrets: &Secrets) -> ChangeView {
-        let mut files: Vec<String> =
-            self.diff.iter().take(LISTED_FILES).map(|file| self.describe(file)).collect();
-        if self.diff.len() > LISTED_FILES {
-            files.push(format!("and {} more", self.diff.len() - LISTED_FILES));
+        let mut listed: Vec<&FileDiff> = self.diff.iter().collect();
+        let unlisted = listed.len().saturating_sub(LISTED_FILES);
+        if unlisted > 0 {
+            // The others are at least in some part's diff.
+            listed.sort_by_key(|file| file.omitted.is_none());
         }
+        let mut files: Vec<String> =
+            listed.iter().take(LISTED_FILES).map(|file| self.describe(file)).collect();
+        files.extend((unlisted > 0).then(|| format!("and {unlisted} more, which `--stat` lists")));
         let diff = secrets.mask(diff.trim_end_matches('\n'));
         let withholds = diff.contains(MASK)
             || self.diff.iter().any(|file| file.omitted == Some(Omission::Secret));

@@ -21,6 +21,7 @@ use crate::model::{
 use crate::{text, workflow};
 
 const REPORT_LIMIT: usize = 30_000;
+const LISTED_FILES: usize = 100;
 
 macro_rules! templates {
     ($($name:literal),+) => { [$(($name, include_str!(concat!("templates/", $name)))),+] };
@@ -182,7 +183,10 @@ fn writing(state: &RunState, write: Write, critique: Option<&Round>) -> Value {
     };
     let outsiders = |is_wanted: fn(&Outsider) -> bool| {
         let all = work.iter().flat_map(|work| &work.outsiders);
-        text::some_of(&Vec::from_iter(all.filter(|one| is_wanted(one.1)).map(|one| one.0)))
+        text::first_of(
+            LISTED_FILES,
+            &Vec::from_iter(all.filter(|one| is_wanted(one.1)).map(|one| one.0)),
+        )
     };
     let refusal = work.and_then(|work| Some(describe(work.refusal.as_ref()?, None)));
     let failed_gate = workflow::failed_check(state)

@@ -61,10 +61,13 @@ impl Repo {
         };
         let name = format!("refs/heads/{branch}");
         match (self.branch_tip(branch)?, here) {
-            (Some(tip), here)
-                if !here.as_ref().is_some_and(|here| self.has_grown(here, &tip, since)) =>
-            {
-                return self.switch(branch).await;
+            (Some(_), None) => return self.switch(branch).await,
+            (Some(tip), Some(here)) if !self.has_grown(&here, &tip, since) => {
+                let added = self.commits_since(Some(&tip), usize::MAX)?;
+                return match added.iter().find(|commit| self.is_made_after(commit, since)) {
+                    Some(commit) => Err(RepoError::LeftBehind(commit.clone())),
+                    None => self.switch(branch).await,
+                };
             }
             (_, Some(here)) => drop(self.run(["update-ref", &name, here.as_str()]).await?),
             (_, None) => {}
@@ -74,14 +77,45 @@ impl Repo {
 
     /// Whether HEAD, at `here`, is `tip` plus commits that were all made after `since`.
     fn has_grown(&self, here: &ObjectId, tip: &ObjectId, since: Timestamp) -> bool {
-        let is_new = |id: &ObjectId| {
-            let commit = self.oid(id).ok().and_then(|id| self.reader.find_commit(id).ok());
-            commit.is_some_and(|commit| {
-                Timestamp::from_epoch(commit.time().seconds() + 1) > Some(since)
-            })
-        };
+        let is_new = |commit: &ObjectId| self.is_made_after(commit, since);
         self.contains(here, tip)
             && self.commits_since(Some(tip), usize::MAX).is_ok_and(|added| added.iter().all(is_new))
+    }
+
+    /// A commit's time is in whole seconds, so this errs towards yes.
+    fn is_made_after(&self, commit: &ObjectId, time: Timestamp) -> bool {
+        let commit = self.oid(commit).ok().and_then(|id| self.reader.find_commit(id).ok());
+        commit.is_some_and(|commit| Timestamp::from_epoch(commit.time().seconds() + 1) > Some(time))
+    }
+
+    /// The tree of the last commit from `base` to HEAD that was made before `time`.
+    pub fn head_tree_before(
+        &self,
+        time: Timestamp,
+        base: Option<&ObjectId>,
+    ) -> Result<ObjectId, RepoError> {
+        let added = self.commits_since(base, usize::MAX)?;
+        let earlier = added.iter().take_while(|commit| !self.is_made_after(commit, time));
+        self.tree_of(earlier.last().or(base))
+    }
+
+    /// Whether `branch` lies behind `commit` and, by its log, has never got that far here.
+    pub fn has_yet_to_reach(&self, branch: &str, commit: &ObjectId) -> Result<bool, RepoError> {
+        let name = format!("refs/heads/{branch}");
+        let is_behind = |tip: ObjectId| tip != *commit && self.contains(commit, &tip);
+        if !self.branch_tip(branch)?.is_some_and(is_behind)
+            || !self.reader.reference_has_log(&name)?
+        {
+            return Ok(false);
+        }
+        let log = self.reader.reflog(&name)?;
+        let mut tips = log.iter().filter_map(|entry| object_id(entry.id_new()).ok());
+        Ok(!tips.any(|tip| self.contains(&tip, commit)))
+    }
+
+    /// git refuses if that would lose a change.
+    pub async fn fast_forward(&self, commit: &ObjectId) -> Result<(), RepoError> {
+        self.run(["merge", "--quiet", "--ff-only", commit.as_str()]).await.map(drop)
     }
 
     /// Whether `ancestor` is `commit` or lies behind it.

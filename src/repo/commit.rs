@@ -27,12 +27,13 @@ pub enum CommitOutcome {
 }
 
 impl Repo {
-    /// Commits exactly `tree` on top of HEAD. The working tree is not touched. `untracked` files are
-    /// hidden from a hook's `git add -A`.
+    /// Commits exactly `tree` on top of HEAD. The working tree is not touched. `untracked` files stay
+    /// out even if a hook adds them, and its `git add -A` does not see the `hidden` ones.
     pub async fn commit(
         &self,
         tree: &ObjectId,
         untracked: &[Entry],
+        hidden: &[Entry],
         message: &str,
         timeout: Duration,
     ) -> Result<CommitOutcome, RepoError> {
@@ -40,7 +41,7 @@ impl Repo {
         let scratch = self.scratch_dir()?;
         let trace = scratch.path().join("trace");
         let stalled = self.launcher.cancel.child_token();
-        let hiding = self.hide(untracked, &scratch.path().join("excludes"))?;
+        let hiding = self.hide(hidden, &scratch.path().join("excludes"))?;
         // A background gc would compete with the gates, and a resume would end it as a stray.
         let git = self
             .launched_by(&self.launcher.cancelled_by(stalled.clone()))

@@ -36,6 +36,8 @@ pub enum RepoError {
     Io { path: PathBuf, cause: std::io::Error },
     #[error("git's answer makes no sense: {0}")]
     Answer(#[from] InvalidId),
+    #[error("commit {} would stay behind", .0.short())]
+    LeftBehind(ObjectId),
     #[error("git was cancelled")]
     Cancelled,
 }

@@ -26,10 +26,10 @@ pub struct Snapshot {
 
 impl Snapshot {
     /// Stands in for a snapshot that was not worth taking.
-    pub fn unchanged(tree: ObjectId) -> Self {
+    pub fn unchanged(tree: ObjectId, untracked: Vec<Entry>) -> Self {
         Self {
             tree,
-            untracked: HashSet::new(),
+            untracked: untracked.into_iter().map(|entry| entry.path).collect(),
             dirty: Vec::new(),
             dirty_submodules: Vec::new(),
             nested_repositories: Vec::new(),
@@ -94,13 +94,32 @@ impl Repo {
         Ok(self.status("no").await?.dirty)
     }
 
-    /// Those, and the untracked ones.
+    /// All that no commit holds, in submodules too, and whatever a status has been told to overlook.
     pub async fn uncommitted_paths(&self) -> Result<Vec<String>, RepoError> {
-        let Status { dirty, untracked, .. } = self.status("normal").await?;
-        Ok(dirty
-            .into_iter()
-            .chain(untracked.iter().map(|path| String::from_utf8_lossy(path).into()))
-            .collect())
+        let mut paths = Vec::new();
+        for repo in [self.clone()].into_iter().chain(self.submodules()?) {
+            let Status { dirty, untracked, .. } = repo.status("normal").await?;
+            let files = untracked.into_iter().chain(repo.overlooked_edits().await?);
+            let files = dirty.into_iter().map(String::into_bytes).chain(files);
+            paths.extend(files.map(|path| self.name_in(&repo, &path)));
+        }
+        Ok(paths)
+    }
+
+    /// The changed files among those marked `assume-unchanged` or `skip-worktree`.
+    async fn overlooked_edits(&self) -> Result<Vec<Vec<u8>>, RepoError> {
+        let listing = self.run(["ls-files", "-v", "--stage", "-z"]).await?.stdout;
+        let records = listing.split_inclusive(|&byte| byte == 0);
+        let marked = records.filter(|record| !record.starts_with(b"H "));
+        let unmarked: Vec<u8> = marked.flat_map(|record| record.iter().skip(2).copied()).collect();
+        if unmarked.is_empty() {
+            return Ok(Vec::new());
+        }
+        let index = PrivateIndex::empty(self)?;
+        index.update(&["--index-info"], unmarked).await?;
+        // A sparse checkout lacks files on purpose.
+        let diff = ["diff", "--name-only", "--no-renames", "--diff-filter=d", "-z"];
+        Ok(index.git(&diff, Vec::new()).await?.split_terminator('\0').map(Vec::from).collect())
     }
 
     /// `tree` with `changes` made to it.

@@ -1,7 +1,5 @@
 //! Work inside submodules, which no commit of the superproject holds.
 
-use std::path::PathBuf;
-
 use super::snapshot::Status;
 use super::{Repo, RepoError};
 use crate::model::Timestamp;
@@ -19,29 +17,33 @@ impl Repo {
                 .is_empty())
     }
 
-    /// The submodules with uncommitted files that have changed since `time`. A status leaves out
+    /// The uncommitted files in submodules that have changed since `time`. A status leaves out
     /// untracked files there, and all files under `submodule.<name>.ignore`.
     pub async fn written_in_submodules(&self, time: Timestamp) -> Result<Vec<String>, RepoError> {
-        let (mut found, mut pending) = (Vec::new(), self.submodules()?);
-        while let Some(module) = pending.pop() {
-            let Status { deleted, modified, untracked, .. } = module.status("all").await?;
+        let mut found = Vec::new();
+        for module in self.submodules()? {
+            let Status { deleted, modified, mut untracked, .. } = module.status("all").await?;
+            // A cache that the project's own tests leave there is no work.
+            let is_ignored = |name| self.reader.is_path_ignored(name).unwrap_or(false);
+            untracked.retain(|path| !is_ignored(self.name_in(&module, path)));
+            let is_recent = |path: &[u8]| module.path_changed_at(path) >= Some(time);
             // Of a deleted file, only its directory can tell.
-            let parent = |path: &[u8]| {
-                path[..path.iter().rposition(|&byte| byte == b'/').unwrap_or(0)].to_vec()
-            };
-            let mut paths =
-                deleted.iter().map(|path| parent(path)).chain(modified).chain(untracked);
-            if paths.any(|path| module.path_changed_at(&path) >= Some(time)) {
-                let place = module.root.strip_prefix(&self.root).unwrap_or(&module.root);
-                found.push(place.display().to_string());
-            }
-            pending.extend(module.submodules()?);
+            let parent = |path: &[u8]| path.iter().rposition(|&byte| byte == b'/').unwrap_or(0);
+            let deleted = deleted.iter().filter(|path| is_recent(&path[..parent(path)]));
+            let written = modified.iter().chain(&untracked).filter(|path| is_recent(path));
+            found.extend(deleted.chain(written).map(|path| self.name_in(&module, path)));
         }
         Ok(found)
     }
 
-    /// Those that are checked out.
-    fn submodules(&self) -> Result<Vec<Self>, RepoError> {
+    /// The name, from our root, of a path in `module`.
+    pub(super) fn name_in(&self, module: &Self, path: &[u8]) -> String {
+        let place = module.root.strip_prefix(&self.root).unwrap_or(&module.root);
+        place.join(path_from_bytes(path)).display().to_string()
+    }
+
+    /// Those that are checked out, at any depth.
+    pub(super) fn submodules(&self) -> Result<Vec<Self>, RepoError> {
         let Ok(modules) = git2::Config::open(&self.root.join(".gitmodules")) else {
             return Ok(Vec::new());
         };
@@ -49,9 +51,14 @@ impl Repo {
         modules.entries(Some(r"^submodule\..*\.path$"))?.for_each(|entry| {
             dirs.push(self.root.join(path_from_bytes(entry.value_bytes())));
         })?;
-        let is_checked_out = |dir: &&PathBuf| **dir != self.root && dir.join(".git").exists();
-        let found =
-            dirs.iter().filter(is_checked_out).filter_map(|dir| Self::discover(dir).ok()?);
-        Ok(found.map(|module| module.launched_by(&self.launcher)).collect())
+        let is_inside =
+            |module: &Self| module.root != self.root && module.root.starts_with(&self.root);
+        let mut found = Vec::new();
+        for module in dirs.iter().filter_map(|dir| Self::discover(dir).ok()?).filter(is_inside) {
+            let module = module.launched_by(&self.launcher);
+            found.extend(module.submodules()?);
+            found.push(module);
+        }
+        Ok(found)
     }
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::{Repo, RepoError, io_error, succeed};
+use crate::model::ObjectId;
 
 /// In the worktree's git directory, once it has been set up in full.
 const READY: &str = "vibe-ready";
@@ -52,6 +53,12 @@ impl Repo {
             self.run(["submodule", "update", "--init", "--recursive", "--quiet"]).await?;
         }
         Ok(())
+    }
+
+    /// Makes the changes from one tree to another in the index and the files. git refuses if that
+    /// would lose one.
+    pub async fn replay(&self, from: &ObjectId, to: &ObjectId) -> Result<(), RepoError> {
+        self.run(["read-tree", "-m", "-u", from.as_str(), to.as_str()]).await.map(drop)
     }
 
     pub fn is_ready(&self) -> bool {

@@ -79,8 +79,7 @@ impl Archive {
         let archive = Self { root: root.into(), private, shared };
         refuse_link(&archive.dir())?;
         refuse_link(&archive.runs_dir())?;
-        if !archive.is_intact() && archive.private.as_deref().is_some_and(lock::checkout_was_in_use)
-        {
+        if !archive.is_intact() && archive.checkout_was_in_use() {
             archive.restore()?;
         }
         Ok(archive)
@@ -144,6 +143,15 @@ impl Archive {
         let runs = runs_in(&self.runs_dir()).at(&self.runs_dir())?;
         let mut ids: Vec<RunId> = runs.map(|(id, _)| id).collect();
         ids.sort_unstable_by(|a, b| b.cmp(a));
+        Ok(ids)
+    }
+
+    /// The runs that have a worktree, whether or not they still have records.
+    pub fn worktree_ids(&self) -> Result<Vec<RunId>, StoreError> {
+        let dirs = runs_in(&self.worktrees_dir()).at(&self.worktrees_dir())?;
+        let mut ids: Vec<RunId> =
+            dirs.filter(|(_, dir)| dir.path().is_dir()).map(|(id, _)| id).collect();
+        ids.sort_unstable();
         Ok(ids)
     }
 

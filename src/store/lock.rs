@@ -72,16 +72,30 @@ impl RunDir {
 }
 
 impl Archive {
-    /// The right to write in this checkout, or the live run that has it. `None` outside git.
-    pub fn lock_checkout(&self) -> Result<Option<Result<Lock, Option<Holder>>>, StoreError> {
-        let Some(dir) = &self.private else { return Ok(None) };
-        fs::create_dir_all(dir).at(dir)?;
-        Lock::acquire(dir.join(CHECKOUT_LOCK)).map(Some)
+    /// The right to write in this checkout or in a run's `worktree`, or the live run that has it.
+    /// `None` outside git.
+    pub fn lock_checkout(
+        &self,
+        worktree: Option<&RunId>,
+    ) -> Result<Option<Result<Lock, Option<Holder>>>, StoreError> {
+        let root = worktree.map_or(self.root.clone(), |id| self.worktrees_dir().join(id.as_str()));
+        let Some(path) = self.checkout_lock(&root) else { return Ok(None) };
+        path.parent().map_or(Ok(()), fs::create_dir_all).at(&path)?;
+        Lock::acquire(path).map(Some)
     }
-}
 
-pub fn checkout_was_in_use(private_dir: &Path) -> bool {
-    private_dir.join(CHECKOUT_LOCK).exists()
+    pub(super) fn checkout_was_in_use(&self) -> bool {
+        self.checkout_lock(&self.root).is_some_and(|lock| lock.exists())
+            && self.mirror().is_some_and(|mirror| mirror.copies.exists())
+    }
+
+    /// A run's worktree is locked before it is made, and so before it has a git directory.
+    fn checkout_lock(&self, root: &Path) -> Option<PathBuf> {
+        Some(match root.parent().is_some_and(|parent| parent.ends_with(".vibe/worktrees")) {
+            true => self.shared.as_ref()?.join(root.file_name()?).with_added_extension("lock"),
+            false => self.private.as_ref()?.join(CHECKOUT_LOCK),
+        })
+    }
 }
 
 impl Lock {

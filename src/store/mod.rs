@@ -14,7 +14,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 pub use archive::{Archive, Listing};
-pub use lock::{Holder, Liveness, Lock};
+pub use lock::{Holder, Liveness, Lock, RUN_LOCK};
 pub use run_dir::{Durability, RunDir};
 pub use verdicts::Verdict;
 

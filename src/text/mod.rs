@@ -45,10 +45,13 @@ pub fn slug(text: &str, limit: usize, fallback: &str) -> String {
 
 /// The first few of `items`, and how many more there are.
 pub fn some_of(items: &[impl AsRef<str>]) -> String {
-    const SHOWN: usize = 10;
-    let shown = items.iter().take(SHOWN).map(|item| one_line(item.as_ref()));
+    first_of(10, items)
+}
+
+pub fn first_of(limit: usize, items: &[impl AsRef<str>]) -> String {
+    let shown = items.iter().take(limit).map(|item| one_line(item.as_ref()));
     let shown = shown.collect::<Vec<_>>().join(", ");
-    match items.len().saturating_sub(SHOWN) {
+    match items.len().saturating_sub(limit) {
         0 => shown,
         more => format!("{shown} and {more} more"),
     }

@@ -12,23 +12,47 @@ pub fn words(text: &str) -> Vec<String> {
     text.unicode_words().map(|word| word.to_lowercase().replace('’', "'")).collect()
 }
 
-/// Jaccard similarity of the word sets; 0 if either is empty or only one is negated.
+/// Jaccard similarity of the sets of terms; 0 if either is empty or only one is negated.
 pub fn score(a: &str, b: &str) -> f64 {
-    let (a, b) = (BTreeSet::from_iter(words(a)), BTreeSet::from_iter(words(b)));
-    if a.is_empty() || b.is_empty() || is_negated(&a) != is_negated(&b) {
+    let (terms_a, terms_b) = (terms(a), terms(b));
+    if terms_a.is_empty() || terms_b.is_empty() || is_negated(a) != is_negated(b) {
         return 0.0;
     }
-    a.intersection(&b).count() as f64 / a.union(&b).count() as f64
+    terms_a.intersection(&terms_b).count() as f64 / terms_a.union(&terms_b).count() as f64
 }
 
 pub fn alike(a: &str, b: &str) -> bool {
     score(a, b) >= THRESHOLD
 }
 
-fn is_negated(words: &BTreeSet<String>) -> bool {
+/// One character says too little: a run of ideographs gives its pairs, and a run of hiragana, which
+/// is mostly grammar, counts once.
+fn terms(text: &str) -> BTreeSet<String> {
+    #[derive(PartialEq)]
+    enum Script {
+        Han,
+        Hiragana,
+        Spaced,
+    }
+    let script = |word: &String| match word.chars().next() {
+        Some('\u{3400}'..='\u{9fff}') => Script::Han,
+        Some('\u{3041}'..='\u{309f}') => Script::Hiragana,
+        _ => Script::Spaced,
+    };
+    let words = words(text);
+    let of_run = |run: &[String]| match script(&run[0]) {
+        Script::Han => run.windows(run.len().min(2)).map(<[String]>::concat).collect(),
+        Script::Hiragana => vec![run.concat()],
+        Script::Spaced => run.to_vec(),
+    };
+    words.chunk_by(|a, b| script(a) == script(b)).flat_map(of_run).collect()
+}
+
+fn is_negated(text: &str) -> bool {
     const NEGATIONS: [&str; 10] =
         ["not", "no", "never", "cannot", "without", "nicht", "pas", "não", "не", "不"];
-    words.iter().any(|word| NEGATIONS.contains(&word.as_str()) || word.ends_with("n't"))
+    words(text).iter().any(|word| NEGATIONS.contains(&word.as_str()) || word.ends_with("n't"))
+        || ["ない", "ません"].iter().any(|ending| text.contains(ending))
 }
 
 #[cfg(test)]
@@ -45,6 +69,14 @@ mod tests {
             ("Нужно ли удваивать строки?", "Какой порт использовать?", false),
             ("字符串也要加倍吗？", "字符串要加倍吗", true),
             ("API 使用哪个端口？", "API 需要认证吗？", false),
+            ("是否应该删除旧的用户数据", "是否应该加密新的用户数据", false),
+            (
+                "ログはファイルに保存したほうがよいでしょうか",
+                "ログはファイルから削除したほうがよいでしょうか",
+                false,
+            ),
+            ("ログはファイルに保存したほうがよいでしょうか", "ログはファイルに保存しますか", true),
+            ("古いログは削除してもよいですか", "古いログは削除してはいけないですか", false),
             ("???", "???", false),
         ] {
             assert_eq!(alike(a, b), expected, "{a} / {b}");

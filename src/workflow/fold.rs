@@ -14,6 +14,7 @@ pub fn begin(state: &mut RunState, config: &Config, now: Timestamp, step: &Step)
         (Step::Wait(provider, wait), _) => setbacks::begin_wait(state, now, *provider, *wait),
         (Step::Gate { repeat, .. }, Some(work)) => {
             work.unsurveyed = Some(if *repeat { Actor::Judges } else { Actor::Gates });
+            work.gates_idle_since = None;
             state.checked_tree = Some(work.tree.clone());
         }
         _ => {}
@@ -27,6 +28,9 @@ pub fn apply(
     step: &Step,
     result: StepResult,
 ) {
+    if let (Step::Gate { .. } | Step::Commit(_), Some(work)) = (step, &mut state.work) {
+        work.gates_idle_since = Some(now);
+    }
     match (step, result) {
         (Step::Turn(turn), StepResult::Turn(result)) => {
             turns::apply(state, config, now, *turn, *result)
@@ -42,11 +46,17 @@ pub fn apply(
             state.sitting.survey_failed |= matches!(step, Step::Survey(_));
             state.sitting.halt.get_or_insert(stop);
         }
-        (_, StepResult::CheckedOut { target, branch, head }) => {
+        (_, StepResult::Unsurveyable { seen, stop }) => {
+            state.sitting.survey_failed = true;
+            state.sitting.halt.get_or_insert(stop);
+            state.work.iter_mut().for_each(|work| work.left_by_writer = Some(seen.clone()));
+        }
+        (_, StepResult::CheckedOut { target, branch, head, detected_command }) => {
             state.sitting.checked_out = true;
+            state.detected_command = state.detected_command.take().or(detected_command);
             (state.target, state.branch, state.head_sha) = (Some(target), branch, head);
         }
-        (_, StepResult::Baselined { head, tracked, seen, dirty, byproducts, logs }) => {
+        (_, StepResult::Baselined { head, tracked, seen, dirty, byproducts, outsiders }) => {
             state.start_kept = true;
             state.head_sha = head.clone();
             if state.work.is_none() {
@@ -60,8 +70,8 @@ pub fn apply(
             ));
             work.seen = seen;
             work.byproducts.extend(byproducts);
-            for log in logs {
-                work.outsiders.entry(log).or_insert(Outsider::Log);
+            for (name, outsider) in outsiders {
+                work.outsiders.entry(name).or_insert(outsider);
             }
             work.uncommitted = dirty.then_some(Change::Carried);
         }
@@ -142,7 +152,7 @@ fn surveyed(state: &mut RunState, now: Timestamp, actor: Actor, survey: Survey) 
     byproducts.retain(|path| !work.byproducts.contains(path));
     if !byproducts.is_empty() {
         warnings.push(format!(
-            "These are by-products of a gate, and stay out of the commits: {}.",
+            "A gate or another program writes these, so they stay out of the commits: {}.",
             text::some_of(&byproducts)
         ));
     }
@@ -150,9 +160,10 @@ fn surveyed(state: &mut RunState, now: Timestamp, actor: Actor, survey: Survey) 
     work.outsiders = survey.outsiders;
     if work.unfinished.is_none() {
         work.outsiders.retain(|_, outsider| !matches!(outsider, Outsider::Disputed(_)));
+        work.byproducts.extend(survey.doubtful);
     }
     (work.seen, work.head) = (survey.seen, Some(survey.head));
-    (work.unsurveyed, work.stopped_at) = (None, None);
+    (work.unsurveyed, work.stopped_at, work.left_by_writer) = (None, None, None);
     if survey.tree != work.tree {
         let last_write = work.unfinished.or(state.reports.last().map(|report| report.write));
         let change = match (actor, last_write) {

@@ -129,14 +129,18 @@ pub fn could_not_look(turn: Turn, activity: &Activity) -> bool {
 }
 
 /// Makes a judge's answer fit to act on: ids that are its own, and severities that it has earned.
-pub fn vet(judgement: &mut Judgement, gate: ReviewGate, activity: &Activity) {
+pub fn vet(state: &RunState, judgement: &mut Judgement, gate: ReviewGate, activity: &Activity) {
     let did_not_look = gate != ReviewGate::ArchitecturePlan && activity.used_no_tool();
+    // To see that a fix has missed what it once checked, a judge needs only the diff.
+    let mut earlier = state.rounds.iter().rev().skip(1).filter_map(|round| round.review(gate));
+    let last = earlier.find(|review| review.is_judged()).map(Review::judgement).unwrap_or_default();
+    let was_checked = |id: &str| last.findings.iter().any(|old| old.id == id && old.is_blocker());
     make_ids_unique(&mut judgement.findings);
     for finding in judgement.findings.iter_mut().filter(|finding| finding.is_blocker()) {
         finding.defer = false;
         let reason = if !finding.evidence.iter().any(|evidence| evidence.resolves) {
             "none of its evidence could be found"
-        } else if did_not_look {
+        } else if did_not_look && !was_checked(&finding.id) {
             "the judge used no tool to check it"
         } else {
             continue;

@@ -76,6 +76,8 @@ pub enum StepResult {
         target: Head,
         branch: Option<String>,
         head: Option<ObjectId>,
+        /// The test command of a worktree, whose files may differ from the user's.
+        detected_command: Option<String>,
     },
     /// `tracked` is the working tree without the untracked files.
     Baselined {
@@ -84,9 +86,14 @@ pub enum StepResult {
         seen: ObjectId,
         dirty: bool,
         byproducts: Vec<String>,
-        logs: Vec<String>,
+        outsiders: BTreeMap<String, Outsider>,
     },
     Surveyed(Survey),
+    /// A writer has left the working tree as `seen`, and the user has to put something right.
+    Unsurveyable {
+        seen: ObjectId,
+        stop: Stop,
+    },
     /// A hook may have changed `tree`. `subject` is `None` if no commit was made.
     Committed {
         head: Option<ObjectId>,
@@ -117,6 +124,8 @@ pub struct Survey {
     pub byproducts: Vec<String>,
     /// Changes that do not count, though they look like the run's.
     pub strays: Vec<String>,
+    /// Files that could be a killed writer's, and have been taken for the user's.
+    pub doubtful: Vec<String>,
     pub outsiders: BTreeMap<String, Outsider>,
     /// HEAD's tree.
     pub head: ObjectId,

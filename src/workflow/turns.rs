@@ -200,7 +200,7 @@ fn accept(
             questions::take_answers(state, config, now, answers)
         }
         (Turn::Judge { gate, round, part }, Product::Judgement(mut judgement)) => {
-            judging::vet(&mut judgement, gate, activity);
+            judging::vet(state, &mut judgement, gate, activity);
             state.record_all(now, judging::finding_events(turn, &judgement));
             accept_judgement(state, now, gate, round, part.unwrap_or(1), judgement);
         }

@@ -162,3 +162,42 @@ fn generated_files_and_secrets_are_named_and_not_shown() {
         );
     }
 }
+
+#[test]
+fn a_blocker_that_is_raised_again_stands_though_no_tool_was_used() {
+    let world = world();
+    let again = verdict(&[finding("P0", "wrong-result"), finding("P0", "new-and-unchecked")]);
+    world
+        .script("review-0", verdict(&[finding("P0", "wrong-result")]))
+        .script("fix-1", appends("# No fix."))
+        .script("review-1", again.without_looking());
+    let output = world.run(&["--max-review-rounds", "2"], 3);
+    assert_has(&output, &["1 finding downgraded to P2: new-and-unchecked"]);
+}
+
+#[test]
+fn follow_ups_that_only_share_an_id_are_both_kept() {
+    let nit = |title: &str| {
+        let mut nit = finding("P3", "nit");
+        nit["title"] = title.into();
+        nit
+    };
+    let world = world();
+    world
+        .script("review-0", verdict(&[finding("P0", "wrong"), nit("A vague name")]))
+        .script("fix-1", appends("# Fixed."))
+        .script("review-1", verdict(&[nit("Trailing space")]))
+        .run(&[], 0);
+    assert_has(&world.read("FOLLOW-UPS.md"), &["A vague name", "Trailing space"]);
+}
+
+#[test]
+fn a_second_review_hears_of_a_change_that_it_is_not_shown() {
+    let world = world();
+    world
+        .script("implement", appends(DOUBLE).doing("echo 1 > Cargo.lock"))
+        .script("review-0", verdict(&[finding("P0", "stale-lock")]))
+        .script("fix-1", writes("echo 2 > Cargo.lock"))
+        .run(&[], 0);
+    assert_has(&world.prompt("review-1"), &["changed since your review: Cargo.lock"]);
+}

@@ -71,7 +71,7 @@ fn a_by_product_stays_out_when_the_fixer_runs_the_gate_unless_it_is_added() {
         .script("verify-fix-1", appends("# Fixed.").doing(&format!("{gate}; git add wanted.lock")));
     let output = world.run(&["--verify-command", gate, "--verify-runs", "1"], 0);
     assert_has(&output, &["left uncommitted: junk.log\n"]);
-    assert_has(&world.prompt("verify-fix-1"), &["`git add` them: junk.log, wanted.lock."]);
+    assert_has(&world.prompt("verify-fix-1"), &["`git add` it: junk.log, wanted.lock."]);
     assert_eq!(world.committed(), "calc.sh\nwanted.lock");
 }
 
@@ -178,4 +178,112 @@ fn a_branch_that_the_agent_visits_keeps_its_commits() {
     world.sh("git switch -qc wip; touch wip; git add wip; GIT_COMMITTER_DATE=2020-01-01T00:00 git commit -qm WIP; git switch -q main");
     world.script("implement", appends(DOUBLE).doing("git switch -q wip")).run(&[], 0);
     assert_eq!(world.committed(), "calc.sh");
+}
+
+#[test]
+fn a_file_that_the_user_makes_during_the_review_is_like_any_other_of_theirs() {
+    let world = world();
+    let meanwhile = "sleep 0.05; echo mine > diary.txt; echo mine > helper.sh";
+    world
+        .script("review-0", verdict(&[finding("P0", "more")]).doing(meanwhile))
+        .script("fix-1", writes("echo more >> helper.sh; git add -A"));
+    assert_lacks(&world.run(&["--verify-runs", "1"], 0), &["left uncommitted"]);
+    assert_eq!(world.committed(), "calc.sh\nhelper.sh");
+}
+
+#[test]
+fn adding_everything_does_not_bring_an_untouched_by_product_in() {
+    let world = world();
+    world.with_a_fix_round(appends("# More.").doing("git add -A"));
+    world.run(&["--verify-command", "echo $$ > junk.log"], 0);
+    assert_eq!(world.committed(), "calc.sh");
+}
+
+#[test]
+fn work_in_a_file_that_changed_during_planning_is_committed_or_named() {
+    for (add, committed) in [("git add draft.sh", "calc.sh\ndraft.sh"), (":", "calc.sh")] {
+        let world = world();
+        world
+            .script("critic", verdict(&[]).doing("sleep 0.05; echo saved > draft.sh"))
+            .script("implement", appends(DOUBLE).doing(&format!("echo work >> draft.sh; {add}")));
+        let output = world.run(&[], 0);
+        assert_has(&world.prompt("implement"), &["`git add` it: draft.sh."]);
+        assert_eq!(world.committed(), committed);
+        assert_eq!(output.contains("left uncommitted: draft.sh"), committed == "calc.sh");
+    }
+}
+
+#[test]
+fn a_commit_that_the_user_makes_after_a_kill_stands() {
+    let world = world();
+    world.write("notes.txt", "mine");
+    world.script("implement.1", writes("kill -KILL $PPID; exit 1"));
+    world.start(&["run", TASK]).wait().unwrap();
+    world.sh("git add notes.txt; git commit -qm Notes");
+    world.resume(&[], 0);
+    assert_eq!(world.sh("git show HEAD:notes.txt; git status --porcelain"), "mine");
+}
+
+#[test]
+fn what_a_refusing_hook_adds_is_committed_as_it_would_be_for_the_user() {
+    let world = world();
+    let hook = "test -f made || echo made > made; git add made && grep -q Fixed calc.sh";
+    world.write_program(".git/hooks/pre-commit", hook);
+    world.script("verify-fix-1", appends("# Fixed.")).run(&[], 0);
+    assert_eq!(world.committed(), "calc.sh\nmade");
+}
+
+#[test]
+fn a_finished_turn_s_files_outlast_a_stash_during_the_stop_that_it_caused() {
+    let world = world();
+    world.script("implement", writes("echo new > new.sh; git init -q inner")).run(&[], 6);
+    world.sh("rm -rf inner; sleep 0.05; git stash -qu; git stash pop -q; echo mine > later.txt");
+    world.resume(&[], 0);
+    assert_eq!(world.committed(), "new.sh");
+}
+
+#[test]
+fn a_turn_that_is_taken_again_can_claim_files_and_the_rest_are_named() {
+    let world = world();
+    world.script("implement.1", writes("kill -KILL $PPID; exit 1"));
+    world.start(&["run", TASK]).wait().unwrap();
+    world.sh("sleep 1.5; touch claimed unclaimed; sleep 0.05");
+    world.script("implement", writes("rm claimed; touch claimed; git add -A"));
+    assert_has(&world.resume(&[], 0), &["left uncommitted: unclaimed"]);
+    assert_eq!(world.committed(), "claimed");
+}
+
+#[test]
+fn a_deleted_file_that_a_gate_makes_again_stays_deleted() {
+    let world = world();
+    world.commit("stamp", "0\n").script("implement", writes("rm stamp"));
+    world.with_a_fix_round(appends("# More.")).run(&["--verify-command", "echo 1 > stamp"], 0);
+    assert_eq!(world.sh("git status --porcelain"), "?? stamp");
+}
+
+#[test]
+fn a_review_names_the_empty_file_that_it_takes_for_its_log() {
+    let world = world();
+    world.sh("echo '# Mine.' >> calc.sh");
+    let output = world.sh("touch empty; $VIBE review");
+    assert_has(&output, &["left out unless you `git add` them: empty"]);
+}
+
+#[test]
+fn commits_that_the_agent_makes_on_an_older_branch_are_not_passed_over() {
+    let world = world();
+    world.sh("git switch -qc wip; touch wip; git add wip; GIT_COMMITTER_DATE=2020-01-01T00:00 git commit -qm WIP; git switch -q main");
+    let turn = "git switch -q wip; touch half; git add half; git commit -qm Half; touch rest";
+    assert_has(&world.script("implement", writes(turn)).run(&[], 6), &["would stay behind"]);
+}
+
+#[test]
+fn an_ignored_cache_in_a_submodule_is_no_work_and_a_new_file_is() {
+    let world = world();
+    world.with_a_submodule().commit(".gitignore", "cache/\n");
+    let turn = "mkdir library/cache; touch library/cache/x library/new";
+    let output = world.script("implement", appends(DOUBLE).doing(turn)).run(&[], 6);
+    assert_has(&output, &["nor review: library/new."]);
+    world.sh("rm library/new");
+    world.resume(&[], 0);
 }

@@ -8,8 +8,7 @@ use crate::{assert_has, assert_lacks, world};
 #[test]
 fn runs_in_worktrees_leave_the_checkout_alone_and_are_cleaned_up() {
     let world = world();
-    world.sh("git init -q ../library; (cd ../library; touch v; git add v; git commit -qm One); git submodule -q add ../library; git commit -qm Submodule");
-    world.configure(
+    world.with_a_submodule().configure(
         json!({"git": {"worktreeCommand": "test -f library/v && echo ready >> $STAGE/prepared"}}),
     );
     world.sh("echo '# Mine.' >> calc.sh");
@@ -86,4 +85,68 @@ fn review_sees_the_worktree_that_it_is_run_in_and_can_fix_in_another() {
         &world.sh(&format!("git diff main vibe/{}", world.id())),
         &["+# Mine.", DOUBLE, "+new"],
     );
+}
+
+#[test]
+fn clean_keeps_work_that_a_status_would_not_show() {
+    let world = world();
+    world.with_a_submodule().sh("git config submodule.library.ignore all");
+    world.run(&["--worktree"], 0);
+    let inside = |script: &str| world.sh(&format!("cd .vibe/worktrees/*; {script}"));
+    inside("git update-index --assume-unchanged calc.sh; echo edit >> calc.sh");
+    inside("echo edit > library/v; touch library/new");
+    assert_has(&world.vibe(&["clean"], 0), &["uncommitted work: calc.sh, library/v, library/new."]);
+
+    inside("git show HEAD:calc.sh > calc.sh; : > library/v; rm library/new");
+    world.sh("rm -r .vibe/runs/*");
+    assert_has(&world.vibe(&["clean"], 0), &["Removed"]);
+}
+
+#[test]
+fn a_worktree_that_is_made_again_gets_the_uncommitted_work() {
+    let world = world();
+    world.configure(json!({"git": {"commitEachRound": false}}));
+    world.script("implement", appends(DOUBLE).doing("touch new.sh"));
+    world.run(&["--worktree", "--gate", "implemented=stop"], 2);
+    world.sh("rm -rf .vibe/worktrees");
+    world.resume(&[], 0);
+    assert_has(&world.prompt("review-0"), &[DOUBLE, "new.sh"]);
+    assert_eq!(world.sh("cd .vibe/worktrees/*; git status --porcelain"), "M  calc.sh\nA  new.sh");
+}
+
+#[test]
+fn a_stale_copy_of_the_branch_catches_up_but_a_reset_stands() {
+    let forget = r#"git reflog expire --expire=all --all; git switch -q main; git branch -qD "$b""#;
+    for (go_back, has_fix) in [
+        (format!(r#"{forget}; git switch -qc "$b" "$c""#), true),
+        (r#"git reset -q --hard "$c""#.to_owned(), false),
+    ] {
+        let world = world();
+        world.script("review-0", verdict(&[finding("P0", "wrong-result")]));
+        world.script("fix-1", appends("# Fixed.")).run(&["--gate", "review-round=stop"], 2);
+        world.sh(&format!("b=$(git branch --show-current); c=$(git rev-parse HEAD~); {go_back}"));
+        world.resume(&[], if has_fix { 0 } else { 3 });
+        assert_eq!(world.sh("git show HEAD:calc.sh").contains("Fixed"), has_fix);
+    }
+}
+
+#[test]
+fn a_worktree_has_its_own_gate_and_lock_and_its_readers_reach_the_records() {
+    let world = world();
+    world.sh("git rm -q vibe.config.json; printf 'test:\\n\\ttrue\\n' > Makefile; git add .; git commit -qm Make; rm Makefile");
+    let rivals = r#"$STAGE/vibe run Other 2> $STAGE/rival; rm ../../runs/*/run.lock; $STAGE/vibe resume 2>> $STAGE/rival"#;
+    world.sh("ln -s $VIBE $STAGE/vibe");
+    world.script("implement", appends(DOUBLE).doing(rivals));
+    world.run(&["--worktree", "--skip-probe"], 0);
+    assert_eq!(world.state()["detectedCommand"], "make test");
+    assert_eq!(world.log("rival").join("\n").matches("is writing in this checkout").count(), 2);
+    assert_has(&world.args("plan"), &[&format!("--add-dir {}/.vibe/runs", world.repo.display())]);
+}
+
+#[test]
+fn a_run_that_has_begun_does_not_move_into_a_worktree() {
+    let world = world();
+    world.run(&["--gate", "implemented=stop"], 2);
+    assert_has(&world.resume(&["--worktree"], 1), &["vibe fork"]);
+    world.resume(&[], 0);
 }

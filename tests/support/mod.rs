@@ -102,6 +102,13 @@ impl World {
         self
     }
 
+    /// Adds `library`, which has one file, `v`.
+    pub fn with_a_submodule(&self) -> &Self {
+        self.sh("git init -q ../library; (cd ../library; touch v; git add v; git commit -qm One)");
+        self.sh("git submodule -q add ../library; git commit -qm Submodule");
+        self
+    }
+
     pub fn write(&self, path: impl AsRef<Path>, contents: impl AsRef<[u8]>) {
         let path = self.repo.join(path);
         fs::create_dir_all(path.parent().unwrap()).unwrap();

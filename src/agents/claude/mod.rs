@@ -76,6 +76,9 @@ pub fn command(agents: Agents, request: &Request) -> Result<Prepared, Failure> {
     if let Some(schema) = request.schema {
         command = command.args(["--json-schema", &schema.to_string()]);
     }
+    if let Some(dir) = &request.records {
+        command = command.arg("--add-dir").arg(dir);
+    }
     seated(
         agents,
         command.env("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1"),
@@ -155,6 +158,7 @@ pub async fn probe(agents: Agents<'_>, seats: &[&Seat]) -> Vec<Probe> {
         schema: Some(&schema),
         schema_file,
         answer_file,
+        records: None,
         started_at: Timestamp::default(),
     };
     let grants = seats.iter().try_for_each(|seat| granted_servers(agents, seat).map(drop));

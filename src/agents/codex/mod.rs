@@ -154,6 +154,7 @@ pub async fn probe(agents: Agents<'_>, seats: &[&Seat]) -> Vec<Probe> {
         schema,
         schema_file,
         answer_file,
+        records: None,
         started_at: Timestamp::default(),
     };
     let flags = async {

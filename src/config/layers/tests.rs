@@ -105,3 +105,16 @@ fn a_bad_value_names_its_file_its_key_and_what_is_allowed() {
     .map(|project| resolve(json!({}), project, &[]).unwrap_err().to_string());
     insta::assert_snapshot!(errors.join("\n"));
 }
+
+#[test]
+fn an_unnamed_auditor_is_not_left_alone_on_codex() {
+    let auditor = |roles: Value| {
+        resolve(json!({}), json!({"roles": roles}), &[]).unwrap().config.provider(Role::Auditor)
+    };
+    let mut roles = json!({"critic": "claude", "reviewer": "claude"});
+    assert_eq!(auditor(roles.clone()), Provider::Codex);
+    roles["answerer"] = json!("claude");
+    assert_eq!(auditor(roles.clone()), Provider::Claude);
+    roles["auditor"] = json!("codex");
+    assert_eq!(auditor(roles), Provider::Codex);
+}

@@ -24,6 +24,8 @@ pub struct Attribution {
     /// What does not.
     pub rest: Vec<Entry>,
     pub strays: Vec<String>,
+    /// Files that could be a killed writer's, and have been taken for the user's.
+    pub doubtful: Vec<String>,
     pub outsiders: BTreeMap<String, Outsider>,
 }
 
@@ -34,6 +36,8 @@ struct Difference<'a> {
     is_touched: bool,
     /// It is in neither the run's tree nor the index.
     is_untracked: bool,
+    /// It had changed by the end of a writing turn whose first survey stopped the run.
+    is_written: bool,
     /// What earlier surveys made of it, if it is not in the run's tree.
     known: Option<Outsider>,
 }
@@ -62,6 +66,8 @@ impl Inquiry<'_> {
             _ => Default::default(),
         };
         let committed = self.committed_by_others()?;
+        let left = work.left_by_writer.as_ref().filter(|tree| repo.has_tree(tree));
+        let written = left.map(|left| repo.changes(&work.seen, left)).transpose()?;
 
         let mut found = Attribution { outsiders: work.outsiders.clone(), ..Attribution::default() };
         let mut theirs = Vec::new();
@@ -71,13 +77,14 @@ impl Inquiry<'_> {
                 entry: &entry,
                 is_touched: entry.find_in(&touched).is_some(),
                 is_untracked: entry.is_added() && now.untracked.contains(&entry.path),
+                is_written: written.as_ref().is_some_and(|files| entry.find_in(files).is_some()),
                 known: work.outsiders.get(&name).copied().filter(|_| entry.is_added()),
             };
             let ruling = match actor {
                 _ if self.is_log(&difference) => Ruling::Remember(Outsider::Log),
                 Actor::Writer if unveiled.contains(&entry.path) => Ruling::Leave,
                 Actor::Writer => self.after_writer(&difference),
-                Actor::Gates | Actor::Judges => after_checks(&difference, &own),
+                Actor::Gates | Actor::Judges => self.after_checks(&difference, &own),
                 Actor::User | Actor::GatesOrUser => self.after_stop(&difference),
             };
             let their_commit = entry.find_in(&committed);
@@ -89,6 +96,7 @@ impl Inquiry<'_> {
                 Ruling::Leave => {}
                 Ruling::Stray if actor == Actor::Gates && their_commit.is_some() => {}
                 Ruling::Stray => found.strays.push(name),
+                Ruling::TheUsers if their_commit.is_some() => {}
                 Ruling::TheUsers => {
                     let dispute = self.dispute(&entry).filter(|_| actor == Actor::Writer);
                     found.outsiders.extend(dispute.map(|dispute| (name.clone(), dispute)));
@@ -102,6 +110,10 @@ impl Inquiry<'_> {
                 found.rest.push(entry);
             }
         }
+        let is_disputed = |entry: &&Entry| {
+            matches!(found.outsiders.get(&entry.name()), Some(Outsider::Disputed(_)))
+        };
+        found.doubtful = found.rest.iter().filter(is_disputed).map(Entry::name).collect();
         if !theirs.is_empty() {
             job.warn(format!(
                 "These untracked files changed while the run was stopped, so they stay out of the \
@@ -114,33 +126,42 @@ impl Inquiry<'_> {
 
     /// A writer's own commits are on disk too, and are judged there.
     fn committed_by_others(&self) -> Result<Vec<Entry>, Stop> {
-        let Self { repo, work, actor, .. } = self;
-        match work.head.as_ref().filter(|head| *actor != Actor::Writer && repo.has_tree(head)) {
-            Some(head) => Ok(repo.changes(head, &repo.head_tree()?)?),
-            None => Ok(Vec::new()),
-        }
+        let Self { job, repo, work, actor, .. } = self;
+        let before = match (actor, work.stopped_at) {
+            (Actor::Writer, None) => None,
+            (Actor::Writer, Some(stop)) => {
+                Some(repo.head_tree_before(stop, job.state.base_sha.as_ref())?)
+            }
+            _ => work.head.clone().filter(|head| repo.has_tree(head)),
+        };
+        before.map_or(Ok(Vec::new()), |before| Ok(repo.changes(&before, &repo.head_tree()?)?))
     }
 
-    /// Until the first survey of a sitting, nothing of the run's has been able to write.
+    /// A log is there before the turn or gate during which it grows.
     fn is_log(&self, difference: &Difference) -> bool {
         let Self { job, repo, work, .. } = self;
-        work.stopped_at.is_some()
-            && !job.state.in_worktree
-            && difference.is_untracked
-            && repo.is_being_written(difference.entry, job.bench.started_at)
+        let Difference { entry, is_touched, is_untracked, .. } = *difference;
+        let is_in_time =
+            work.stopped_at.is_some() || (is_touched && repo.has_path(&work.seen, &entry.name()));
+        is_untracked && is_in_time && repo.takes_our_output(entry, &job.state.id)
     }
 
     /// What changed during a writing turn is the run's, unless it is known to be someone else's.
     fn after_writer(&self, difference: &Difference) -> Ruling {
-        let Difference { entry, is_touched, is_untracked, known } = *difference;
-        let is_late = is_untracked && self.changed_while_stopped(entry);
+        let Difference { entry, is_touched, is_untracked, is_written, known } = *difference;
+        let is_late = is_untracked && !is_written && self.changed_while_stopped(entry);
+        // `git add -A` stages everything, and so shows nothing by itself.
+        let is_claimed = |since| !is_untracked && self.repo.changed_at(entry) > Some(since);
         match known {
             Some(Outsider::Log) => Ruling::Leave,
-            Some(Outsider::Byproduct) if !is_untracked => Ruling::Adopt,
+            Some(Outsider::Byproduct) if is_claimed(self.job.turn_start()) => Ruling::Adopt,
+            Some(Outsider::Byproduct) if is_touched && !is_untracked => Ruling::Adopt,
             Some(Outsider::Byproduct) if is_touched => Ruling::Stray,
             Some(Outsider::Disputed(_)) if is_late => self.keep_disputed(entry),
             // A file that `git stash pop` has made anew has not been claimed.
-            Some(Outsider::Disputed(since)) if self.repo.was_rewritten(entry, since) => {
+            Some(Outsider::Disputed(since))
+                if is_claimed(since) || self.repo.was_rewritten(entry, since) =>
+            {
                 Ruling::Adopt
             }
             _ if !is_touched || (is_untracked && self.is_as_at_start(entry)) => Ruling::Leave,
@@ -149,26 +170,53 @@ impl Inquiry<'_> {
         }
     }
 
+    /// What gates and judges write is not the run's, unless a gate has rewritten the run's `own`
+    /// change: then it has tested something other than the commit.
+    fn after_checks(&self, difference: &Difference, own: &[Entry]) -> Ruling {
+        let Difference { entry, is_touched, is_untracked, known, .. } = *difference;
+        // A hook that had not refused would have committed it.
+        let is_from_hook =
+            || self.work.refusal.is_some() && !self.repo.has_path(&self.work.seen, &entry.name());
+        match () {
+            _ if !is_untracked && entry.find_in(own).is_some() => Ruling::Adopt,
+            _ if !is_untracked && is_touched && entry.is_added() && is_from_hook() => Ruling::Adopt,
+            _ if !is_touched || (is_untracked && known.is_some()) => Ruling::Leave,
+            _ if is_untracked => self.made_beside_checks(entry),
+            _ => Ruling::Stray,
+        }
+    }
+
     /// The user's edits to tracked files count.
     fn after_stop(&self, difference: &Difference) -> Ruling {
-        let Self { job, work, actor, .. } = *self;
-        let Difference { entry, is_touched, is_untracked, known } = *difference;
+        let Self { job, repo, work, actor, .. } = *self;
+        let Difference { entry, is_touched, is_untracked, known, .. } = *difference;
         // A stand-alone review is of all that the user has, new files included.
         let takes_new_files = !job.state.goal.has_plan() && !job.state.start_kept;
         let is_the_users = actor == Actor::User || self.changed_while_stopped(entry);
+        // Nothing of the run's has been able to write in this sitting.
+        let is_busy = !job.state.in_worktree && repo.changed_at(entry) > Some(job.bench.started_at);
         match known {
             Some(Outsider::Disputed(_)) if is_untracked => self.keep_disputed(entry),
             Some(_) if is_untracked => Ruling::Leave,
             Some(_) => Ruling::Adopt,
             None if is_untracked => match () {
+                _ if is_busy => Ruling::Remember(Outsider::Byproduct),
                 _ if !is_touched => Ruling::Leave,
-                _ if !is_the_users => Ruling::Remember(Outsider::Byproduct),
+                _ if !is_the_users => self.made_beside_checks(entry),
                 _ if takes_new_files && actor == Actor::User => Ruling::Adopt,
                 _ => Ruling::TheUsers,
             },
-            None if is_touched && actor == Actor::User => Ruling::Adopt,
+            None if entry.is_added() || (is_touched && actor == Actor::User) => Ruling::Adopt,
             None if work.byproducts.contains(&entry.name()) => Ruling::Leave,
             None => Ruling::Adopt,
+        }
+    }
+
+    /// An untracked file that came when no gate was running is the user's, like any other.
+    fn made_beside_checks(&self, entry: &Entry) -> Ruling {
+        match self.work.gates_idle_since {
+            Some(idle) if self.repo.changed_at(entry) > Some(idle) => Ruling::Leave,
+            _ => Ruling::Remember(Outsider::Byproduct),
         }
     }
 
@@ -189,17 +237,5 @@ impl Inquiry<'_> {
 
     fn keep_disputed(&self, entry: &Entry) -> Ruling {
         self.dispute(entry).map_or(Ruling::Leave, Ruling::Remember)
-    }
-}
-
-/// What gates and judges write is not the run's, unless a gate has rewritten the run's `own` change:
-/// then it has tested something other than the commit.
-fn after_checks(difference: &Difference, own: &[Entry]) -> Ruling {
-    let Difference { entry, is_touched, is_untracked, known } = *difference;
-    match () {
-        _ if !is_untracked && entry.find_in(own).is_some() => Ruling::Adopt,
-        _ if !is_touched || (is_untracked && known.is_some()) => Ruling::Leave,
-        _ if is_untracked => Ruling::Remember(Outsider::Byproduct),
-        _ => Ruling::Stray,
     }
 }

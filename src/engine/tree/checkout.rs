@@ -1,9 +1,9 @@
 //! Gets onto the run's branch, in the user's checkout or in a worktree.
 
-use super::{notice_stashes, require_no_operation};
+use super::{detect_gate, notice_stashes, require_no_operation};
 use crate::engine::bench::Job;
 use crate::engine::preflight;
-use crate::model::{Change, EventKind, Exit, Head, Stop};
+use crate::model::{Change, EventKind, Exit, Head, Stop, Work};
 use crate::repo::Repo;
 use crate::workflow::StepResult;
 
@@ -26,6 +26,18 @@ pub async fn checkout(job: &Job<'_>) -> Result<StepResult, Stop> {
         None => home,
     };
     require_no_operation(&repo)?;
+    if let (Some(branch), Some(reached)) = (&branch, &state.head_sha)
+        && repo.has_yet_to_reach(branch, reached)?
+    {
+        repo.fast_forward(reached).await?;
+        job.warn(format!(
+            "{branch} was behind the run, and has been moved on to {}.",
+            reached.short()
+        ));
+    }
+    if state.in_worktree && !repo.is_ready() {
+        set_up(job, &repo).await?;
+    }
     notice_stashes(job, &repo, false).await?;
     let target = repo.head()?;
     if state.target.as_ref() != Some(&target) {
@@ -33,7 +45,8 @@ pub async fn checkout(job: &Job<'_>) -> Result<StepResult, Stop> {
             if state.in_worktree { format!(" in {}", job.dir.display()) } else { String::new() };
         job.remark(EventKind::note(format!("Working on {target}{place}")));
     }
-    Ok(StepResult::CheckedOut { target, branch, head: repo.head_commit()? })
+    let detected_command = state.in_worktree.then(|| detect_gate(job)).flatten();
+    Ok(StepResult::CheckedOut { target, branch, head: repo.head_commit()?, detected_command })
 }
 
 /// git cannot have both `vibe` and `vibe/x`.
@@ -83,10 +96,21 @@ async fn in_worktree(job: &Job<'_>, home: &Repo, branch: &str) -> Result<Repo, S
         home.create_branch(branch, &start).await?;
     }
     let repo = home.ensure_worktree(&job.dir, branch).await?;
-    if let Some(problem) = preflight::wrong_branch(&job.state, &repo)? {
-        return Err(Exit::Precondition.because(format!("In {}: {problem}", job.dir.display())));
-    } else if repo.is_ready() {
-        return Ok(repo);
+    match preflight::wrong_branch(&job.state, &repo)? {
+        Some(problem) => {
+            Err(Exit::Precondition.because(format!("In {}: {problem}", job.dir.display())))
+        }
+        None => Ok(repo),
+    }
+}
+
+/// Gives a new worktree the run's uncommitted work, its submodules, and what the user's command adds.
+async fn set_up(job: &Job<'_>, repo: &Repo) -> Result<(), Stop> {
+    if let Some(Work { head: Some(head), tree, .. }) = &job.state.work
+        && ![head, &repo.head_tree()?].contains(&tree)
+        && repo.has_tree(tree)
+    {
+        repo.replay(head, tree).await?;
     }
     repo.update_submodules().await?;
     if let Some(command) = &job.config().git.worktree_command {
@@ -103,8 +127,7 @@ async fn in_worktree(job: &Job<'_>, home: &Repo, branch: &str) -> Result<Repo, S
             );
         }
     }
-    repo.mark_ready()?;
-    Ok(repo)
+    Ok(repo.mark_ready()?)
 }
 
 /// Makes a branch that the run once had exist again. Returns whether the branch exists now.

@@ -3,7 +3,7 @@
 use super::require_target;
 use crate::engine::bench::Job;
 use crate::engine::preflight;
-use crate::model::{Change, EventKind, Exit, ObjectId, Outsider, Revision, Stop, Timestamp, Work};
+use crate::model::{Change, Exit, ObjectId, Outsider, Revision, Stop, Timestamp, Work};
 use crate::repo::{CommitOutcome, Entry, Repo, RepoError};
 use crate::text;
 use crate::workflow::StepResult;
@@ -47,16 +47,13 @@ pub async fn baseline(job: &Job<'_>) -> Result<StepResult, Stop> {
         repo.set_ref(&name, &repo.loose_commit(&staged, head.as_ref(), &message).await?)?;
         job.warn(format!("What you had staged differs from your files, and is kept at {name}."));
     }
-    // In a worktree, what is new is git.worktreeCommand's.
-    let mut logs = repo.changes(&tracked, &now.tree)?;
-    logs.retain(|entry| !state.in_worktree && repo.is_being_written(entry, job.bench.started_at));
-    let logs: Vec<String> = logs.iter().map(Entry::name).collect();
-    if state.work.is_none() && !logs.is_empty() {
-        let names = text::some_of(&logs);
-        job.remark(EventKind::note(format!(
-            "These are being written to, and stay out of the commits: {names}."
-        )));
-    }
+    let classify = |entry: &Entry| match () {
+        // In a worktree, what is new is git.worktreeCommand's.
+        _ if state.in_worktree || repo.changed_at(entry) <= Some(job.bench.started_at) => None,
+        _ if repo.takes_our_output(entry, &state.id) => Some((entry.name(), Outsider::Log)),
+        _ => Some((entry.name(), Outsider::Byproduct)),
+    };
+    let outsiders = repo.changes(&tracked, &now.tree)?.iter().filter_map(classify).collect();
     let byproducts = if state.in_worktree { now.dirty } else { Vec::new() };
     Ok(StepResult::Baselined {
         head,
@@ -64,7 +61,7 @@ pub async fn baseline(job: &Job<'_>) -> Result<StepResult, Stop> {
         tracked,
         seen: now.tree,
         byproducts,
-        logs,
+        outsiders,
     })
 }
 
@@ -72,10 +69,7 @@ pub async fn baseline(job: &Job<'_>) -> Result<StepResult, Stop> {
 pub async fn collect(repo: &Repo, base: Option<&ObjectId>) -> Result<Work, RepoError> {
     let (base_tree, head_tree, seen) =
         (repo.tree_of(base)?, repo.head_tree()?, repo.snapshot().await?);
-    let is_log = |entry: &Entry| {
-        seen.untracked.contains(&entry.path)
-            && (repo.awaits_output(entry) || repo.is_being_written(entry, Timestamp::now()))
-    };
+    let is_log = |entry: &Entry| seen.untracked.contains(&entry.path) && repo.awaits_output(entry);
     let (logs, changes): (Vec<_>, Vec<_>) =
         repo.changes(&head_tree, &seen.tree)?.into_iter().partition(is_log);
     let now = match logs.is_empty() {
@@ -92,8 +86,11 @@ pub async fn collect(repo: &Repo, base: Option<&ObjectId>) -> Result<Work, RepoE
             (stage?, history.last().map_or(&base_tree, |last| &last.to).clone());
         history.extend((from != to).then_some(Revision { label, from, to }));
     }
-    let outsiders = logs.iter().map(|log| (log.name(), Outsider::Log)).collect();
-    Ok(Work { outsiders, ..Work::new(base_tree, now, seen.tree, history) })
+    Ok(Work {
+        outsiders: logs.iter().map(|log| (log.name(), Outsider::Byproduct)).collect(),
+        gates_idle_since: Some(Timestamp::now()),
+        ..Work::new(base_tree, now, seen.tree, history)
+    })
 }
 
 pub async fn commit(job: &Job<'_>, change: Change) -> Result<StepResult, Stop> {
@@ -113,7 +110,12 @@ pub async fn commit(job: &Job<'_>, change: Change) -> Result<StepResult, Stop> {
         let message = message(job, change);
         let mut untracked = repo.changes(&tree, &seen)?;
         untracked.retain(Entry::is_added);
-        match repo.commit(&tree, &untracked, &message, config.verify.timeout_ms.duration()).await? {
+        // A hook that names a generated file in `git add` would fail if git ignored that file.
+        let is_generated =
+            |entry: &Entry| work.outsiders.get(&entry.name()) == Some(&Outsider::Byproduct);
+        let hidden: Vec<Entry> = untracked.iter().filter(|e| !is_generated(e)).cloned().collect();
+        let timeout = config.verify.timeout_ms.duration();
+        match repo.commit(&tree, &untracked, &hidden, &message, timeout).await? {
             CommitOutcome::Made => subject = Some(text::headline(&message, 200)),
             CommitOutcome::HookRefused { ending, output } if change != Change::Carried => {
                 return Ok(StepResult::CommitRefused(job.gates().refusal(ending, &output)?));

@@ -12,6 +12,7 @@ pub use survey::survey;
 use super::bench::Job;
 use crate::model::{EventKind, Exit, Stop};
 use crate::repo::Repo;
+use crate::verify;
 
 /// vibe commits only where the run began. Someone may have moved HEAD while an agent was reading.
 fn require_target(job: &Job<'_>, repo: &Repo) -> Result<(), Stop> {
@@ -43,4 +44,8 @@ async fn notice_stashes(job: &Job<'_>, repo: &Repo, unless_noticed: bool) -> Res
         job.remark(EventKind::note(format!("{}: {}\n{contents}", stash.name, stash.description)));
     }
     Ok(())
+}
+
+fn detect_gate(job: &Job<'_>) -> Option<String> {
+    job.config().detects_gate().then(|| verify::detect(&job.dir))?.map(|project| project.command)
 }

@@ -1,16 +1,29 @@
 //! Compares the working tree with its last snapshot, and brings the run's tree up to date.
 
 use super::attribution::{Attribution, Inquiry};
-use super::{notice_stashes, require_no_operation};
+use super::{detect_gate, notice_stashes, require_no_operation};
 use crate::config::read_project_file;
 use crate::engine::bench::Job;
 use crate::engine::opening;
 use crate::model::{Actor, Exit, LateChanges, ObjectId, Stop, Work};
 use crate::repo::{Entry, FileDiff, Repo, Snapshot};
+use crate::text;
 use crate::workflow::{self, StepResult, Survey};
-use crate::{text, verify};
 
 pub async fn survey(job: &Job<'_>, actor: Actor) -> Result<StepResult, Stop> {
+    let has_just_written =
+        actor == Actor::Writer && job.state.work.as_ref().is_some_and(|w| w.stopped_at.is_none());
+    match take_stock(job, actor).await {
+        // Putting it right may change the times of the writer's files, as a stash does.
+        Err(stop) if has_just_written => match job.repo()?.snapshot().await {
+            Ok(now) => Ok(StepResult::Unsurveyable { seen: now.tree, stop }),
+            Err(_) => Err(stop),
+        },
+        result => result,
+    }
+}
+
+async fn take_stock(job: &Job<'_>, actor: Actor) -> Result<StepResult, Stop> {
     let state = &job.state;
     let Some(work) = &state.work else { return Ok(StepResult::Cancelled) };
     if job.bench.run.heal()? {
@@ -20,11 +33,7 @@ pub async fn survey(job: &Job<'_>, actor: Actor) -> Result<StepResult, Stop> {
         );
     }
     let repo = job.repo()?;
-    if !repo.has_tree(&work.tree) {
-        let problem = "The run's last changes were never committed, and this repository does not have them. \
-                       Resume where they were made, or go back to a checkpoint with `vibe fork`.";
-        return Err(Exit::Precondition.because(problem));
-    }
+    require_history(&repo, work)?;
     // In another clone there is no earlier snapshot to compare with, and the tree is the user's.
     let elsewhere =
         (!repo.has_tree(&work.seen)).then(|| Work { seen: work.tree.clone(), ..work.clone() });
@@ -39,7 +48,7 @@ pub async fn survey(job: &Job<'_>, actor: Actor) -> Result<StepResult, Stop> {
         && work.byproducts.is_empty()
         && repo.head_tree()? == work.tree;
     let now = match only_tracked_matter && repo.dirty_paths().await?.is_empty() {
-        true => Snapshot::unchanged(work.seen.clone()),
+        true => Snapshot::unchanged(work.seen.clone(), repo.changes(&work.tree, &work.seen)?),
         false => repo.snapshot().await?,
     };
     let start = repo.commit_named(&job.start_ref())?;
@@ -48,11 +57,9 @@ pub async fn survey(job: &Job<'_>, actor: Actor) -> Result<StepResult, Stop> {
         start.iter().try_for_each(|start| warn_of_losses(job, &repo, work, start, &now))?;
     }
     let inquiry = Inquiry { job, repo: &repo, work, now: &now, actor, start: start.as_ref() };
-    let Attribution { adopted, rest, strays, outsiders } = inquiry.attribute().await?;
+    let Attribution { adopted, rest, strays, doubtful, outsiders } = inquiry.attribute().await?;
     if actor == Actor::Writer {
-        // After an agent's `git add -A`, a resume would take these for files that the user added.
-        let is_staged = |entry: &&Entry| entry.is_added() && !now.untracked.contains(&entry.path);
-        repo.unstage(rest.iter().filter(is_staged)).await?;
+        unstage(job, &repo, work, &rest, &now).await?;
     }
     let tree = match rest.is_empty() {
         true => now.tree.clone(),
@@ -72,25 +79,36 @@ pub async fn survey(job: &Job<'_>, actor: Actor) -> Result<StepResult, Stop> {
         after_review.files = paths(&job.diff(&reviewed, &tree).await?);
         after_review.tests = paths(&opening::changed_tests(job, &reviewed, &tree).await?);
     }
-    let detect = || {
-        job.config()
-            .detects_gate()
-            .then(|| verify::detect(&job.dir))?
-            .map(|project| project.command)
-    };
     Ok(StepResult::Surveyed(Survey {
         seen: now.tree,
         tree,
         byproducts,
         strays,
+        doubtful,
         outsiders,
         head: repo.head_tree()?,
-        detected_command: state.detected_command.clone().or_else(detect),
+        detected_command: state.detected_command.clone().or_else(|| detect_gate(job)),
         after_review,
         // A worktree's copy is never read. A file that no longer parses is recorded as null.
         project_config: (job.dir == job.bench.workspace.root)
             .then(|| read_project_file(&job.dir).unwrap_or_default()),
     }))
+}
+
+/// A run may have been copied to another clone.
+fn require_history(repo: &Repo, work: &Work) -> Result<(), Stop> {
+    let problem = match () {
+        _ if !repo.has_tree(&work.tree) => {
+            "This repository does not have the run's last changes. Fetch its branch; if they were \
+             never committed, resume where they were made, or go back to a checkpoint with `vibe fork`."
+        }
+        _ if !repo.has_tree(&work.base) => {
+            "This repository does not have the commit that the run began from. If it is a shallow \
+             clone, run `git fetch --unshallow`, then resume."
+        }
+        _ => return Ok(()),
+    };
+    Err(Exit::Precondition.because(problem))
 }
 
 async fn reclaim_head(job: &Job<'_>, repo: &Repo) -> Result<(), Stop> {
@@ -99,13 +117,33 @@ async fn reclaim_head(job: &Job<'_>, repo: &Repo) -> Result<(), Stop> {
     if let Some(target) = job.state.target.as_ref().filter(|target| **target != here) {
         repo.return_to(target, job.turn_start()).await.map_err(|error| {
             Exit::Precondition.because(format!(
-                "The implementer switched to {here}, and vibe cannot go back without losing a change: \
-                 {error}. Bring its work to {target}, then resume."
+                "The implementer switched to {here}, and vibe cannot go back with all its work: \
+                 {error}. Bring that work to {target}, then resume."
             ))
         })?;
         job.warn(format!("The implementer switched to {here}. vibe has gone back to {target}; commits made there stay there too."));
     }
     notice_stashes(job, repo, true).await
+}
+
+/// After an agent's `git add -A`, a resume would take the `rest` for files that the user added.
+async fn unstage(
+    job: &Job<'_>,
+    repo: &Repo,
+    work: &Work,
+    rest: &[Entry],
+    now: &Snapshot,
+) -> Result<(), Stop> {
+    let is_staged = |entry: &&Entry| entry.is_added() && !now.untracked.contains(&entry.path);
+    let names: Vec<String> = rest.iter().filter(is_staged).map(Entry::name).collect();
+    if work.stopped_at.is_some() && !names.is_empty() {
+        job.warn(format!(
+            "These untracked files were staged, perhaps by the implementer, and no longer are: {}. \
+             To bring one in, commit it while the run is stopped.",
+            text::some_of(&names)
+        ));
+    }
+    Ok(repo.unstage(rest.iter().filter(is_staged)).await?)
 }
 
 /// No tree can hold what lies inside another repository.
@@ -130,7 +168,7 @@ async fn require_reviewable(job: &Job<'_>, repo: &Repo, now: &Snapshot) -> Resul
         (submodules, _) => (
             "There are uncommitted changes inside a submodule",
             text::some_of(submodules),
-            "Commit them there",
+            "Commit, ignore or remove them there",
         ),
     };
     let problem = format!("{problem}, which vibe can neither commit nor review: {paths}.");

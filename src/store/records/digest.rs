@@ -159,7 +159,7 @@ pub fn caveats(state: &RunState) -> Vec<String> {
     flaky.dedup();
     add("Flaky during the run", flaky);
     add(
-        "Rewritten by a gate and left uncommitted",
+        "Changed during the run and left uncommitted",
         state.work.iter().flat_map(|work| work.byproducts.clone()).collect(),
     );
 

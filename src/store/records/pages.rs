@@ -1,8 +1,9 @@
 //! The pages that say what a run left undone or took for granted. Each is `None` when it would be empty.
 
 use super::digest::carried_from_review;
-use crate::model::{Asked, Fate, Finding, GateStatus, Outcome, Phase, RunState};
+use crate::model::{Asked, Fate, Finding, GateStatus, Outcome, Phase, Round, RunState};
 use crate::text::markdown::{block, code, inline};
+use crate::text::similarity::{THRESHOLD, alike, score};
 
 pub fn finding_section(level: &str, finding: &Finding) -> String {
     let mut facts = vec![finding.severity.to_string(), code(&finding.id)];
@@ -25,10 +26,12 @@ pub fn follow_ups(state: &RunState) -> Option<String> {
     // The plan's other minor findings go to the implementer.
     let of_plan =
         state.critiques().flat_map(|round| round.record().findings).filter(|finding| finding.defer);
-    let of_code = state.rounds.iter().flat_map(|round| round.record().findings);
+    let of_code = state.rounds.iter().flat_map(Round::all_findings);
     let mut latest: Vec<Finding> = Vec::new();
     for finding in of_plan.chain(of_code) {
-        latest.retain(|earlier| earlier.id != finding.id);
+        // Judges choose their own ids, and may give one to two different things.
+        let is_same = |title: &String| *title == finding.title || alike(title, &finding.title);
+        latest.retain(|earlier| earlier.id != finding.id || !is_same(&earlier.title));
         latest.push(finding);
     }
     let minor = |deferred: bool| {
@@ -112,7 +115,6 @@ pub fn rephrased(state: &RunState) -> Option<String> {
 
 /// The answered question of a later round that settles an unanswered one, and how alike they are.
 fn later_answer<'a>(state: &'a RunState, asked: &Asked) -> Option<(&'a Asked, f64)> {
-    use crate::text::similarity::{THRESHOLD, score};
     let is_guess = matches!(asked.fate, Fate::Open | Fate::Declined { .. } | Fate::LeftBlank);
     (state.questions.iter())
         .filter(|later| is_guess && later.plan_round > asked.plan_round && later.answer().is_some())

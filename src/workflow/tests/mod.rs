@@ -163,13 +163,18 @@ impl World {
             self.log.push(label(step));
         }
         match step {
-            Step::Checkout => StepResult::CheckedOut { target: Head::Detached, branch: None, head },
+            Step::Checkout => StepResult::CheckedOut {
+                target: Head::Detached,
+                branch: None,
+                head,
+                detected_command: None,
+            },
             Step::Baseline => StepResult::Baselined {
                 head,
                 tracked: tree.clone(),
                 seen: tree,
                 dirty: false,
-                logs: Vec::new(),
+                outsiders: Default::default(),
                 byproducts: Vec::new(),
             },
             Step::Survey(_) => StepResult::Surveyed(Survey {
@@ -177,6 +182,7 @@ impl World {
                 tree,
                 byproducts: Vec::new(),
                 strays: Vec::new(),
+                doubtful: Vec::new(),
                 outsiders: Default::default(),
                 head: self.tree.clone(),
                 detected_command: None,
