@@ -12,7 +12,7 @@ use crate::config::{self, Config, Resolved, Sources};
 use crate::engine::{self, Bench, Start, Workspace};
 use crate::model::{EventKind, Exit, Goal, ProjectConfig, RunId, RunState, Setting, Timestamp};
 use crate::process::Launcher;
-use crate::process::os::Interrupts;
+use crate::process::os::{self, Interrupts};
 use crate::store::{Liveness, Lock, RunDir};
 use crate::view::Console;
 use crate::view::summary::{self, Scene};
@@ -103,6 +103,7 @@ impl Sitting {
         (run_lock, checkout_lock): (Lock, Option<Lock>),
     ) -> Result<Self> {
         let interrupts = Interrupts::listen()?;
+        os::leave_terminal();
         let mut locks: Vec<Lock> = [run_lock].into_iter().chain(checkout_lock).collect();
         let Resolved { config, warnings, .. } = resolved;
         let launcher = Launcher { run_id: Some(run.id.clone()), ..Launcher::default() };

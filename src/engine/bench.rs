@@ -10,7 +10,7 @@ use tokio::sync::{Notify, OnceCell};
 use super::{Workspace, opening, tree, turn};
 use crate::agents::{self, Agents, Billing};
 use crate::config::Config;
-use crate::model::{Activity, EventKind, Exit, ObjectId, RunState, Stop, Timestamp, Wait};
+use crate::model::{Activity, EventKind, Exit, ObjectId, RunId, RunState, Stop, Timestamp, Wait};
 use crate::process::{Launcher, ProcessError};
 use crate::repo::{FileDiff, Repo, RepoError};
 use crate::store::{RunDir, StoreError};
@@ -34,6 +34,7 @@ pub struct Bench {
     pub(super) has_news: Notify,
     diffs: RefCell<HashMap<(ObjectId, ObjectId), Diff>>,
     is_protected: OnceCell<()>,
+    run_ids: OnceCell<Vec<RunId>>,
 }
 
 impl Bench {
@@ -51,6 +52,7 @@ impl Bench {
             has_news: Notify::new(),
             diffs: RefCell::default(),
             is_protected: OnceCell::new(),
+            run_ids: OnceCell::new(),
         }
     }
 
@@ -60,6 +62,16 @@ impl Bench {
             true => self.workspace.archive.worktrees_dir().join(state.id.as_str()),
             false => self.workspace.root.clone(),
         }
+    }
+
+    /// The archive's runs, newest first. They are read once, beside preflight.
+    pub(super) async fn run_ids(&self) -> &[RunId] {
+        let archive = self.workspace.archive.clone();
+        let read = async || {
+            let ids = tokio::task::spawn_blocking(move || archive.ids()).await;
+            ids.ok().and_then(Result::ok).unwrap_or_default()
+        };
+        self.run_ids.get_or_init(read).await
     }
 
     /// Mirrors the archive, once. It is off the main thread because the archive may be large.

@@ -102,8 +102,11 @@ async fn prepare(
     journal.commit()?;
     bench.run.retire_needs_input("stalled", journal.state.plan_round)?;
     let state = Rc::clone(&journal.state);
+    let checks = async {
+        tokio::join!(biased; bench.run_ids(), preflight::for_run(bench, &state, skip_probe)).1
+    };
     let report = tokio::select! {
-        report = preflight::for_run(bench, &state, skip_probe) => report,
+        report = checks => report,
         signal = interrupts.next() => return Err(reconcile::interrupted(signal)),
     };
     drop(state);

@@ -116,7 +116,7 @@ async fn material(job: &Job<'_>, turn: Turn) -> Result<Material, Stop> {
                 .briefed
                 .contains(&Role::Planner) =>
         {
-            material.past_runs = past_runs(job);
+            material.past_runs = past_runs(job).await;
         }
         Turn::Judge { gate, part, .. } => {
             material.house_rules = opening::house_rules(job);
@@ -127,11 +127,11 @@ async fn material(job: &Job<'_>, turn: Turn) -> Result<Material, Stop> {
     Ok(material)
 }
 
-fn past_runs(job: &Job<'_>) -> Vec<String> {
+async fn past_runs(job: &Job<'_>) -> Vec<String> {
     let archive = &job.bench.workspace.archive;
     // A fork must not learn what its parent went on to do.
     let parent = job.state.forked_from.as_ref().map(|origin| &origin.run_id);
-    let ids = archive.ids().unwrap_or_default();
+    let ids = job.bench.run_ids().await;
     let others = ids
         .iter()
         .filter(|id| **id != job.state.id && Some(*id) != parent)

@@ -1,9 +1,11 @@
 //! Commands over an archive that keeps growing.
 
 use std::fs;
+use std::io::{BufRead, BufReader};
+use std::time::{Duration, Instant};
 
 use crate::support::*;
-use crate::{compare, median, settle, shell, time, world};
+use crate::{compare, median, middle, settle, shell, time, world};
 
 const STATE_BYTES: usize = 100_000;
 
@@ -25,17 +27,15 @@ pub fn many_runs() {
     let mut commands = || {
         task += 100;
         settle(&world);
-        let start = median(9, || {
+        let run = |_| {
             task += 1;
             world
                 .script("implement", appends(&format!("# {task}")))
-                .script("critique-0", verdict(&[]));
-            time(
-                world
-                    .script("review-0", verdict(&[]))
-                    .vibe_command(&["run", &format!("Task {task}")]),
-            )
-        });
+                .script("critique-0", verdict(&[]))
+                .script("review-0", verdict(&[]));
+            first_turn_and_end(&world, &format!("Task {task}"))
+        };
+        let (to_first_turn, to_end) = (0..15).map(run).unzip();
         let quick = [
             &["show"][..],
             &["show", &id, "--html", "../page.html"],
@@ -54,7 +54,11 @@ pub fn many_runs() {
                 median(9, || time(world.vibe_command(args))),
             )
         });
-        [vec![("run".to_owned(), start)], quick.into()].concat()
+        let run = [("run, to its first turn", to_first_turn), ("run, to its end", to_end)];
+        run.map(|(what, times)| (what.to_owned(), middle(times)))
+            .into_iter()
+            .chain(quick)
+            .collect::<Vec<_>>()
     };
     let when_small = commands();
 
@@ -77,4 +81,16 @@ pub fn many_runs() {
             compare(&format!("  {command}"), ours, "with few runs", *small);
         }
     }
+}
+
+/// How long a run takes to start its planner, and to finish.
+fn first_turn_and_end(world: &World, task: &str) -> (Duration, Duration) {
+    let start = Instant::now();
+    let mut vibe = world.start(&["run", task, "--json"]);
+    let mut events = BufReader::new(vibe.stdout.take().unwrap()).lines().map(Result::unwrap);
+    assert!(events.any(|event| event.contains(r#""type":"step_started""#)));
+    let to_first_turn = start.elapsed();
+    events.for_each(drop);
+    finish(vibe, 0);
+    (to_first_turn, start.elapsed())
 }

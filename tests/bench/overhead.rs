@@ -30,7 +30,7 @@ fn instant_world() -> World {
     world
 }
 
-/// Children start more slowly under a terminal. `script -c 'cargo bench -- run'` supplies one.
+/// Children are started in another way under a terminal. `script -c 'cargo bench -- run'` supplies one.
 pub fn four_turn_run() {
     let terminal = if fs::File::open("/dev/tty").is_ok() { "under a" } else { "with no" };
     for (what, flags, probes) in [

@@ -197,10 +197,17 @@ fn neither_a_lingering_agent_nor_a_held_pipe_holds_up_the_run() {
 
 #[test]
 #[cfg(target_os = "linux")]
-fn no_child_can_reach_the_terminal() {
-    let world = world();
-    world.configure(json!({"verify": {"command": "! (: < /dev/tty)"}}));
-    world.sh("script -qec ': < /dev/tty && $VIBE run Double' /dev/null");
+fn no_child_can_reach_the_terminal_and_ctrl_c_still_reaches_vibe() {
+    // As the session's leader, and as one of its members.
+    for start in ["exec $VIBE run Double", "trap : INT; $VIBE run Double; exit"] {
+        let world = world();
+        let gate = "! (: < /dev/tty) && touch ../alone; touch ../waiting; sleep 300";
+        world.configure(json!({"verify": {"command": gate}}));
+        let keys = r"until [ -e ../waiting ]; do sleep 0.01; done; printf '\003'";
+        let script = format!("({keys}) | script -qec ': < /dev/tty && {start}' /dev/null");
+        assert_has(&world.sh(&format!("{script} || echo exit $?")), &["vibe resume", "exit 130"]);
+        assert!(world.root.join("alone").exists(), "{start}");
+    }
 }
 
 #[test]

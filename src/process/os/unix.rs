@@ -3,10 +3,10 @@ use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fs::{self, Metadata};
 use std::io;
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirEntryExt, MetadataExt};
 use std::path::PathBuf;
-use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
 use process_wrap::tokio::{ChildWrapper, CommandWrap, ProcessGroup, ProcessSession};
@@ -15,15 +15,28 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use crate::model::Exit;
 
 pub const SHELL: &str = "/bin/sh";
+const TERMINAL: &str = "/dev/tty";
 
 /// A child with no terminal cannot prompt on it or be stopped by it, so it gets a session. If there
 /// is no terminal to lose, a group is the same thing, and std starts that without a slow `fork`.
 pub fn isolate(command: &mut CommandWrap) {
-    static HAS_TERMINAL: LazyLock<bool> = LazyLock::new(|| fs::File::open("/dev/tty").is_ok());
-    match *HAS_TERMINAL {
+    match fs::File::open(TERMINAL).is_ok() {
         true => command.wrap(ProcessSession),
         false => command.wrap(ProcessGroup::leader()),
     };
+}
+
+/// Gives up the controlling terminal, which makes [`isolate`] cheap. Output and Ctrl-C go on working,
+/// since they belong to the open files and the process group. A session's leader would hang it up.
+#[expect(unsafe_code, reason = "std has no call for this")]
+pub fn leave_terminal() {
+    let Ok(terminal) = fs::File::open(TERMINAL) else { return };
+    // SAFETY: none of these calls takes a pointer, and the descriptor is open.
+    unsafe {
+        if cfg!(target_os = "linux") && libc::getsid(0) != libc::getpid() {
+            libc::ioctl(terminal.as_raw_fd(), libc::TIOCNOTTY as _);
+        }
+    }
 }
 
 pub fn ask_to_end(child: &mut dyn ChildWrapper) {

@@ -12,6 +12,9 @@ pub fn isolate(command: &mut CommandWrap) {
     command.wrap(JobObject);
 }
 
+/// A job object costs the same with a console as without.
+pub fn leave_terminal() {}
+
 /// Windows has no gentler way.
 pub fn ask_to_end(child: &mut dyn ChildWrapper) {
     let _ = child.start_kill();
