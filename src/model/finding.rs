@@ -95,6 +95,18 @@ impl Finding {
     pub fn location(&self) -> Option<String> {
         self.evidence.iter().find(|evidence| evidence.path.is_some()).map(Evidence::place)
     }
+
+    /// Judges who cannot see each other may give one id to different things, so both are told.
+    fn absorb(&mut self, mut other: Self) {
+        if other.severity < self.severity {
+            std::mem::swap(self, &mut other);
+        }
+        if (&other.title, other.location()) != (&self.title, self.location()) {
+            let place = other.location().map(|place| format!(" at {place}")).unwrap_or_default();
+            let Self { severity, title, detail, .. } = other;
+            self.detail += &format!("\n\nAlso raised as a {severity}{place}: {title}\n{detail}");
+        }
+    }
 }
 
 impl Evidence {
@@ -120,7 +132,7 @@ impl Evidence {
 }
 
 impl Judgement {
-    /// One judgement from several. Of findings with one id the worst stays, or the first of
+    /// One judgement from several. Of findings with one id the worst leads, or the first of
     /// equals, so the result depends on the order given and not on who finished first.
     pub fn merge(judgements: impl IntoIterator<Item = Self>) -> Self {
         let mut merged = Self::default();
@@ -131,8 +143,7 @@ impl Judgement {
             merged.summary = format!("{} {}", merged.summary, judgement.summary).trim().to_owned();
             for finding in judgement.findings {
                 match merged.findings.iter_mut().find(|kept| kept.id == finding.id) {
-                    Some(kept) if finding.severity < kept.severity => *kept = finding,
-                    Some(_) => {}
+                    Some(kept) => kept.absorb(finding),
                     None => merged.findings.push(finding),
                 }
             }

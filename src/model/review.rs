@@ -213,13 +213,6 @@ impl Round {
         self.merge(self.reviews.iter())
     }
 
-    /// Each finding as it was raised, the worst last, though some may share an id.
-    pub fn all_findings(&self) -> Vec<Finding> {
-        let parts = self.reviews.iter().flat_map(|review| &review.parts);
-        let raised = parts.filter_map(|part| part.judgement.clone()).flat_map(|j| j.findings);
-        raised.chain(self.record().findings).collect()
-    }
-
     /// The findings that count.
     pub fn findings(&self) -> Vec<Finding> {
         self.merge(self.required()).findings

@@ -201,3 +201,17 @@ fn a_second_review_hears_of_a_change_that_it_is_not_shown() {
         .run(&[], 0);
     assert_has(&world.prompt("review-1"), &["changed since your review: Cargo.lock"]);
 }
+
+#[test]
+fn the_fixer_hears_both_judges_when_they_pick_the_same_id() {
+    let mut of_tests = finding("P1", "no-zero-case");
+    of_tests["title"] = "No test doubles zero".into();
+    let world = world();
+    world
+        .configure(serde_json::json!({"reviewGates": {"validation-adequacy": "on"}}))
+        .script("review-0", verdict(&[finding("P0", "no-zero-case")]))
+        .script("audit-0", verdict(&[of_tests]))
+        .script("fix-1", appends("# Fixed."))
+        .run(&[], 0);
+    assert_has(&world.prompt("fix-1"), &["no zero case", "P1 at calc.sh:1: No test doubles zero"]);
+}

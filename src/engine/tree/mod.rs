@@ -1,5 +1,6 @@
 //! The steps that deal with the repository.
 
+mod aftermath;
 mod attribution;
 mod checkout;
 mod commit;

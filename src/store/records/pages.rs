@@ -1,7 +1,7 @@
 //! The pages that say what a run left undone or took for granted. Each is `None` when it would be empty.
 
 use super::digest::carried_from_review;
-use crate::model::{Asked, Fate, Finding, GateStatus, Outcome, Phase, Round, RunState};
+use crate::model::{Asked, Fate, Finding, GateStatus, Outcome, Phase, RunState};
 use crate::text::markdown::{block, code, inline};
 use crate::text::similarity::{THRESHOLD, alike, score};
 
@@ -26,7 +26,7 @@ pub fn follow_ups(state: &RunState) -> Option<String> {
     // The plan's other minor findings go to the implementer.
     let of_plan =
         state.critiques().flat_map(|round| round.record().findings).filter(|finding| finding.defer);
-    let of_code = state.rounds.iter().flat_map(Round::all_findings);
+    let of_code = state.rounds.iter().flat_map(|round| round.record().findings);
     let mut latest: Vec<Finding> = Vec::new();
     for finding in of_plan.chain(of_code) {
         // Judges choose their own ids, and may give one to two different things.
