@@ -243,7 +243,12 @@ async fn probe_flags(
         Err(failure) => return Health::Failed.of(name, failure.message),
     };
     let said = complaint(&result);
-    if said.contains(wanted_prompt) || result.is_ok_and(|output| output.ending.is_success()) {
+    // Warnings may come first, and push it out of the complaint.
+    let wants_prompt = |said: &[u8]| String::from_utf8_lossy(said).contains(wanted_prompt);
+    let is_accepted = |output: Output| {
+        output.ending.is_success() || wants_prompt(&output.stderr) || wants_prompt(&output.stdout)
+    };
+    if result.is_ok_and(is_accepted) {
         Health::Ok.of(name, "accepted")
     } else if said.contains("root/sudo") {
         let remedy = "Run vibe as an ordinary user, or move that role with --role implementer:provider=codex";

@@ -86,6 +86,12 @@ const FLAGS: [(&str, &[Flag]); 6] = [
 #[derive(Default)]
 pub struct Flags(pub Vec<Setting>);
 
+impl Flags {
+    pub fn has_no_branch(&self) -> bool {
+        self.0.iter().any(|flag| flag.key == "git.useBranch" && flag.value == false)
+    }
+}
+
 impl Args for Flags {
     fn augment_args(command: Command) -> Command {
         let flags =

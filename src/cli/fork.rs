@@ -6,7 +6,7 @@ use clap::Args;
 use super::flags::Flags;
 use super::{Global, resume, sitting};
 use crate::config;
-use crate::model::{Exit, RunState, Timestamp};
+use crate::model::{Exit, Goal, RunState, Timestamp};
 use crate::repo::Repo;
 use crate::store::records::Publisher;
 use crate::store::{Liveness, StoreError};
@@ -63,6 +63,19 @@ pub async fn fork(global: &Global, args: ForkArgs) -> Result<Exit> {
     let config = &resolved.config;
     state.config = serde_json::to_value(config)?;
 
+    // The plan was made with the changes that the parent went on to carry.
+    let carrier = latest.filter(|parent| parent.allow_dirty && state.work.is_none());
+    state.head_sha = carrier.and_then(|parent| parent.base_sha).or(state.head_sha);
+    if let Some(repo) = &workspace.repo
+        && state.target.is_some()
+        && !(config.git.use_branch || config.git.worktree)
+    {
+        ensure!(
+            repo.head_commit()? == state.head_sha || args.flags.has_no_branch(),
+            "going back to checkpoint {n} takes a branch, and git.useBranch is off. Add --set \
+             git.useBranch=true, or --no-branch to go on from the checkout as it is"
+        );
+    }
     let repo = workspace
         .repo
         .as_ref()
@@ -86,7 +99,8 @@ pub async fn fork(global: &Global, args: ForkArgs) -> Result<Exit> {
     Publisher::default().publish(&run, &state, config)?;
     run.save(&state)?;
 
-    let branch = state.branch.map(|branch| format!(", on branch {branch}")).unwrap_or_default();
+    let branch =
+        state.branch.as_ref().map(|branch| format!(", on branch {branch}")).unwrap_or_default();
     resolved
         .warnings
         .iter()
@@ -96,7 +110,12 @@ pub async fn fork(global: &Global, args: ForkArgs) -> Result<Exit> {
         "Forked {} at checkpoint {n} ({}){branch}.",
         parent.id, checkpoint.boundary
     ));
-    Screen::say(format!("Your checkout is as it was. To start the fork: vibe resume {}", run.id));
+    let flag =
+        if state.goal == Goal::Plan && state.plan_is_approved() { " --implement" } else { "" };
+    Screen::say(format!(
+        "Your checkout is as it was. To start the fork: vibe resume {}{flag}",
+        run.id
+    ));
     Ok(Exit::Done)
 }
 

@@ -74,9 +74,8 @@ pub async fn resume(global: &Global, args: ResumeArgs) -> Result<Exit> {
             run.id
         );
     }
-    if new_flags.iter().any(|flag| flag.key == "git.useBranch" && flag.value == false)
-        && !state.in_worktree
-    {
+    if args.sitting.flags.has_no_branch() && !state.in_worktree {
+        require_work_here(&workspace, &state)?;
         state.target = None;
     }
     require_own_branch(&workspace, &state)?;
@@ -134,12 +133,16 @@ fn latest_that_fits(archive: &Archive, implement: bool) -> Result<RunDir> {
     let has_had_its_say =
         |run: &Listing| run.goal.as_deref() == Some("review") && run.status == "stalled";
     let is_ours = |run: &Listing| run.format_version.is_some() || run.status == "unreadable";
-    let run =
-        match archive.latest(|run| is_waiting(run) && is_ours(run) && !has_had_its_say(run))? {
-            Some(run) => Some(run),
-            None => archive.latest(|run| is_waiting(run) && is_ours(run))?,
-        };
-    run.context("no run is waiting to be resumed. See `vibe list`")
+    let choices: [&dyn Fn(&Listing) -> bool; 3] =
+        [&|run| is_waiting(run) && !has_had_its_say(run), &is_waiting, &|run| {
+            run.standing() == "unverified"
+        }];
+    for fits in choices {
+        if let Some(run) = archive.latest(|run| is_ours(run) && fits(run))? {
+            return Ok(run);
+        }
+    }
+    bail!("no run is waiting to be resumed. See `vibe list`")
 }
 
 /// The lock of a run that nobody else is working on.
@@ -230,6 +233,25 @@ fn require_own_branch(workspace: &Workspace, state: &RunState) -> Result<()> {
         }
         _ => Ok(()),
     }
+}
+
+/// Where the run's commits are missing, it would seem that the user had undone them.
+fn require_work_here(workspace: &Workspace, state: &RunState) -> Result<()> {
+    let (Some(repo), Some(work), Some(tip)) = (&workspace.repo, &state.work, &state.head_sha)
+    else {
+        return Ok(());
+    };
+    let has_it = state.head_sha == state.base_sha
+        || state.target == Some(repo.head()?)
+        || repo.head_tree()? == work.tree
+        || repo.head_commit()?.is_some_and(|head| repo.contains(&head, tip));
+    ensure!(
+        has_it,
+        "the run's commits are not on {}. Run `git merge {}` first",
+        repo.head()?,
+        tip.short()
+    );
+    Ok(())
 }
 
 /// After a kill the file may be stale or an agent's doing, so only a clean stop makes it the user's.

@@ -1,6 +1,6 @@
 //! The run's change to the repository.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -34,6 +34,9 @@ pub struct Work {
     /// Untracked files that a change during a writing turn does not simply bring into `tree`.
     #[serde(default)]
     pub outsiders: BTreeMap<String, Outsider>,
+    /// Untracked files that a writer committed by itself. They leave the tree, but not the history.
+    #[serde(default)]
+    pub exposed: BTreeSet<String>,
     /// A gate rewrites tracked files, so none may run beside a judge.
     #[serde(default)]
     pub gates_rewrite: bool,
@@ -60,6 +63,7 @@ impl Work {
             gates_idle_since: None,
             byproducts: Vec::new(),
             outsiders: BTreeMap::new(),
+            exposed: BTreeSet::new(),
             gates_rewrite: false,
             history,
             uncommitted: None,
@@ -76,7 +80,7 @@ impl Work {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Outsider {
-    /// A gate or some other program writes it, so a writer has to `git add` what it does to it.
+    /// A gate or some other program writes it, so a writer has to claim what it does to it.
     Byproduct,
     /// It takes vibe's own output, as with `nohup` or `tee`.
     Log,
@@ -162,4 +166,16 @@ impl std::fmt::Display for Head {
 pub struct Report {
     pub write: Write,
     pub text: String,
+}
+
+impl Report {
+    /// Whether a line `Commit: <path>` names `path`. Codex's sandbox does not allow `git add`.
+    pub fn claims(&self, path: &str) -> bool {
+        let is_markup = |c: char| c.is_whitespace() || matches!(c, '-' | '*' | '`');
+        let names = |list: &str| {
+            list.split(',').chain([list]).any(|item| item.trim_matches(is_markup) == path)
+        };
+        let mut lines = self.text.lines().map(|line| line.trim_start_matches(is_markup));
+        lines.any(|line| line.strip_prefix("Commit:").is_some_and(names))
+    }
 }

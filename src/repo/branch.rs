@@ -99,10 +99,10 @@ impl Repo {
         self.tree_of(earlier.last().or(base))
     }
 
-    /// Whether `branch` lies behind `commit` and, by its log, has never got that far here.
+    /// Whether `branch` lacks `commit`, which is here, and by its log has never had it.
     pub fn has_yet_to_reach(&self, branch: &str, commit: &ObjectId) -> Result<bool, RepoError> {
         let name = format!("refs/heads/{branch}");
-        let is_behind = |tip: ObjectId| tip != *commit && self.contains(commit, &tip);
+        let is_behind = |tip: ObjectId| self.has_tree(commit) && !self.contains(&tip, commit);
         if !self.branch_tip(branch)?.is_some_and(is_behind)
             || !self.reader.reference_has_log(&name)?
         {
@@ -111,11 +111,6 @@ impl Repo {
         let log = self.reader.reflog(&name)?;
         let mut tips = log.iter().filter_map(|entry| object_id(entry.id_new()).ok());
         Ok(!tips.any(|tip| self.contains(&tip, commit)))
-    }
-
-    /// git refuses if that would lose a change.
-    pub async fn fast_forward(&self, commit: &ObjectId) -> Result<(), RepoError> {
-        self.run(["merge", "--quiet", "--ff-only", commit.as_str()]).await.map(drop)
     }
 
     /// Whether `ancestor` is `commit` or lies behind it.

@@ -29,7 +29,18 @@ impl Repo {
             // The repository may have been moved, with the worktree inside it.
             succeed("worktree repair", self.git(["worktree", "repair"])?.arg(dir)).await?;
         }
+        // Commits that were made in its submodules are only there, and git would delete them.
+        let name = dir.file_name().unwrap_or_default();
+        let rescued = self.common_dir.join("vibe").join(name).with_added_extension("modules");
         if self.worktree_at(dir).is_none() {
+            if let Ok(lost) = self.reader.find_worktree(&name.to_string_lossy())
+                && lost.path() == dir
+            {
+                move_if_present(
+                    &self.common_dir.join("worktrees").join(name).join("modules"),
+                    &rescued,
+                )?;
+            }
             // Forgets a worktree whose directory was deleted. It fails if there is none to forget.
             self.git(["worktree", "remove"])?.arg(dir).output().await?;
             let added = succeed(
@@ -42,9 +53,11 @@ impl Repo {
                 added?;
             }
         }
-        self.worktree_at(dir).ok_or_else(|| {
+        let worktree = self.worktree_at(dir).ok_or_else(|| {
             io_error(dir)(std::io::Error::other("it is not a worktree of this repository"))
-        })
+        })?;
+        move_if_present(&rescued, &worktree.git_dir.join("modules"))?;
+        Ok(worktree)
     }
 
     pub async fn update_submodules(&self) -> Result<(), RepoError> {
@@ -98,5 +111,13 @@ impl Repo {
                 }
             }
         }
+    }
+}
+
+fn move_if_present(from: &Path, to: &Path) -> Result<(), RepoError> {
+    if from.exists() && !to.exists() {
+        fs::rename(from, to).map_err(io_error(from))
+    } else {
+        Ok(())
     }
 }

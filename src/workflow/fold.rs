@@ -158,6 +158,7 @@ fn surveyed(state: &mut RunState, now: Timestamp, actor: Actor, survey: Survey) 
     }
     work.byproducts = [survey.byproducts, byproducts].concat();
     work.outsiders = survey.outsiders;
+    work.exposed.extend(survey.exposed);
     if work.unfinished.is_none() {
         work.outsiders.retain(|_, outsider| !matches!(outsider, Outsider::Disputed(_)));
         work.byproducts.extend(survey.doubtful);

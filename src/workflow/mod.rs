@@ -126,6 +126,8 @@ pub struct Survey {
     pub strays: Vec<String>,
     /// Files that could be a killed writer's, and have been taken for the user's.
     pub doubtful: Vec<String>,
+    /// Files that do not count, and that a writer has committed.
+    pub exposed: Vec<String>,
     pub outsiders: BTreeMap<String, Outsider>,
     /// HEAD's tree.
     pub head: ObjectId,

@@ -168,3 +168,10 @@ fn huge_and_broken_lines_are_survived() {
         .run(&["--verify-command", noise, "--verify-runs", "1"], 0);
     assert_eq!(world.turns(), "plan critique-0 implement review-0");
 }
+
+#[test]
+fn a_long_warning_does_not_hide_that_the_flags_were_accepted() {
+    let world = world();
+    world.script("codex.exec", says("").doing("printf 'warning: %0400d\\n' 0 >&2"));
+    assert_lacks(&world.run(&[], 0), &["could not be checked"]);
+}

@@ -59,3 +59,33 @@ fn a_fork_from_before_the_first_commit_starts_empty() {
     world.resume(&[], 0);
     assert_eq!(world.sh("git ls-tree --name-only HEAD"), "second");
 }
+
+#[test]
+fn a_fork_does_not_pretend_to_go_back_without_a_branch() {
+    let world = world();
+    world.run(&["--no-branch"], 0);
+    assert_has(&world.vibe(&["fork", &world.id(), "--at", "1"], 1), &["git.useBranch=true"]);
+    world.vibe(&["fork", &world.id(), "--at", "1", "--set", "git.useBranch=true"], 0);
+    world.script("implement.2", appends("# Another way.")).resume(&[], 0);
+    assert_lacks(&world.sh("cat calc.sh"), &[DOUBLE]);
+}
+
+#[test]
+fn a_run_moves_to_another_branch_only_with_its_commits() {
+    let world = world();
+    world.run(&["--gate", "implemented=stop"], 2);
+    world.sh("git switch -q main");
+    assert_has(&world.resume(&["--no-branch"], 1), &["git merge"]);
+    world.sh("git merge -q -");
+    world.resume(&["--no-branch"], 0);
+}
+
+#[test]
+fn a_fork_of_a_plan_keeps_the_changes_that_its_parent_carried() {
+    let world = world();
+    world.sh("echo '# Mine.' >> calc.sh");
+    world.run(&["--allow-dirty"], 0);
+    world.vibe(&["fork", &world.id(), "--at", "1"], 0);
+    world.script("implement.2", appends("# Another way.")).resume(&[], 0);
+    assert_eq!(world.sh("git show HEAD:calc.sh | tail -n 2"), "# Mine.\n# Another way.");
+}

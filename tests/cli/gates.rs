@@ -30,7 +30,7 @@ fn an_unverified_run_is_foretold_and_can_be_verified_later() {
     assert!(output.find("will end unverified").unwrap() < output.find("> plan").unwrap());
     assert_has(&world.vibe(&["list"], 0), &["unverified"]);
     world.resume(&[], 7);
-    world.resume(&["--verify-command", "sh test_calc.sh"], 0);
+    world.vibe(&["resume", "--verify-command", "sh test_calc.sh"], 0);
     assert_eq!(world.turns(), "plan critique-0 implement review-0");
 }
 

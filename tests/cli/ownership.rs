@@ -67,11 +67,13 @@ fn a_gate_s_by_products_stay_out() {
 fn a_by_product_stays_out_when_the_fixer_runs_the_gate_unless_it_is_added() {
     let gate = "echo $$ > junk.log; echo 1 > wanted.lock; grep -q Fixed calc.sh";
     let world = world();
-    world
-        .script("verify-fix-1", appends("# Fixed.").doing(&format!("{gate}; git add wanted.lock")));
+    world.script(
+        "verify-fix-1",
+        appends("# Fixed.").doing(&format!("sleep 0.05; {gate}; git add wanted.lock")),
+    );
     let output = world.run(&["--verify-command", gate, "--verify-runs", "1"], 0);
     assert_has(&output, &["left uncommitted: junk.log\n"]);
-    assert_has(&world.prompt("verify-fix-1"), &["`git add` it: junk.log, wanted.lock."]);
+    assert_has(&world.prompt("verify-fix-1"), &["for it: junk.log, wanted.lock."]);
     assert_eq!(world.committed(), "calc.sh\nwanted.lock");
 }
 
@@ -194,20 +196,25 @@ fn a_file_that_the_user_makes_during_the_review_is_like_any_other_of_theirs() {
 #[test]
 fn adding_everything_does_not_bring_an_untouched_by_product_in() {
     let world = world();
-    world.with_a_fix_round(appends("# More.").doing("git add -A"));
+    world.with_a_fix_round(appends("# More.").doing("git stash -qu; git stash pop -q; git add -A"));
     world.run(&["--verify-command", "echo $$ > junk.log"], 0);
     assert_eq!(world.committed(), "calc.sh");
 }
 
 #[test]
 fn work_in_a_file_that_changed_during_planning_is_committed_or_named() {
-    for (add, committed) in [("git add draft.sh", "calc.sh\ndraft.sh"), (":", "calc.sh")] {
+    let turn = |report: &str| says(report).doing("echo work | tee -a calc.sh >> draft.sh");
+    for (turn, committed) in [
+        (turn("Done.").doing("git add draft.sh"), "calc.sh\ndraft.sh"),
+        (turn("Done.\n- **Commit:** `other`, `draft.sh`"), "calc.sh\ndraft.sh"),
+        (turn("Changed: draft.sh"), "calc.sh"),
+    ] {
         let world = world();
         world
             .script("critic", verdict(&[]).doing("sleep 0.05; echo saved > draft.sh"))
-            .script("implement", appends(DOUBLE).doing(&format!("echo work >> draft.sh; {add}")));
-        let output = world.run(&[], 0);
-        assert_has(&world.prompt("implement"), &["`git add` it: draft.sh."]);
+            .script("implement", turn);
+        let output = world.run(&["--verify-command", "true"], 0);
+        assert_has(&world.prompt("implement"), &["for it: draft.sh."]);
         assert_eq!(world.committed(), committed);
         assert_eq!(output.contains("left uncommitted: draft.sh"), committed == "calc.sh");
     }
@@ -248,7 +255,10 @@ fn a_turn_that_is_taken_again_can_claim_files_and_the_rest_are_named() {
     world.script("implement.1", writes("kill -KILL $PPID; exit 1"));
     world.start(&["run", TASK]).wait().unwrap();
     world.sh("sleep 1.5; touch claimed unclaimed; sleep 0.05");
-    world.script("implement", writes("rm claimed; touch claimed; git add -A"));
+    world.script(
+        "implement",
+        says("Commit: claimed").doing("git stash -qu; git stash pop -q; git add -A"),
+    );
     assert_has(&world.resume(&[], 0), &["left uncommitted: unclaimed"]);
     assert_eq!(world.committed(), "claimed");
 }
@@ -286,4 +296,13 @@ fn an_ignored_cache_in_a_submodule_is_no_work_and_a_new_file_is() {
     assert_has(&output, &["nor review: library/new."]);
     world.sh("rm library/new");
     world.resume(&[], 0);
+}
+
+#[test]
+fn the_summary_says_when_an_agent_s_own_commit_holds_the_user_s_files() {
+    let world = world();
+    world.write("notes.txt", "mine");
+    world.script("implement", appends(DOUBLE).doing("git add -A; git commit -qm All"));
+    assert_has(&world.run(&[], 0), &["a push would publish: notes.txt"]);
+    assert_eq!(world.sh("git status --porcelain"), "?? notes.txt");
 }

@@ -38,6 +38,10 @@ fn answers_reach_the_planner_with_the_answerer_s_good_ones() {
     world.write(world.dir().join("NEEDS-INPUT.md"), utf16);
     world.vibe(&["resume"], 0);
     assert_has(
+        &world.read("PR.md"),
+        &["8080 (from the code)", "é (the user)", "Log it? yes (assumed)"],
+    );
+    assert_has(
         &world.prompt("revise-1"),
         &["Only numbers,\nplease é", "8080", "These got no answer", "- Round up?"],
     );

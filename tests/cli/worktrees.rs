@@ -115,16 +115,23 @@ fn a_worktree_that_is_made_again_gets_the_uncommitted_work() {
 }
 
 #[test]
-fn a_stale_copy_of_the_branch_catches_up_but_a_reset_stands() {
+fn a_stale_copy_of_the_branch_has_to_catch_up_but_a_reset_stands() {
     let forget = r#"git reflog expire --expire=all --all; git switch -q main; git branch -qD "$b""#;
     for (go_back, has_fix) in [
-        (format!(r#"{forget}; git switch -qc "$b" "$c""#), true),
+        (
+            format!(r#"{forget}; git switch -qc "$b" "$c"; git commit -q --allow-empty -m Mine"#),
+            true,
+        ),
         (r#"git reset -q --hard "$c""#.to_owned(), false),
     ] {
         let world = world();
         world.script("review-0", verdict(&[finding("P0", "wrong-result")]));
         world.script("fix-1", appends("# Fixed.")).run(&["--gate", "review-round=stop"], 2);
         world.sh(&format!("b=$(git branch --show-current); c=$(git rev-parse HEAD~); {go_back}"));
+        if has_fix {
+            let output = world.resume(&[], 6);
+            world.sh(output.split('`').find(|text| text.starts_with("git merge")).unwrap());
+        }
         world.resume(&[], if has_fix { 0 } else { 3 });
         assert_eq!(world.sh("git show HEAD:calc.sh").contains("Fixed"), has_fix);
     }
@@ -149,4 +156,19 @@ fn a_run_that_has_begun_does_not_move_into_a_worktree() {
     world.run(&["--gate", "implemented=stop"], 2);
     assert_has(&world.resume(&["--worktree"], 1), &["vibe fork"]);
     world.resume(&[], 0);
+}
+
+#[test]
+fn a_worktree_that_is_made_again_has_what_the_user_committed_in_it_and_its_submodules() {
+    let world = world();
+    world.with_a_submodule().configure(json!({"git": {"commitEachRound": false}}));
+    world.script("implement", appends(DOUBLE).doing("touch new.sh"));
+    world.run(&["--worktree", "--gate", "implemented=stop"], 2);
+    let commit = "git add -A; git commit -qm Mine";
+    world.sh(&format!(
+        "cd .vibe/worktrees/*; (cd library; echo 2 > v; {commit}); echo 2 > new.sh; {commit}"
+    ));
+    world.sh("rm -rf .vibe/worktrees");
+    world.resume(&[], 0);
+    assert_eq!(world.sh("cd .vibe/worktrees/*; cat new.sh library/v"), "2\n2");
 }

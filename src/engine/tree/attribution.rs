@@ -150,20 +150,20 @@ impl Inquiry<'_> {
     fn after_writer(&self, difference: &Difference) -> Ruling {
         let Difference { entry, is_touched, is_untracked, is_written, known } = *difference;
         let is_late = is_untracked && !is_written && self.changed_while_stopped(entry);
-        // `git add -A` stages everything, and so shows nothing by itself.
-        let is_claimed = |since| !is_untracked && self.repo.changed_at(entry) > Some(since);
+        // `git add -A` stages everything and `git stash pop` makes files anew, so neither is a claim.
+        let was_rewritten = |since| self.repo.was_rewritten(entry, since);
+        let report = self.job.state.reports.last();
         match known {
             Some(Outsider::Log) => Ruling::Leave,
-            Some(Outsider::Byproduct) if is_claimed(self.job.turn_start()) => Ruling::Adopt,
-            Some(Outsider::Byproduct) if is_touched && !is_untracked => Ruling::Adopt,
-            Some(Outsider::Byproduct) if is_touched => Ruling::Stray,
-            Some(Outsider::Disputed(_)) if is_late => self.keep_disputed(entry),
-            // A file that `git stash pop` has made anew has not been claimed.
-            Some(Outsider::Disputed(since))
-                if is_claimed(since) || self.repo.was_rewritten(entry, since) =>
+            Some(_) if report.is_some_and(|report| report.claims(&entry.name())) => Ruling::Adopt,
+            Some(Outsider::Byproduct)
+                if !is_untracked && (is_touched || was_rewritten(self.job.turn_start())) =>
             {
                 Ruling::Adopt
             }
+            Some(Outsider::Byproduct) if is_touched => Ruling::Stray,
+            Some(Outsider::Disputed(_)) if is_late => self.keep_disputed(entry),
+            Some(Outsider::Disputed(since)) if was_rewritten(since) => Ruling::Adopt,
             _ if !is_touched || (is_untracked && self.is_as_at_start(entry)) => Ruling::Leave,
             _ if is_late => Ruling::TheUsers,
             _ => Ruling::Adopt,

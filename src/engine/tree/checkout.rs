@@ -27,13 +27,15 @@ pub async fn checkout(job: &Job<'_>) -> Result<StepResult, Stop> {
     };
     require_no_operation(&repo)?;
     if let (Some(branch), Some(reached)) = (&branch, &state.head_sha)
+        && state.branch.is_some()
         && repo.has_yet_to_reach(branch, reached)?
     {
-        repo.fast_forward(reached).await?;
-        job.warn(format!(
-            "{branch} was behind the run, and has been moved on to {}.",
+        return Err(Exit::Precondition.because(format!(
+            "This copy of {branch} lacks the run's last commit. In {}, run `git merge {}` and update \
+             any submodules, then resume. If that commit was dropped on purpose, merge with `-s ours`.",
+            job.dir.display(),
             reached.short()
-        ));
+        )));
     }
     if state.in_worktree && !repo.is_ready() {
         set_up(job, &repo).await?;
@@ -110,7 +112,13 @@ async fn set_up(job: &Job<'_>, repo: &Repo) -> Result<(), Stop> {
         && ![head, &repo.head_tree()?].contains(&tree)
         && repo.has_tree(tree)
     {
-        repo.replay(head, tree).await?;
+        match repo.head_tree()? == *head {
+            true => repo.replay(head, tree).await?,
+            false => job.warn(format!(
+                "The branch has moved on, so the run's uncommitted work has not been put back. \
+                 `git diff HEAD {tree}` shows the difference."
+            )),
+        }
     }
     repo.update_submodules().await?;
     if let Some(command) = &job.config().git.worktree_command {

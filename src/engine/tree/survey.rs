@@ -61,6 +61,10 @@ async fn take_stock(job: &Job<'_>, actor: Actor) -> Result<StepResult, Stop> {
     if actor == Actor::Writer {
         unstage(job, &repo, work, &rest, &now).await?;
     }
+    let head = repo.head_tree()?;
+    let is_exposed =
+        |entry: &&Entry| actor == Actor::Writer && entry.is_added() && repo.holds(&head, entry);
+    let exposed = rest.iter().filter(is_exposed).map(Entry::name).collect();
     let tree = match rest.is_empty() {
         true => now.tree.clone(),
         false => repo.amend_tree(&work.tree, &adopted).await?,
@@ -86,7 +90,8 @@ async fn take_stock(job: &Job<'_>, actor: Actor) -> Result<StepResult, Stop> {
         strays,
         doubtful,
         outsiders,
-        head: repo.head_tree()?,
+        exposed,
+        head,
         detected_command: state.detected_command.clone().or_else(|| detect_gate(job)),
         after_review,
         // A worktree's copy is never read. A file that no longer parses is recorded as null.

@@ -163,6 +163,11 @@ pub fn caveats(state: &RunState) -> Vec<String> {
         state.work.iter().flat_map(|work| work.byproducts.clone()).collect(),
     );
 
+    add(
+        "Untracked files in a commit that the implementer made itself, which a push would publish",
+        state.work.iter().flat_map(|work| work.exposed.clone()).collect(),
+    );
+
     let unpriced = state.events.iter().filter_map(|event| match &event.kind {
         EventKind::InterruptedTurn { label, .. } | EventKind::ForcedRelease { label, .. } => {
             Some(label.clone())

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::digest::{caveats, gate_index, verification_lines};
 use crate::config::Config;
-use crate::model::{Need, ReviewGate, RunState, Status};
+use crate::model::{Asked, Fate, Need, ReviewGate, RunState, Status};
 use crate::text::markdown::{block, code, inline};
 use crate::text::{self, units};
 
@@ -39,7 +39,7 @@ pub fn render(state: &RunState, config: &Config) -> Option<String> {
         format!("{} {}: {}", finding.severity, code(&finding.id), inline(&finding.title))
     });
 
-    let sections: [(String, Vec<String>); 7] = [
+    let sections: [(String, Vec<String>); 8] = [
         (
             format!("Change ({})", units::count(files.len(), "file")),
             files.iter().map(|file| code(file)).collect(),
@@ -51,6 +51,7 @@ pub fn render(state: &RunState, config: &Config) -> Option<String> {
             gates.map(|entry| format!("{}: {}", entry.gate, inline(&entry.describe()))).collect(),
         ),
         ("Exceptions".into(), exceptions.collect()),
+        ("Decisions".into(), state.questions.iter().filter_map(decision).collect()),
         ("Assumptions".into(), of_plan("Assumptions")),
         (
             "Open risks".into(),
@@ -66,4 +67,17 @@ pub fn render(state: &RunState, config: &Config) -> Option<String> {
         }
     }
     Some(format!("{page}\nFrom the record of vibe run `{}`.\n", state.id))
+}
+
+fn decision(asked: &Asked) -> Option<String> {
+    let (answer, source) = match &asked.fate {
+        Fate::AnsweredByUser { answer } => (answer, "the user"),
+        Fate::Answered { answer, .. } => (answer, "from the code"),
+        Fate::Open | Fate::Declined { .. } | Fate::LeftBlank => {
+            (&asked.question.recommended, "assumed")
+        }
+        Fate::Rephrased { .. } => return None,
+    };
+    let [question, answer] = [&asked.question.question, answer].map(|text| text::clip(text, 200));
+    Some(inline(&format!("{question} {answer} ({source})")))
 }

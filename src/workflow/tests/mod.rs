@@ -183,6 +183,7 @@ impl World {
                 byproducts: Vec::new(),
                 strays: Vec::new(),
                 doubtful: Vec::new(),
+                exposed: Vec::new(),
                 outsiders: Default::default(),
                 head: self.tree.clone(),
                 detected_command: None,
