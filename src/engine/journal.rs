@@ -6,6 +6,7 @@ use super::{Bench, Sink, turn};
 use crate::model::{Event, EventKind, InFlight, RunState, Stop, Timestamp};
 use crate::store::StoreError;
 use crate::store::records::Publisher;
+use crate::workflow::Step;
 
 pub struct Journal<'a> {
     pub bench: &'a Bench,
@@ -44,9 +45,13 @@ impl<'a> Journal<'a> {
         Rc::make_mut(&mut self.state)
     }
 
-    /// For what is not worth a save of its own.
+    /// For what is not worth a save of its own, and goes with the next one.
     pub fn edit_lazily(&mut self) -> &mut RunState {
         Rc::make_mut(&mut self.state)
+    }
+
+    pub fn edit_for(&mut self, step: &Step) -> &mut RunState {
+        if step.is_free_to_repeat() { self.edit_lazily() } else { self.edit() }
     }
 
     /// Saves the state if it has changed, then brings the artifacts and the screen up to date.

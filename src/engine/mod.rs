@@ -99,7 +99,7 @@ async fn prepare(
     interrupts: &mut Interrupts,
 ) -> Result<(), Stop> {
     let bench = journal.bench;
-    journal.commit()?;
+    journal.catch_up()?;
     bench.run.retire_needs_input("stalled", journal.state.plan_round)?;
     let state = Rc::clone(&journal.state);
     let checks = async {
@@ -112,7 +112,7 @@ async fn prepare(
     drop(state);
     bench.billing.set(report.billing);
 
-    let (state, now) = (journal.edit(), Timestamp::now());
+    let (state, now) = (journal.edit_lazily(), Timestamp::now());
     let lines = |health| {
         report
             .probes
@@ -136,5 +136,6 @@ async fn prepare(
     }
     state.record(now, EventKind::PreflightOk { checked: lines(Health::Ok).collect() });
     workflow::settle(state, &bench.config, now);
+    journal.show_events();
     Ok(())
 }

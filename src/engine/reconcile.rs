@@ -50,7 +50,7 @@ pub async fn until_stop(journal: &mut Journal<'_>, interrupts: &mut Interrupts) 
         let mut starting: Vec<Step> = due.iter().filter(is_new).cloned().collect();
         let known_events = journal.state.events.len();
         for step in &starting {
-            workflow::begin(journal.edit(), &bench.config, now, step);
+            workflow::begin(journal.edit_for(step), &bench.config, now, step);
         }
         if starting.iter().any(Step::waits_for_save)
             && let Err(stop) = journal.commit()
@@ -196,9 +196,12 @@ fn fold(journal: &mut Journal<'_>, step: &Step, result: StepResult) {
         journal.finished_turns.extend(flight);
         journal.edit().last_output_at = Some(now);
     }
-    let state = journal.edit();
+    let state = journal.edit_for(step);
     state.record_all(now, bench.remarks.take());
     workflow::apply(state, &bench.config, now, step, result);
+    if step.is_free_to_repeat() {
+        journal.show_events();
+    }
 }
 
 /// The workflow sees the tokens too, since it stops a writer that runs over the budget.

@@ -68,6 +68,11 @@ impl Step {
     pub fn waits_for_save(&self) -> bool {
         matches!(self, Self::Turn(_) | Self::Gate { repeat: false, .. })
     }
+
+    /// Its result costs nothing to get again, so it is saved with the next one that does.
+    pub fn is_free_to_repeat(&self) -> bool {
+        matches!(self, Self::Checkout | Self::OpenCritique | Self::OpenReview | Self::ReadLimits)
+    }
 }
 
 #[derive(Debug)]
