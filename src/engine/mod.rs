@@ -102,9 +102,14 @@ async fn prepare(
     journal.catch_up()?;
     bench.run.retire_needs_input("stalled", journal.state.plan_round)?;
     let state = Rc::clone(&journal.state);
-    let checks = async {
-        tokio::join!(biased; bench.run_ids(), preflight::for_run(bench, &state, skip_probe)).1
+    let past_runs = async {
+        // Only a planner is told of them.
+        if state.goal.has_plan() && !state.plan_is_approved() {
+            bench.run_ids().await;
+        }
     };
+    let checks =
+        async { tokio::join!(biased; past_runs, preflight::for_run(bench, &state, skip_probe)).1 };
     let report = tokio::select! {
         report = checks => report,
         signal = interrupts.next() => return Err(reconcile::interrupted(signal)),

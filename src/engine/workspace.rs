@@ -26,8 +26,7 @@ impl Workspace {
     /// checkout which started it, unless runs have been started in the worktree itself.
     pub fn with_runs(dir: &Path) -> Result<Self, WorkspaceError> {
         let own = Self::open(dir)?;
-        let parent = own.root.parent().filter(|parent| parent.ends_with(".vibe/worktrees"));
-        match parent.and_then(|worktrees| worktrees.ancestors().nth(2)) {
+        match Archive::starter_of(&own.root) {
             Some(starter) if !own.archive.runs_dir().exists() => Self::open(starter),
             _ => Ok(own),
         }

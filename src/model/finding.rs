@@ -3,6 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::text::similarity;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Judgement {
     pub verdict: Verdict,
@@ -94,6 +96,15 @@ impl Finding {
     /// `path:line` of the first citation that has a path.
     pub fn location(&self) -> Option<String> {
         self.evidence.iter().find(|evidence| evidence.path.is_some()).map(Evidence::place)
+    }
+
+    /// Judges reuse ids for new claims, so the id alone is not enough.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        let is_untitled = |finding: &Self| similarity::words(&finding.title).is_empty();
+        self.id == other.id
+            && (is_untitled(self)
+                || is_untitled(other)
+                || similarity::alike(&self.title, &other.title))
     }
 
     /// Judges who cannot see each other may give one id to different things, so both are told.

@@ -285,7 +285,7 @@ impl RunState {
         self.acceptance_criteria.is_some()
     }
 
-    pub fn critiques(&self) -> impl DoubleEndedIterator<Item = &Round> {
+    pub fn critiques(&self) -> impl DoubleEndedIterator<Item = &Round> + Clone {
         self.drafts.iter().filter_map(|draft| draft.critique.as_ref())
     }
 

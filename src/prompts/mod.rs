@@ -215,17 +215,15 @@ fn to_act_on(round: Option<&Round>) -> Vec<Value> {
 /// The blockers that this gate last raised. Each part gets its own, and part 1 any that have no
 /// part any more.
 fn to_recheck<'a>(
-    rounds: impl DoubleEndedIterator<Item = &'a Round>,
+    rounds: impl DoubleEndedIterator<Item = &'a Round> + Clone,
     gate: ReviewGate,
     number: u32,
     part: Option<u32>,
 ) -> Vec<Value> {
-    let mut reviews = rounds.rev().filter_map(|round| Some((round.number, round.review(gate)?)));
-    let parts_now = reviews
-        .next()
-        .filter(|(latest, _)| *latest == number)
-        .map_or(1, |(_, now)| now.parts.len());
-    let Some((_, last)) = reviews.find(|(_, review)| review.is_judged()) else { return Vec::new() };
+    let Some(last) = workflow::last_judged(rounds.clone(), gate) else { return Vec::new() };
+    let latest = rounds.rev().find_map(|round| Some((round.number, round.review(gate)?)));
+    let parts_now =
+        latest.filter(|(latest, _)| *latest == number).map_or(1, |(_, now)| now.parts.len());
     let index = part.map_or(0, |part| part as usize - 1);
     let raised_by = |id: &str| {
         let has_it = |part: &Part| {

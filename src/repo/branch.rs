@@ -60,26 +60,25 @@ impl Repo {
             return self.run(["checkout", "--quiet", "--detach"]).await.map(drop);
         };
         let name = format!("refs/heads/{branch}");
-        match (self.branch_tip(branch)?, here) {
+        match (self.branch_tip(branch)?, &here) {
             (Some(_), None) => return self.switch(branch).await,
-            (Some(tip), Some(here)) if !self.has_grown(&here, &tip, since) => {
+            (Some(tip), Some(here)) => {
                 let added = self.commits_since(Some(&tip), usize::MAX)?;
-                return match added.iter().find(|commit| self.is_made_after(commit, since)) {
-                    Some(commit) => Err(RepoError::LeftBehind(commit.clone())),
-                    None => self.switch(branch).await,
-                };
+                let (new, old): (Vec<_>, Vec<_>) =
+                    added.into_iter().partition(|commit| self.is_made_after(commit, since));
+                if !(old.is_empty() && self.contains(here, &tip)) {
+                    return match new.into_iter().next() {
+                        Some(commit) => Err(RepoError::LeftBehind(commit)),
+                        None => self.switch(branch).await,
+                    };
+                }
             }
-            (_, Some(here)) => drop(self.run(["update-ref", &name, here.as_str()]).await?),
-            (_, None) => {}
+            (None, _) => {}
+        }
+        if let Some(here) = &here {
+            self.run(["update-ref", &name, here.as_str()]).await?;
         }
         self.run(["symbolic-ref", "HEAD", &name]).await.map(drop)
-    }
-
-    /// Whether HEAD, at `here`, is `tip` plus commits that were all made after `since`.
-    fn has_grown(&self, here: &ObjectId, tip: &ObjectId, since: Timestamp) -> bool {
-        let is_new = |commit: &ObjectId| self.is_made_after(commit, since);
-        self.contains(here, tip)
-            && self.commits_since(Some(tip), usize::MAX).is_ok_and(|added| added.iter().all(is_new))
     }
 
     /// A commit's time is in whole seconds, so this errs towards yes.

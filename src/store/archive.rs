@@ -97,6 +97,11 @@ impl Archive {
         self.dir().join("worktrees")
     }
 
+    /// The checkout that started the run, if `root` is a run's worktree.
+    pub fn starter_of(root: &Path) -> Option<&Path> {
+        root.parent().filter(|parent| parent.ends_with(".vibe/worktrees"))?.ancestors().nth(2)
+    }
+
     pub fn create_run(&self, task: &str, now: Timestamp) -> Result<RunDir, StoreError> {
         self.lay_out()?;
         for id in RunId::candidates(task, now) {
@@ -140,18 +145,13 @@ impl Archive {
 
     /// Newest first.
     pub fn ids(&self) -> Result<Vec<RunId>, StoreError> {
-        let runs = runs_in(&self.runs_dir()).at(&self.runs_dir())?;
-        let mut ids: Vec<RunId> = runs.map(|(id, _)| id).collect();
-        ids.sort_unstable_by(|a, b| b.cmp(a));
-        Ok(ids)
+        ids_in(&self.runs_dir())
     }
 
     /// The runs that have a worktree, whether or not they still have records.
     pub fn worktree_ids(&self) -> Result<Vec<RunId>, StoreError> {
-        let dirs = runs_in(&self.worktrees_dir()).at(&self.worktrees_dir())?;
-        let mut ids: Vec<RunId> =
-            dirs.filter(|(_, dir)| dir.path().is_dir()).map(|(id, _)| id).collect();
-        ids.sort_unstable();
+        let mut ids = ids_in(&self.worktrees_dir())?;
+        ids.retain(|id| self.worktrees_dir().join(id.as_str()).is_dir());
         Ok(ids)
     }
 
@@ -244,6 +244,12 @@ impl Archive {
             fs::write(&ignore, "*\n").at(&ignore)
         }
     }
+}
+
+fn ids_in(dir: &Path) -> Result<Vec<RunId>, StoreError> {
+    let mut ids: Vec<RunId> = runs_in(dir).at(dir)?.map(|(id, _)| id).collect();
+    ids.sort_unstable_by(|a, b| b.cmp(a));
+    Ok(ids)
 }
 
 pub(super) fn runs_in(

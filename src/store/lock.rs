@@ -91,7 +91,7 @@ impl Archive {
 
     /// A run's worktree is locked before it is made, and so before it has a git directory.
     fn checkout_lock(&self, root: &Path) -> Option<PathBuf> {
-        Some(match root.parent().is_some_and(|parent| parent.ends_with(".vibe/worktrees")) {
+        Some(match Self::starter_of(root).is_some() {
             true => self.shared.as_ref()?.join(root.file_name()?).with_added_extension("lock"),
             false => self.private.as_ref()?.join(CHECKOUT_LOCK),
         })

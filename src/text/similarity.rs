@@ -14,11 +14,15 @@ pub fn words(text: &str) -> Vec<String> {
 
 /// Jaccard similarity of the sets of terms; 0 if either is empty or only one is negated.
 pub fn score(a: &str, b: &str) -> f64 {
-    let (terms_a, terms_b) = (terms(a), terms(b));
-    if terms_a.is_empty() || terms_b.is_empty() || is_negated(a) != is_negated(b) {
+    let (words_a, words_b) = (words(a), words(b));
+    if words_a.is_empty()
+        || words_b.is_empty()
+        || is_negated(a, &words_a) != is_negated(b, &words_b)
+    {
         return 0.0;
     }
-    terms_a.intersection(&terms_b).count() as f64 / terms_a.union(&terms_b).count() as f64
+    let (a, b) = (terms(&words_a), terms(&words_b));
+    a.intersection(&b).count() as f64 / a.union(&b).count() as f64
 }
 
 pub fn alike(a: &str, b: &str) -> bool {
@@ -27,7 +31,7 @@ pub fn alike(a: &str, b: &str) -> bool {
 
 /// One character says too little: a run of ideographs gives its pairs, and a run of hiragana, which
 /// is mostly grammar, counts once.
-fn terms(text: &str) -> BTreeSet<String> {
+fn terms(words: &[String]) -> BTreeSet<String> {
     #[derive(PartialEq)]
     enum Script {
         Han,
@@ -39,7 +43,6 @@ fn terms(text: &str) -> BTreeSet<String> {
         Some('\u{3041}'..='\u{309f}') => Script::Hiragana,
         _ => Script::Spaced,
     };
-    let words = words(text);
     let of_run = |run: &[String]| match script(&run[0]) {
         Script::Han => run.windows(run.len().min(2)).map(<[String]>::concat).collect(),
         Script::Hiragana => vec![run.concat()],
@@ -48,10 +51,10 @@ fn terms(text: &str) -> BTreeSet<String> {
     words.chunk_by(|a, b| script(a) == script(b)).flat_map(of_run).collect()
 }
 
-fn is_negated(text: &str) -> bool {
+fn is_negated(text: &str, words: &[String]) -> bool {
     const NEGATIONS: [&str; 10] =
         ["not", "no", "never", "cannot", "without", "nicht", "pas", "não", "не", "不"];
-    words(text).iter().any(|word| NEGATIONS.contains(&word.as_str()) || word.ends_with("n't"))
+    words.iter().any(|word| NEGATIONS.contains(&word.as_str()) || word.ends_with("n't"))
         || ["ない", "ません"].iter().any(|ending| text.contains(ending))
 }
 

@@ -2,7 +2,7 @@
 
 use crate::config::Config;
 use crate::model::{Exit, Finding, Hold, Outcome, Round, RunState, Stop};
-use crate::text::{self, similarity, units};
+use crate::text::{self, units};
 
 /// From this round on the trend counts, however high the cap.
 const ALWAYS_LATE: usize = 8;
@@ -130,7 +130,7 @@ impl History {
         let flat_run = self.0.iter().rev().take_while(|round| round.len() == last_count).count();
         let something_survives = (0..window).any(|later| {
             let mut earlier = recent[..later].iter().flatten();
-            earlier.any(|old| recent[later].iter().any(|new| same(old, new)))
+            earlier.any(|old| recent[later].iter().any(|new| old.is_same_as(new)))
         });
         // A level count of ever new findings is work being done. It is excused for one window.
         !falls && (flat_run != window || something_survives)
@@ -141,7 +141,8 @@ impl History {
         let threshold = *config.rounds.oscillation_threshold as usize;
         let mut notices = Vec::new();
         for finding in self.0.last().into_iter().flatten() {
-            let raised = |round: &&Vec<Finding>| round.iter().any(|other| same(finding, other));
+            let raised =
+                |round: &&Vec<Finding>| round.iter().any(|other| finding.is_same_as(other));
             let streak = self.0.iter().rev().take_while(raised).count();
             if streak > threshold {
                 notices.push(format!(
@@ -171,14 +172,8 @@ impl History {
 fn oscillates(rounds: &[Vec<Finding>]) -> bool {
     rounds.iter().all(|round| {
         round.len() == rounds[0].len()
-            && round.iter().all(|finding| rounds[0].iter().any(|first| same(first, finding)))
+            && round.iter().all(|finding| rounds[0].iter().any(|first| first.is_same_as(finding)))
     })
-}
-
-/// Judges reuse ids for new claims, so the id alone is not enough.
-fn same(a: &Finding, b: &Finding) -> bool {
-    let is_untitled = |finding: &Finding| similarity::words(&finding.title).is_empty();
-    a.id == b.id && (is_untitled(a) || is_untitled(b) || similarity::alike(&a.title, &b.title))
 }
 
 fn ids(findings: &[Finding]) -> String {

@@ -128,12 +128,19 @@ pub fn could_not_look(turn: Turn, activity: &Activity) -> bool {
         && activity.was_denied_everything()
 }
 
+/// The review in which `gate` last spoke, before the latest of `rounds`.
+pub fn last_judged<'a>(
+    rounds: impl DoubleEndedIterator<Item = &'a Round>,
+    gate: ReviewGate,
+) -> Option<&'a Review> {
+    rounds.rev().filter_map(|round| round.review(gate)).skip(1).find(|review| review.is_judged())
+}
+
 /// Makes a judge's answer fit to act on: ids that are its own, and severities that it has earned.
 pub fn vet(state: &RunState, judgement: &mut Judgement, gate: ReviewGate, activity: &Activity) {
     let did_not_look = gate != ReviewGate::ArchitecturePlan && activity.used_no_tool();
     // To see that a fix has missed what it once checked, a judge needs only the diff.
-    let mut earlier = state.rounds.iter().rev().skip(1).filter_map(|round| round.review(gate));
-    let last = earlier.find(|review| review.is_judged()).map(Review::judgement).unwrap_or_default();
+    let last = last_judged(state.rounds.iter(), gate).map(Review::judgement).unwrap_or_default();
     let was_checked = |id: &str| last.findings.iter().any(|old| old.id == id && old.is_blocker());
     make_ids_unique(&mut judgement.findings);
     for finding in judgement.findings.iter_mut().filter(|finding| finding.is_blocker()) {

@@ -24,7 +24,7 @@ pub use conversations::{conversation, conversation_key};
 pub use due::is_fix_coming;
 pub use exceptions::{GateError, import, retry, waive};
 pub use fold::{apply, begin};
-pub use judging::{decision, need, review_status, speaking_round};
+pub use judging::{decision, last_judged, need, review_status, speaking_round};
 pub use questions::{answers_shown, for_answerer as questions_for_answerer};
 pub use reentry::{Reentry, fork, recover, reenter};
 pub use settle::{conclude, settle};

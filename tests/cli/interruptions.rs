@@ -197,6 +197,14 @@ fn neither_a_lingering_agent_nor_a_held_pipe_holds_up_the_run() {
 
 #[test]
 #[cfg(target_os = "linux")]
+fn a_run_finishes_under_a_terminal_that_its_gate_cannot_reach() {
+    let world = world();
+    world.configure(json!({"verify": {"command": "! (: < /dev/tty)"}}));
+    world.sh("script -qec ': < /dev/tty && $VIBE run Double' /dev/null");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
 fn no_child_can_reach_the_terminal_and_ctrl_c_still_reaches_vibe() {
     // As the session's leader, and as one of its members.
     for start in ["exec $VIBE run Double", "trap : INT; $VIBE run Double; exit"] {

@@ -216,7 +216,7 @@ fn any_name_and_any_kind_of_file_is_committed_and_listed() {
 fn work_inside_a_submodule_is_not_passed_over() {
     for (ignore, file) in [("none", "v"), ("none", "new"), ("dirty", "v")] {
         let world = world();
-        world.sh("git init -q ../library; (cd ../library; echo 1 > v; git add v; git commit -qm One); git submodule -q add ../library; git commit -qm Submodule");
+        world.with_a_submodule();
         world.sh(&format!("git config submodule.library.ignore {ignore}"));
         world.script("implement", writes(&format!("sleep 0.05; echo 2 > library/{file}")));
         assert_has(&world.run(&[], 6), &["inside a submodule", "library"]);

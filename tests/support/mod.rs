@@ -281,7 +281,7 @@ impl World {
             "{context}: {}",
             self.sh("git log --oneline")
         );
-        let added = self.sh("git diff -U0 main HEAD calc.sh | tail -n +6");
+        let added = self.sh("git diff -U0 main HEAD -- ':!new.sh' | tail -n +6");
         assert_eq!(
             added,
             format!("+{DOUBLE}\n+# Doubles a number.\n+# Ties the loose end."),

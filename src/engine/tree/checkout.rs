@@ -1,6 +1,6 @@
 //! Gets onto the run's branch, in the user's checkout or in a worktree.
 
-use super::{detect_gate, notice_stashes, require_no_operation};
+use super::{detected_command, notice_stashes, require_no_operation};
 use crate::engine::bench::Job;
 use crate::engine::preflight;
 use crate::model::{Change, EventKind, Exit, Head, Stop, Work};
@@ -47,7 +47,7 @@ pub async fn checkout(job: &Job<'_>) -> Result<StepResult, Stop> {
             if state.in_worktree { format!(" in {}", job.dir.display()) } else { String::new() };
         job.remark(EventKind::note(format!("Working on {target}{place}")));
     }
-    let detected_command = state.in_worktree.then(|| detect_gate(job)).flatten();
+    let detected_command = state.in_worktree.then(|| detected_command(job)).flatten();
     Ok(StepResult::CheckedOut { target, branch, head: repo.head_commit()?, detected_command })
 }
 
@@ -108,11 +108,12 @@ async fn in_worktree(job: &Job<'_>, home: &Repo, branch: &str) -> Result<Repo, S
 
 /// Gives a new worktree the run's uncommitted work, its submodules, and what the user's command adds.
 async fn set_up(job: &Job<'_>, repo: &Repo) -> Result<(), Stop> {
+    let found = repo.head_tree()?;
     if let Some(Work { head: Some(head), tree, .. }) = &job.state.work
-        && ![head, &repo.head_tree()?].contains(&tree)
+        && ![head, &found].contains(&tree)
         && repo.has_tree(tree)
     {
-        match repo.head_tree()? == *head {
+        match found == *head {
             true => repo.replay(head, tree).await?,
             false => job.warn(format!(
                 "The branch has moved on, so the run's uncommitted work has not been put back. \

@@ -47,6 +47,8 @@ async fn notice_stashes(job: &Job<'_>, repo: &Repo, unless_noticed: bool) -> Res
     Ok(())
 }
 
-fn detect_gate(job: &Job<'_>) -> Option<String> {
-    job.config().detects_gate().then(|| verify::detect(&job.dir))?.map(|project| project.command)
+/// The test command that was detected first. It is looked for only until there is one.
+fn detected_command(job: &Job<'_>) -> Option<String> {
+    let detect = || Some(job.config().detects_gate().then(|| verify::detect(&job.dir))??.command);
+    job.state.detected_command.clone().or_else(detect)
 }

@@ -2,7 +2,7 @@
 
 use super::aftermath::{reclaim_head, require_reviewable, unstage, warn_of_losses};
 use super::attribution::{Attribution, Inquiry};
-use super::detect_gate;
+use super::detected_command;
 use crate::config::read_project_file;
 use crate::engine::bench::Job;
 use crate::engine::opening;
@@ -92,7 +92,7 @@ async fn take_stock(job: &Job<'_>, actor: Actor) -> Result<StepResult, Stop> {
         outsiders,
         exposed,
         head,
-        detected_command: state.detected_command.clone().or_else(|| detect_gate(job)),
+        detected_command: detected_command(job),
         after_review,
         // A worktree's copy is never read. A file that no longer parses is recorded as null.
         project_config: (job.dir == job.bench.workspace.root)

@@ -3,7 +3,7 @@
 use super::digest::carried_from_review;
 use crate::model::{Asked, Fate, Finding, GateStatus, Outcome, Phase, RunState};
 use crate::text::markdown::{block, code, inline};
-use crate::text::similarity::{THRESHOLD, alike, score};
+use crate::text::similarity::{THRESHOLD, score};
 
 pub fn finding_section(level: &str, finding: &Finding) -> String {
     let mut facts = vec![finding.severity.to_string(), code(&finding.id)];
@@ -29,9 +29,7 @@ pub fn follow_ups(state: &RunState) -> Option<String> {
     let of_code = state.rounds.iter().flat_map(|round| round.record().findings);
     let mut latest: Vec<Finding> = Vec::new();
     for finding in of_plan.chain(of_code) {
-        // Judges choose their own ids, and may give one to two different things.
-        let is_same = |title: &String| *title == finding.title || alike(title, &finding.title);
-        latest.retain(|earlier| earlier.id != finding.id || !is_same(&earlier.title));
+        latest.retain(|earlier| !earlier.is_same_as(&finding));
         latest.push(finding);
     }
     let minor = |deferred: bool| {
