@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::Args;
 
 use super::flags::Flags;
-use super::{Global, sitting};
+use super::{Global, invocation};
 use crate::agents::{self, Agents, Billing, Health, Probe};
 use crate::config;
 use crate::engine::preflight::Preflight;
@@ -27,7 +27,8 @@ pub struct DoctorArgs {
 
 pub async fn doctor(global: &Global, args: DoctorArgs) -> Result<Exit> {
     let workspace = global.checkout()?;
-    let resolved = sitting::resolve(&config::read_project_file(&workspace.root)?, &args.flags.0)?;
+    let resolved =
+        invocation::resolve(&config::read_project_file(&workspace.root)?, &args.flags.0)?;
     let (config, launcher, goal) = (&resolved.config, &Launcher::default(), Goal::Change);
     let seats = config.seats(goal);
     let reads_limits = !args.skip_probe

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 
 use super::flags::Flags;
-use super::{Global, resume, sitting};
+use super::{Global, invocation, resume};
 use crate::config;
 use crate::model::{Exit, Goal, RunState, Timestamp};
 use crate::repo::Repo;
@@ -59,7 +59,7 @@ pub async fn fork(global: &Global, args: ForkArgs) -> Result<Exit> {
     (state.project_config, config_warning) =
         resume::project_config(&workspace, latest.as_ref().unwrap_or(&state))?;
     state.flags = config::merge_flags(&state.flags, &args.flags.0);
-    let resolved = sitting::resolve(&state.project_config.in_effect, &state.flags)?;
+    let resolved = invocation::resolve(&state.project_config.in_effect, &state.flags)?;
     let config = &resolved.config;
     state.config = serde_json::to_value(config)?;
 

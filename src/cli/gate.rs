@@ -5,20 +5,18 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::{Args, Subcommand};
 
-use super::{Global, resume, sitting};
+use super::{Global, invocation, resume};
 use crate::agents::{Agents, Billing};
 use crate::config::Config;
 use crate::engine::Workspace;
-use crate::model::{
-    Decision, ExceptionKind, Exit, ReviewGate, ReviewStatus, RunState, Timestamp, Turn,
-};
+use crate::model::{Decision, ExceptionKind, Exit, Judge, ReviewStatus, RunState, Timestamp, Turn};
 use crate::process::Launcher;
 use crate::process::os::Interrupts;
 use crate::store::gate_report;
 use crate::store::records::{self, Publisher};
 use crate::text::file;
 use crate::view::{Screen, list, print_json};
-use crate::workflow::{self, GateError};
+use crate::workflow::{self, JudgeError};
 
 const REPORT_LIMIT: u64 = 256 << 10;
 
@@ -29,7 +27,7 @@ pub enum GateCommand {
         /// The run's id, or any unique part of it
         run: String,
         /// [default: all three]
-        gate: Option<ReviewGate>,
+        gate: Option<Judge>,
         /// Print one JSON document
         #[arg(long)]
         json: bool,
@@ -46,7 +44,7 @@ pub enum GateCommand {
     Import {
         /// The run's id, or any unique part of it
         run: String,
-        gate: ReviewGate,
+        gate: Judge,
         /// The report, in the format of `vibe gate report`
         file: PathBuf,
     },
@@ -59,7 +57,7 @@ pub struct Target {
     /// The run's id, or any unique part of it
     run: String,
     /// [default: the one gate that is in the run's way]
-    gate: Option<ReviewGate>,
+    gate: Option<Judge>,
 }
 
 #[derive(Args)]
@@ -76,8 +74,8 @@ pub async fn gate(global: &Global, command: GateCommand) -> Result<Exit> {
     match command {
         GateCommand::List { run, gate, json } => {
             let state = workspace.archive.find(&run)?.load()?;
-            let mut gates = records::gate_index(&state, &Config::of_run(&state));
-            gates.retain(|entry| gate.is_none_or(|gate| gate == entry.gate));
+            let mut gates = records::judge_index(&state, &Config::of_run(&state));
+            gates.retain(|entry| gate.is_none_or(|gate| gate == entry.judge));
             if json {
                 print_json(&serde_json::json!({ "gates": gates }))
             } else {
@@ -87,7 +85,7 @@ pub async fn gate(global: &Global, command: GateCommand) -> Result<Exit> {
         GateCommand::Report(Target { run, gate }) => {
             let state = workspace.archive.find(&run)?.load()?;
             let wanted =
-                ReviewGate::ALL.into_iter().filter(|each| gate.is_none_or(|gate| gate == *each));
+                Judge::ALL.into_iter().filter(|each| gate.is_none_or(|gate| gate == *each));
             let reports: Vec<String> =
                 wanted.filter_map(|gate| gate_report::latest(&state, gate)).collect();
             ensure!(
@@ -150,7 +148,7 @@ fn change(
     workspace: &Workspace,
     target: Target,
     done: &str,
-    edit: impl FnOnce(&mut RunState, &Config, Timestamp, ReviewGate) -> Result<(), GateError>,
+    edit: impl FnOnce(&mut RunState, &Config, Timestamp, Judge) -> Result<(), JudgeError>,
 ) -> Result<()> {
     let run = workspace.archive.find(&target.run)?;
     let _lock = resume::lock_run(&run, &run.load()?, false)?;
@@ -162,11 +160,11 @@ fn change(
     run.save_checkpoint(&state)?;
     Publisher::sparing_plan().publish(&run, &state, &config)?;
     Screen::say(format!("{gate} {done}. To go on: vibe resume {}", run.id));
-    let still_blocks = |entry: &records::GateEntry| {
+    let still_blocks = |entry: &records::JudgeEntry| {
         entry.status == ReviewStatus::Completed && entry.decision == Some(Decision::RequestChanges)
     };
-    for entry in records::gate_index(&state, &config).into_iter().filter(still_blocks) {
-        Screen::say(format!("  ! {} stands at changes requested.", entry.gate));
+    for entry in records::judge_index(&state, &config).into_iter().filter(still_blocks) {
+        Screen::say(format!("  ! {} stands at changes requested.", entry.judge));
     }
     if let Some(check) = workflow::failed_check(&state) {
         Screen::say(format!("  ! The {} gate still fails, and nothing waives that.", check.name));
@@ -174,14 +172,14 @@ fn change(
     Ok(())
 }
 
-fn gate_in_the_way(state: &RunState, config: &Config) -> Result<ReviewGate> {
-    let mut gates = records::gate_index(state, config);
+fn gate_in_the_way(state: &RunState, config: &Config) -> Result<Judge> {
+    let mut gates = records::judge_index(state, config);
     gates.retain(|entry| match entry.status {
         ReviewStatus::Completed => entry.decision == Some(Decision::RequestChanges),
         status => status == ReviewStatus::Failed,
     });
     match &gates[..] {
-        [only] => Ok(only.gate),
+        [only] => Ok(only.judge),
         _ => Err(anyhow!(
             "name the gate: architecture-plan, validation-adequacy or final-diff. See `vibe gate list {}`",
             state.id
@@ -197,10 +195,11 @@ async fn identity(workspace: &Workspace) -> Result<String> {
 
 async fn discuss(workspace: &Workspace, target: Target) -> Result<()> {
     let state = workspace.archive.find(&target.run)?.load()?;
-    let config = sitting::resolve(&state.project_config.in_effect, &state.flags)?.config;
+    let config = invocation::resolve(&state.project_config.in_effect, &state.flags)?.config;
     let gate = target.gate.map_or_else(|| gate_in_the_way(&state, &config), Ok)?;
-    let seat = config.seat(gate.judge());
-    let key = workflow::conversation_key(&config, Turn::Judge { gate, round: 0, part: None });
+    let seat = config.seat(gate.role());
+    let key =
+        workflow::conversation_key(&config, Turn::Judge { judge: gate, round: 0, part: None });
     let conversation =
         state.conversations.get(&key).filter(|conversation| conversation.provider == seat.provider);
     let id = conversation.and_then(|conversation| conversation.id.as_deref());

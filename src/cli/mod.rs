@@ -7,12 +7,12 @@ mod flags;
 mod fork;
 mod gate;
 mod init;
+mod invocation;
 mod list;
 mod resume;
 mod review;
 mod run;
 mod show;
-mod sitting;
 
 use std::path::{Path, PathBuf};
 
@@ -118,11 +118,6 @@ fn unmet(problem: impl Into<String>) -> anyhow::Error {
 }
 
 pub fn main() -> Exit {
-    // Building every command's flags is most of what this would otherwise cost.
-    if std::env::args_os().skip(1).eq(["--version"]) {
-        Screen::say(concat!("vibe ", env!("CARGO_PKG_VERSION")));
-        return Exit::Done;
-    }
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) => {
@@ -193,9 +188,9 @@ fn execute(global: &Global, command: Command) -> Result<Exit> {
 impl Command {
     fn streams_json(&self) -> bool {
         match self {
-            Self::Run(args) | Self::Plan(args) => args.sitting.json,
-            Self::Review(args) => args.sitting.json,
-            Self::Resume(args) => args.sitting.json,
+            Self::Run(args) | Self::Plan(args) => args.invocation.json,
+            Self::Review(args) => args.invocation.json,
+            Self::Resume(args) => args.invocation.json,
             _ => false,
         }
     }

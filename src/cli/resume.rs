@@ -3,12 +3,12 @@
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 
-use super::sitting::{self, Sitting, SittingArgs};
+use super::invocation::{self, Invocation, InvocationArgs};
 use super::{Global, unmet};
 use crate::config::{self, Config};
 use crate::engine::{self, Workspace, preflight};
 use crate::model::{
-    Actor, Event, EventKind, Exit, GateStatus, Goal, Head, ProjectConfig, RunState, Timestamp,
+    Actor, CheckStatus, Event, EventKind, Exit, Goal, Head, ProjectConfig, RunState, Timestamp,
 };
 use crate::process::Mark;
 use crate::store::records::{PLAN, Publisher};
@@ -34,7 +34,7 @@ pub struct ResumeArgs {
     #[arg(long)]
     force: bool,
     #[command(flatten)]
-    pub sitting: SittingArgs,
+    pub invocation: InvocationArgs,
 }
 
 impl ResumeArgs {
@@ -55,13 +55,13 @@ pub async fn resume(global: &Global, args: ResumeArgs) -> Result<Exit> {
     let implements = args.implement && state.goal == Goal::Plan;
     let was_complete = state.stop.as_ref().is_some_and(|stop| stop.is_finish());
 
-    let new_flags = &args.sitting.flags.0;
+    let new_flags = &args.invocation.flags.0;
     state.flags = config::merge_flags(&state.flags, new_flags);
     let config_warning;
     (state.project_config, config_warning) = project_config(&workspace, &state)?;
-    let resolved = sitting::resolve(&state.project_config.in_effect, &state.flags)?;
+    let resolved = invocation::resolve(&state.project_config.in_effect, &state.flags)?;
     if was_complete && !implements && !can_now_verify(&state, &resolved.config) {
-        return repeat_summary(global.mode(args.sitting.json), &state, &run, lock);
+        return repeat_summary(global.mode(args.invocation.json), &state, &run, lock);
     }
     if state.target.is_none() && state.goal.has_plan() {
         state.in_worktree = resolved.config.git.worktree;
@@ -74,7 +74,7 @@ pub async fn resume(global: &Global, args: ResumeArgs) -> Result<Exit> {
             run.id
         );
     }
-    if args.sitting.flags.has_no_branch() && !state.in_worktree {
+    if args.invocation.flags.has_no_branch() && !state.in_worktree {
         require_work_here(&workspace, &state)?;
         state.target = None;
     }
@@ -99,25 +99,27 @@ pub async fn resume(global: &Global, args: ResumeArgs) -> Result<Exit> {
         implement: implements,
     };
     let goal = if implements { Goal::Change } else { state.goal };
-    let checkout = sitting::lock_checkout(&workspace, goal, state.in_worktree.then_some(&run.id))?;
+    let checkout =
+        invocation::lock_checkout(&workspace, goal, state.in_worktree.then_some(&run.id))?;
     let is_forced = matches!(lock.found.0, Liveness::Unknown | Liveness::Running);
 
     engine::note_last_output(&run, &mut state);
-    let mut sitting = Sitting::take_over(workspace, run, resolved, state, (lock, checkout)).await?;
-    let Sitting { bench, state, start, .. } = &mut sitting;
+    let mut invocation =
+        Invocation::take_over(workspace, run, resolved, state, (lock, checkout)).await?;
+    let Invocation { context, state, start, .. } = &mut invocation;
     (start.resumed, start.skip_probe, start.unanswered) =
-        (true, args.sitting.skip_probe, unanswered);
+        (true, args.invocation.skip_probe, unanswered);
     start.remarks.extend(config_warning.map(EventKind::warning));
     // A kill may have come between a state and its checkpoint.
-    bench.run.save_checkpoint(state)?;
-    engine::recover_turns(bench, state, !is_forced);
-    workflow::reenter(state, &bench.config, Timestamp::now(), reentry);
+    context.run.save_checkpoint(state)?;
+    engine::recover_turns(context, state, !is_forced);
+    workflow::reenter(state, &context.config, Timestamp::now(), reentry);
     if has_answers {
         // The answers are in the state before their page is filed away.
-        bench.run.save(state)?;
-        bench.run.retire_needs_input("answered", state.plan_round)?;
+        context.run.save(state)?;
+        context.run.retire_needs_input("answered", state.plan_round)?;
     }
-    sitting.drive(global, args.sitting.json).await
+    invocation.drive(global, args.invocation.json).await
 }
 
 fn latest_that_fits(archive: &Archive, implement: bool) -> Result<RunDir> {
@@ -268,8 +270,8 @@ fn can_now_verify(state: &RunState, config: &Config) -> bool {
     let lacked_a_gate = state
         .gate_outcomes
         .iter()
-        .any(|gate| gate.required && gate.status == GateStatus::Unavailable);
-    lacked_a_gate && config.gates(None) != Config::of_run(state).gates(None)
+        .any(|check| check.required && check.status == CheckStatus::Unavailable);
+    lacked_a_gate && config.checks(None) != Config::of_run(state).checks(None)
 }
 
 fn repeat_summary(mode: Mode, state: &RunState, run: &RunDir, mut lock: Lock) -> Result<Exit> {
@@ -286,5 +288,5 @@ fn repeat_summary(mode: Mode, state: &RunState, run: &RunDir, mut lock: Lock) ->
     ] {
         console.show(&Event { at: Timestamp::now(), kind });
     }
-    Ok(sitting::sum_up(console, state, &config, run))
+    Ok(invocation::sum_up(console, state, &config, run))
 }

@@ -3,10 +3,10 @@
 use anyhow::{Context, Result, bail};
 use clap::Args;
 
-use super::sitting::{Sitting, SittingArgs};
+use super::invocation::{Invocation, InvocationArgs};
 use super::{Global, unmet};
 use crate::engine::{self, preflight};
-use crate::model::{EventKind, Exit, Goal, Head, ObjectId, ReviewGate};
+use crate::model::{EventKind, Exit, Goal, Head, Judge, ObjectId};
 use crate::repo::Repo;
 use crate::text;
 
@@ -22,7 +22,7 @@ pub struct ReviewArgs {
     #[arg(long)]
     again: bool,
     #[command(flatten)]
-    pub sitting: SittingArgs,
+    pub invocation: InvocationArgs,
 }
 
 pub async fn review(global: &Global, args: ReviewArgs) -> Result<Exit> {
@@ -41,20 +41,20 @@ pub async fn review(global: &Global, args: ReviewArgs) -> Result<Exit> {
     let logs: Vec<String> = work.outsiders.keys().cloned().collect();
     let task = format!("Review {} against {name}", repo.head()?);
     let goal = if args.fix { Goal::ReviewAndFix } else { Goal::Review };
-    let sitting = Sitting::create(workspace, task, goal, &args.sitting, |state| {
+    let invocation = Invocation::create(workspace, task, goal, &args.invocation, |state| {
         (state.base_sha, state.work) = (base, Some(work));
         if args.again {
-            state.rejudge = ReviewGate::ALL.into();
+            state.rejudge = Judge::ALL.into();
         }
     });
-    let mut sitting = sitting.await?;
-    sitting.start.remarks.extend((!logs.is_empty()).then(|| {
+    let mut invocation = invocation.await?;
+    invocation.start.remarks.extend((!logs.is_empty()).then(|| {
         EventKind::warning(format!(
             "These seem to take vibe's output, and are left out unless you `git add` them: {}.",
             text::some_of(&logs)
         ))
     }));
-    sitting.drive(global, args.sitting.json).await
+    invocation.drive(global, args.invocation.json).await
 }
 
 /// The base's name, and the commit at which the work left it.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use clap::Args;
 
-use super::sitting::{Sitting, SittingArgs};
+use super::invocation::{Invocation, InvocationArgs};
 use super::{Global, unmet};
 use crate::engine::preflight::NOT_A_REPOSITORY;
 use crate::model::{Exit, Goal};
@@ -30,7 +30,7 @@ pub struct RunArgs {
     #[arg(long)]
     allow_dirty: bool,
     #[command(flatten)]
-    pub sitting: SittingArgs,
+    pub invocation: InvocationArgs,
 }
 
 pub async fn run(global: &Global, args: RunArgs, goal: Goal) -> Result<Exit> {
@@ -52,9 +52,9 @@ pub async fn run(global: &Global, args: RunArgs, goal: Goal) -> Result<Exit> {
     if goal.has_code() && workspace.repo.is_none() {
         return Err(unmet(NOT_A_REPOSITORY));
     }
-    let sitting = Sitting::create(workspace, task, goal, &args.sitting, |state| {
+    let invocation = Invocation::create(workspace, task, goal, &args.invocation, |state| {
         state.extra_context = context;
         state.allow_dirty = args.allow_dirty;
     });
-    sitting.await?.drive(global, args.sitting.json).await
+    invocation.await?.drive(global, args.invocation.json).await
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use clap::Args;
 
-use super::{Global, sitting};
+use super::{Global, invocation};
 use crate::config::Config;
 use crate::engine::Workspace;
 use crate::model::{Event, EventKind, Exit};
@@ -57,7 +57,7 @@ pub async fn show(global: &Global, args: ShowArgs) -> Result<Exit> {
         state: &state,
         config: &Config::of_run(&state),
         run: &run,
-        cwd: &sitting::current_dir(),
+        cwd: &invocation::current_dir(),
     };
     if let Some(path) = &args.html {
         write_page(&workspace, &scene, path).await?;
@@ -78,9 +78,9 @@ async fn follow(run: &RunDir, mut console: Console) -> Result<()> {
         let is_live = run.liveness() == Liveness::Running;
         let mut events: Vec<Event> = Vec::new();
         log.drain(|line| events.extend(serde_json::from_str(line)))?;
-        let sitting =
+        let invocation =
             events.iter().rposition(|event| matches!(event.kind, EventKind::RunStarted { .. }));
-        events.iter().skip(sitting.unwrap_or(0)).for_each(|event| console.show(event));
+        events.iter().skip(invocation.unwrap_or(0)).for_each(|event| console.show(event));
         if !is_live {
             return Ok(());
         }

@@ -86,7 +86,7 @@ impl Sources<'_> {
             resolved.lay_flag(setting)?;
         }
         resolved.seat_auditor()?;
-        match resolved.config.gate_conflict().or(resolved.config.role_conflict()) {
+        match resolved.config.check_conflict().or(resolved.config.role_conflict()) {
             Some((key, problem)) => {
                 let origin = resolved.origins.iter().find(|(known, _)| key.starts_with(*known));
                 let origin = origin.map_or(PROJECT_FILE, |(_, origin)| origin).to_owned();
@@ -159,7 +159,7 @@ impl Resolved {
                 ));
             };
             if section == "verify" {
-                self.make_way_for_gate_keys(entries);
+                self.make_way_for_check_keys(entries);
             }
             for (key, value) in entries.iter().filter(|(key, _)| !is_remark(key)) {
                 if self.accepts(section, key) {
@@ -175,7 +175,7 @@ impl Resolved {
     }
 
     /// A file that says what to run overrules an earlier file that said it the other way.
-    fn make_way_for_gate_keys(&mut self, verify: &Map<String, Value>) {
+    fn make_way_for_check_keys(&mut self, verify: &Map<String, Value>) {
         for (key, rival) in [("command", "gates"), ("gates", "command")] {
             if verify.get(key).is_some_and(|value| !value.is_null()) {
                 self.merged["verify"][rival] = Value::Null;

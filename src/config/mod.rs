@@ -1,14 +1,14 @@
 //! Files and flags in, validated settings out.
 
-mod gates;
+mod checks;
 mod layers;
 mod project;
 mod roles;
 mod settings;
 mod values;
 
-pub use gates::{Gate, Tool, ToolPhase};
+pub use checks::{Check, Tool, ToolPhase};
 pub use layers::{ConfigError, ONLY_KEY, Resolved, Sources, changed_keys, merge_flags, user_file};
 pub use project::{PROJECT_FILE, follow_user_edits, read_project_file};
 pub use roles::Seat;
-pub use settings::{Auth, Config, Effort, GateMode, Sandbox};
+pub use settings::{Auth, Config, Effort, JudgeMode, Sandbox};

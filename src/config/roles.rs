@@ -8,9 +8,9 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{self, IntoDeserializer, value::MapAccessDeserializer};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::settings::{Config, Effort, GateMode, Sandbox, sections};
+use super::settings::{Config, Effort, JudgeMode, Sandbox, sections};
 use super::values::{Millis, Url, Words};
-use crate::model::{Goal, Provider, ReviewGate, Role};
+use crate::model::{Goal, Judge, Provider, Role};
 
 sections! {
     /// Which agent holds each job.
@@ -117,14 +117,14 @@ impl Config {
 
     /// The seats that may take a turn on the way to `goal`.
     pub fn seats(&self, goal: Goal) -> Vec<Seat> {
-        let is_on = |gate| self.gate_mode(gate) != GateMode::Off;
+        let is_on = |judge| self.judge_mode(judge) != JudgeMode::Off;
         let takes_part = |role: &Role| match role {
             Role::Planner => goal.has_plan(),
             Role::Answerer => goal.has_plan() && self.questions.ask_codex,
-            Role::Critic => goal.has_plan() && is_on(ReviewGate::ArchitecturePlan),
+            Role::Critic => goal.has_plan() && is_on(Judge::ArchitecturePlan),
             Role::Implementer => goal.writes(),
-            Role::Reviewer => goal.has_code() && is_on(ReviewGate::FinalDiff),
-            Role::Auditor => goal.has_code() && is_on(ReviewGate::ValidationAdequacy),
+            Role::Reviewer => goal.has_code() && is_on(Judge::FinalDiff),
+            Role::Auditor => goal.has_code() && is_on(Judge::ValidationAdequacy),
         };
         Role::ALL.into_iter().filter(takes_part).map(|role| self.seat(role)).collect()
     }

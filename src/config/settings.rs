@@ -7,13 +7,13 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
 
-use super::gates::{GateEntry, Tool, ToolPhase};
+use super::checks::{CheckEntry, Tool, ToolPhase};
 use super::roles::Roles;
 use super::values::{
     self, Amount, BranchPrefix, Count, Interval, Millis, Pattern, Percent, Positive, Ratio, Share,
     Size, Words,
 };
-use crate::model::{Boundary, ReviewGate, RunState};
+use crate::model::{Boundary, Judge, RunState};
 
 /// Declares a section with each key's default beside it.
 macro_rules! sections {
@@ -139,7 +139,7 @@ sections! {
         /// Time limit of one attempt, and of a commit with its hooks.
         timeout_ms: Millis = Millis::minutes(15),
         /// Named gates, in order, instead of `command`.
-        gates: Option<Vec<GateEntry>> = None,
+        gates: Option<Vec<CheckEntry>> = None,
         /// A gate artifact larger than this is not copied.
         artifact_max_bytes: Option<Size> = None,
         /// The files that are tests.
@@ -154,9 +154,9 @@ sections! {
         #[serde(rename = "architecture-plan")]
         architecture_plan: Switch = Switch::On,
         #[serde(rename = "validation-adequacy")]
-        validation_adequacy: GateMode = GateMode::Auto,
+        validation_adequacy: JudgeMode = JudgeMode::Auto,
         #[serde(rename = "final-diff")]
-        final_diff: GateMode = GateMode::On,
+        final_diff: JudgeMode = JudgeMode::On,
         /// A change to one of these makes a gate on "auto" required.
         risk_paths: Vec<Pattern> = Vec::new(),
     }
@@ -255,7 +255,7 @@ pub enum Sandbox {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum GateMode {
+pub enum JudgeMode {
     On,
     Off,
     Auto,
@@ -290,12 +290,12 @@ impl Config {
         schema
     }
 
-    pub fn gate_mode(&self, gate: ReviewGate) -> GateMode {
-        match (gate, self.review_gates.architecture_plan) {
-            (ReviewGate::ArchitecturePlan, Switch::On) => GateMode::On,
-            (ReviewGate::ArchitecturePlan, Switch::Off) => GateMode::Off,
-            (ReviewGate::ValidationAdequacy, _) => self.review_gates.validation_adequacy,
-            (ReviewGate::FinalDiff, _) => self.review_gates.final_diff,
+    pub fn judge_mode(&self, judge: Judge) -> JudgeMode {
+        match (judge, self.review_gates.architecture_plan) {
+            (Judge::ArchitecturePlan, Switch::On) => JudgeMode::On,
+            (Judge::ArchitecturePlan, Switch::Off) => JudgeMode::Off,
+            (Judge::ValidationAdequacy, _) => self.review_gates.validation_adequacy,
+            (Judge::FinalDiff, _) => self.review_gates.final_diff,
         }
     }
 

@@ -54,7 +54,7 @@ checked! {
     Pattern(String): "a glob such as \"tests/**\"", |glob| globset::Glob::new(&glob).is_ok();
     Version(String): "a version such as \"20\" or \"1.2.3\"", |text| semver::VersionReq::parse(&format!(">={text}")).is_ok();
     BranchPrefix(String): "the start of a git branch name", |prefix| git2::Branch::name_is_valid(&format!("{prefix}x")).unwrap_or(false);
-    GateName(String): "lowercase letters, digits and hyphens, not starting with a hyphen", |name| is_gate_name(&name);
+    CheckName(String): "lowercase letters, digits and hyphens, not starting with a hyphen", |name| is_check_name(&name);
     ProjectPath(String): "a path inside the project: not absolute, not its root, not under .vibe, and with no part that ends in a dot or a space", |path| is_project_path(&path);
 }
 
@@ -103,7 +103,7 @@ fn is_project_path(path: &str) -> bool {
         && !segments.iter().any(|segment| segment.ends_with(['.', ' ']))
 }
 
-fn is_gate_name(name: &str) -> bool {
+fn is_check_name(name: &str) -> bool {
     let plain = name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
     plain && !name.is_empty() && !name.starts_with('-')
 }

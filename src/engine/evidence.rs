@@ -2,15 +2,15 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use super::Bench;
+use super::RunContext;
 use crate::model::{Evidence, EvidenceKind, RunState};
 use crate::text::{self, secrets};
 
 const LARGEST_FILE: usize = 8 << 20;
 
 /// Sets `resolves`, and makes the path relative for whoever reads the finding next.
-pub fn look_up(bench: &Bench, state: &RunState, evidence: &mut Evidence) {
-    let (root, records) = (bench.work_dir(state), bench.run.path());
+pub fn look_up(context: &RunContext, state: &RunState, evidence: &mut Evidence) {
+    let (root, records) = (context.work_dir(state), context.run.path());
     let Some(cited) = evidence.path.clone().filter(|_| evidence.kind != EvidenceKind::External)
     else {
         let has_reference =
@@ -31,7 +31,7 @@ pub fn look_up(bench: &Bench, state: &RunState, evidence: &mut Evidence) {
     let found = candidates.find(|(base, path)| {
         let on_disk = inside(base, path);
         // A finding may be about what the change removed.
-        let earlier = || earlier_versions(bench, state, path).filter(|_| *base == root);
+        let earlier = || earlier_versions(context, state, path).filter(|_| *base == root);
         match evidence.kind {
             EvidenceKind::Absence => on_disk.is_some() || earlier().next().is_some(),
             _ => on_disk
@@ -80,10 +80,14 @@ fn read(file: &Path) -> Option<String> {
     Some(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
 
-fn earlier_versions(bench: &Bench, state: &RunState, path: &Path) -> impl Iterator<Item = String> {
+fn earlier_versions(
+    context: &RunContext,
+    state: &RunState,
+    path: &Path,
+) -> impl Iterator<Item = String> {
     let trees = state.work.iter().flat_map(|work| &work.history).map(|revision| &revision.from);
     trees.filter_map(move |tree| {
-        bench.workspace.repo.as_ref()?.file_in(tree, path.to_str()?, LARGEST_FILE)
+        context.workspace.repo.as_ref()?.file_in(tree, path.to_str()?, LARGEST_FILE)
     })
 }
 

@@ -2,14 +2,14 @@
 
 use std::rc::Rc;
 
-use super::{Bench, Sink, turn};
+use super::{RunContext, Sink, turn};
 use crate::model::{Event, EventKind, InFlight, RunState, Stop, Timestamp};
 use crate::store::StoreError;
 use crate::store::records::Publisher;
 use crate::workflow::Step;
 
 pub struct Journal<'a> {
-    pub bench: &'a Bench,
+    pub context: &'a RunContext,
     /// Shared with the steps in flight, and copied only when it changes under one.
     pub state: Rc<RunState>,
     sink: Sink<'a>,
@@ -25,10 +25,15 @@ pub struct Journal<'a> {
 }
 
 impl<'a> Journal<'a> {
-    pub fn new(bench: &'a Bench, state: RunState, shown_events: usize, sink: Sink<'a>) -> Self {
+    pub fn new(
+        context: &'a RunContext,
+        state: RunState,
+        shown_events: usize,
+        sink: Sink<'a>,
+    ) -> Self {
         let (state, publisher) = (Rc::new(state), Publisher::default());
         Self {
-            bench,
+            context,
             state,
             sink,
             publisher,
@@ -66,7 +71,7 @@ impl<'a> Journal<'a> {
         let number = |state: &RunState| state.checkpoint.as_ref().map(|checkpoint| checkpoint.n);
         let is_noted =
             self.boundaries.last().is_some_and(|last| number(last) == number(&self.state));
-        if !is_noted && number(&self.state).is_some_and(|n| !self.bench.run.has_checkpoint(n)) {
+        if !is_noted && number(&self.state).is_some_and(|n| !self.context.run.has_checkpoint(n)) {
             self.boundaries.push(Rc::clone(&self.state));
         }
     }
@@ -88,7 +93,7 @@ impl<'a> Journal<'a> {
     pub fn close(&mut self, asks_user: bool) {
         // From here on, whatever differs on disk is taken for the user's edit, not an agent's.
         self.publisher = Publisher::default();
-        let run = &self.bench.run;
+        let run = &self.context.run;
         self.note_boundary();
         let saved = run.heal().and_then(|_| self.save()).map(|()| self.file_away());
         let asked =
@@ -107,14 +112,14 @@ impl<'a> Journal<'a> {
             state.last_output_at =
                 state.in_flight.iter().filter_map(|flight| flight.last_output_at).max();
         }
-        let Bench { run, config, .. } = self.bench;
+        let RunContext { run, config, .. } = self.context;
         run.save(&self.state)?;
         self.is_saved = true;
         self.publisher.publish(run, &self.state, config)
     }
 
     fn file_away(&mut self) {
-        let run = &self.bench.run;
+        let run = &self.context.run;
         self.finished_turns.drain(..).for_each(|flight| turn::discard_output(run, &flight));
         for state in self.boundaries.drain(..) {
             if let Err(error) = run.save_checkpoint(&state) {

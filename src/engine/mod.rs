@@ -1,7 +1,7 @@
 //! The tokio loop. It starts the steps that are due, cancels those that no longer are, stores each
 //! result before anything is spent on it, and emits events. It decides nothing.
 
-mod bench;
+mod context;
 mod evidence;
 mod journal;
 mod notify;
@@ -15,7 +15,7 @@ mod workspace;
 
 use std::rc::Rc;
 
-pub use bench::Bench;
+pub use context::RunContext;
 use journal::Journal;
 pub use recovery::{clear_up_after, note_last_output, recover_turns};
 pub use tree::collect;
@@ -44,26 +44,26 @@ pub struct Start {
 
 /// Takes a run from whatever state it is in to its next stop.
 pub async fn drive(
-    bench: &Bench,
+    context: &RunContext,
     state: RunState,
     start: Start,
     mut interrupts: Interrupts,
     sink: Sink<'_>,
 ) -> RunState {
-    let mut journal = Journal::new(bench, state, start.shown_events, sink);
+    let mut journal = Journal::new(context, state, start.shown_events, sink);
     let announcement = EventKind::RunStarted {
-        run_id: bench.run.id.clone(),
+        run_id: context.run.id.clone(),
         resumed: start.resumed,
-        roles: bench.config.describe_seats(journal.state.goal),
+        roles: context.config.describe_seats(journal.state.goal),
         spent: journal.state.spent(),
-        max_tokens: *bench.config.budget.max_tokens,
+        max_tokens: *context.config.budget.max_tokens,
     };
     let at = Timestamp::now();
     journal.edit().events.insert(start.shown_events, Event { at, kind: announcement });
     journal.edit().record_all(at, start.remarks);
 
     // Asking the same questions again needs no agent, and must not disturb a half-written answer.
-    let repeated = still_waiting(bench, &journal.state, &start.unanswered);
+    let repeated = still_waiting(context, &journal.state, &start.unanswered);
     let stop = match repeated.clone() {
         Some(stop) => stop,
         None => match prepare(&mut journal, start.skip_probe, &mut interrupts).await {
@@ -72,22 +72,22 @@ pub async fn drive(
         },
     };
 
-    workflow::conclude(journal.edit(), &bench.config, Timestamp::now(), stop);
-    let keeps_page = repeated.is_some() && bench.run.path().join(needs_input::NAME).exists();
+    workflow::conclude(journal.edit(), &context.config, Timestamp::now(), stop);
+    let keeps_page = repeated.is_some() && context.run.path().join(needs_input::NAME).exists();
     journal.close(!keeps_page);
     let ending = Event { at: Timestamp::now(), kind: EventKind::ended(&journal.state) };
     tokio::select! {
-        warning = notify::send(bench, &ending) => warning.into_iter().for_each(|warning| journal.emit(warning)),
+        warning = notify::send(context, &ending) => warning.into_iter().for_each(|warning| journal.emit(warning)),
         _ = interrupts.next() => {}
     }
     journal.emit(ending.kind);
     Rc::unwrap_or_clone(journal.state)
 }
 
-fn still_waiting(bench: &Bench, state: &RunState, unanswered: &[usize]) -> Option<Stop> {
+fn still_waiting(context: &RunContext, state: &RunState, unanswered: &[usize]) -> Option<Stop> {
     let mut state = state.clone();
-    state.sitting.checked_out = true;
-    match workflow::next(&state, &bench.config, Timestamp::now()) {
+    state.invocation.checked_out = true;
+    match workflow::next(&state, &context.config, Timestamp::now()) {
         Next::Stop(stop) if !unanswered.is_empty() && stop.questions() == unanswered => Some(stop),
         _ => None,
     }
@@ -98,24 +98,25 @@ async fn prepare(
     skip_probe: bool,
     interrupts: &mut Interrupts,
 ) -> Result<(), Stop> {
-    let bench = journal.bench;
+    let context = journal.context;
     journal.catch_up()?;
-    bench.run.retire_needs_input("stalled", journal.state.plan_round)?;
+    context.run.retire_needs_input("stalled", journal.state.plan_round)?;
     let state = Rc::clone(&journal.state);
     let past_runs = async {
         // Only a planner is told of them.
         if state.goal.has_plan() && !state.plan_is_approved() {
-            bench.run_ids().await;
+            context.run_ids().await;
         }
     };
-    let checks =
-        async { tokio::join!(biased; past_runs, preflight::for_run(bench, &state, skip_probe)).1 };
+    let checks = async {
+        tokio::join!(biased; past_runs, preflight::for_run(context, &state, skip_probe)).1
+    };
     let report = tokio::select! {
         report = checks => report,
         signal = interrupts.next() => return Err(reconcile::interrupted(signal)),
     };
     drop(state);
-    bench.billing.set(report.billing);
+    context.billing.set(report.billing);
 
     let (state, now) = (journal.edit_lazily(), Timestamp::now());
     let lines = |health| {
@@ -140,7 +141,7 @@ async fn prepare(
         return Err(Exit::Precondition.because(message));
     }
     state.record(now, EventKind::PreflightOk { checked: lines(Health::Ok).collect() });
-    workflow::settle(state, &bench.config, now);
+    workflow::recompute(state, &context.config, now);
     journal.show_events();
     Ok(())
 }

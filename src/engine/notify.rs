@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::Bench;
+use super::RunContext;
 use crate::model::{Event, EventKind};
 use crate::text;
 
@@ -11,13 +11,16 @@ const TIMEOUT: Duration = Duration::from_secs(15);
 const TIMEOUT_AFTER_SIGNAL: Duration = Duration::from_secs(2);
 
 /// Returns a warning if the command fails. The event reaches it only through stdin.
-pub async fn send(bench: &Bench, event: &Event) -> Option<EventKind> {
-    let command = bench.config.notify.command.as_ref()?;
+pub async fn send(context: &RunContext, event: &Event) -> Option<EventKind> {
+    let command = context.config.notify.command.as_ref()?;
     let mut json = serde_json::to_value(event).ok()?;
-    json["runId"] = bench.run.id.as_str().into();
+    json["runId"] = context.run.id.as_str().into();
     let after_signal = matches!(event.kind, EventKind::RunEnded { exit_code: 129.., .. });
-    let shell =
-        bench.launcher.shell(command).dir(&bench.workspace.root).input(format!("{json}\n").into());
+    let shell = context
+        .launcher
+        .shell(command)
+        .dir(&context.workspace.root)
+        .input(format!("{json}\n").into());
     let shell = shell
         .timeout(if after_signal { TIMEOUT_AFTER_SIGNAL } else { TIMEOUT })
         .sparing_leftovers();

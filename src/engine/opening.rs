@@ -1,9 +1,9 @@
 //! Works out what judges are shown: the parts of a review, why it is needed, and whether the same
 //! input has been judged before.
 
-use super::bench::Job;
+use super::context::Job;
 use crate::model::{
-    Exit, Goal, Need, ObjectId, Part, Review, ReviewGate, Revision, Round, Source, Stop, Timestamp,
+    Exit, Goal, Judge, Need, ObjectId, Part, Review, Revision, Round, Source, Stop, Timestamp,
     Turn, Work,
 };
 use crate::prompts::{ChangeView, Packing};
@@ -21,7 +21,7 @@ const LARGEST_SOURCE_FILE: usize = 8 << 20;
 
 pub async fn critique(job: &Job<'_>) -> Result<StepResult, Stop> {
     let state = &job.state;
-    let gate = ReviewGate::ArchitecturePlan;
+    let judge = Judge::ArchitecturePlan;
     // A plan is judged against the code. Outside git nothing says whether that is still the same.
     let code = match job.repo() {
         Ok(repo) if state.goal == Goal::Change && !state.allow_dirty => {
@@ -30,8 +30,8 @@ pub async fn critique(job: &Job<'_>) -> Result<StepResult, Stop> {
         Ok(repo) => repo.snapshot().await?.tree.to_string(),
         Err(_) => state.id.to_string(),
     };
-    let reviews = vec![request(job, gate, &code, vec![Vec::new()], Vec::new())];
-    let subject = state.subject(gate).unwrap_or_default();
+    let reviews = vec![request(job, judge, &code, vec![Vec::new()], Vec::new())];
+    let subject = state.subject(judge).unwrap_or_default();
     Ok(StepResult::Opened(Round { number: state.plan_round, subject, reviews, ..Round::default() }))
 }
 
@@ -63,16 +63,16 @@ pub async fn review(job: &Job<'_>) -> Result<StepResult, Stop> {
     }
 
     let trees = format!("{} {}", work.base, work.tree);
-    let gates = job.config().gates(state.detected_command.as_deref());
-    let commands = gates
+    let checks = job.config().checks(state.detected_command.as_deref());
+    let commands = checks
         .iter()
         .filter(|_| job.config().verify.enabled)
-        .filter_map(|gate| gate.command.as_deref());
+        .filter_map(|check| check.command.as_deref());
     let evidence = commands.fold(trees.clone(), |input, command| input + "\n" + command);
     let all_files = vec![diff.iter().map(|file| file.path.clone()).collect()];
     let reviews = vec![
-        request(job, ReviewGate::FinalDiff, &trees, parts, reasons.clone()),
-        request(job, ReviewGate::ValidationAdequacy, &evidence, all_files, reasons),
+        request(job, Judge::FinalDiff, &trees, parts, reasons.clone()),
+        request(job, Judge::ValidationAdequacy, &evidence, all_files, reasons),
     ];
     let (number, subject, truncated) =
         (state.next_round_number(), work.tree.to_string(), packing.truncated);
@@ -82,7 +82,7 @@ pub async fn review(job: &Job<'_>) -> Result<StepResult, Stop> {
 /// `input` is what the gate is shown besides the task and the plan.
 fn request(
     job: &Job<'_>,
-    gate: ReviewGate,
+    judge: Judge,
     input: &str,
     parts: Vec<Vec<String>>,
     reasons: Vec<String>,
@@ -92,14 +92,14 @@ fn request(
         .draft()
         .map(|draft| format!("{}\n{}", state.task, draft.document()))
         .unwrap_or_default();
-    let answers = workflow::answers_shown(state, gate.judge()).filter_map(|asked| asked.answer());
-    let (name, rules) = (gate.to_string(), house_rules(job).unwrap_or_default());
+    let answers = workflow::answers_shown(state, judge.role()).filter_map(|asked| asked.answer());
+    let (name, rules) = (judge.to_string(), house_rules(job).unwrap_or_default());
     let context = state.extra_context.as_deref().unwrap_or_default();
     let input_hash =
         text::digest([&name, input, &plan, context, &rules].into_iter().chain(answers));
 
     let earlier =
-        job.bench.run.recall_verdict(&input_hash).filter(|_| !state.rejudge.contains(&gate));
+        job.context.run.recall_verdict(&input_hash).filter(|_| !state.rejudge.contains(&judge));
     let (parts, source, completed_at) = match earlier {
         Some(Verdict { parts, source: Source::Judge, run, .. }) => {
             (parts, Source::Reused { run }, Some(now))
@@ -111,9 +111,9 @@ fn request(
             None,
         ),
     };
-    let request_id = Review::request_id(gate, &input_hash, now);
+    let request_id = Review::request_id(judge, &input_hash, now);
     Review {
-        gate,
+        judge,
         request_id,
         input_hash,
         need: Need::Required,
@@ -142,11 +142,11 @@ pub fn house_rules(job: &Job<'_>) -> Option<String> {
 pub async fn change_view(
     job: &Job<'_>,
     turn: Turn,
-    gate: ReviewGate,
+    judge: Judge,
     part: Option<u32>,
 ) -> Result<Option<ChangeView>, Stop> {
-    let (state, secrets) = (&job.state, &job.bench.secrets);
-    let Some(work) = state.work.as_ref().filter(|_| gate != ReviewGate::ArchitecturePlan) else {
+    let (state, secrets) = (&job.state, &job.context.secrets);
+    let Some(work) = state.work.as_ref().filter(|_| judge != Judge::ArchitecturePlan) else {
         return Ok(None);
     };
     let conversation = workflow::conversation(state, job.config(), turn);
@@ -157,7 +157,7 @@ pub async fn change_view(
         .find(|round| Some(round.number) == remembered && round.subject != work.tree.as_str());
     let diff = job.diff(&work.base, &work.tree).await?;
     let (repo, packing) = (job.repo()?, Packing::new(&diff));
-    if gate == ReviewGate::ValidationAdequacy {
+    if judge == Judge::ValidationAdequacy {
         let history = history(&repo, work);
         let seen = remembered
             .and_then(|round| history.iter().rposition(|step| step.to.as_str() == round.subject));
@@ -174,7 +174,7 @@ pub async fn change_view(
     let index = part.map_or(0, |part| part as usize - 1);
     let mut memory = None;
     if let Some(round) = remembered
-        && let (Some(review), Ok(tree)) = (round.review(gate), round.subject.clone().try_into())
+        && let (Some(review), Ok(tree)) = (round.review(judge), round.subject.clone().try_into())
         && repo.has_tree(&tree)
     {
         // Of a file that spanned parts or was cut, it has seen only some.

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 
-use super::{Bench, Workspace};
+use super::{RunContext, Workspace};
 use crate::agents::{Agents, Billing, Health, Probe};
-use crate::config::{Config, Gate, Seat, Tool, ToolPhase};
+use crate::config::{Check, Config, Seat, Tool, ToolPhase};
 use crate::model::{Goal, Head, Provider, Role, RunState};
 use crate::process::{self, Launcher};
 use crate::repo::{Repo, RepoError};
@@ -37,8 +37,8 @@ pub struct Preflight<'a> {
     pub detected_command: Option<String>,
 }
 
-pub async fn for_run(bench: &Bench, state: &RunState, skip_probe: bool) -> Report {
-    let Bench { workspace, config, launcher, .. } = bench;
+pub async fn for_run(context: &RunContext, state: &RunState, skip_probe: bool) -> Report {
+    let RunContext { workspace, config, launcher, .. } = context;
     let mut seats = config.seats(state.goal);
     seats.retain(|seat| {
         !(state.plan_is_approved()
@@ -68,7 +68,7 @@ pub async fn for_run(bench: &Bench, state: &RunState, skip_probe: bool) -> Repor
 impl Preflight<'_> {
     pub async fn run(self) -> Report {
         let root = &self.workspace.root;
-        let project = (self.goal.has_code() && self.config.detects_gate())
+        let project = (self.goal.has_code() && self.config.detects_check())
             .then(|| verify::detect(root))
             .flatten();
         let detected_command = self
@@ -84,8 +84,8 @@ impl Preflight<'_> {
         );
         let ((billing, agents), tools, repository) =
             tokio::join!(self.probe_agents(), tool_probes, self.probe_repository());
-        let gates = self.probe_gates(detected_command.as_deref());
-        Report { probes: [agents, tools, repository, gates].concat(), billing, detected_command }
+        let checks = self.probe_checks(detected_command.as_deref());
+        Report { probes: [agents, tools, repository, checks].concat(), billing, detected_command }
     }
 
     async fn probe_agents(&self) -> (Billing, Vec<Probe>) {
@@ -234,14 +234,14 @@ impl Preflight<'_> {
         tree.into_iter().chain(committing).collect()
     }
 
-    fn probe_gates(&self, detected: Option<&str>) -> Vec<Probe> {
-        let describe = |gate: Gate| {
-            let name = format!("gate {}", gate.name);
-            match gate.command {
+    fn probe_checks(&self, detected: Option<&str>) -> Vec<Probe> {
+        let describe = |check: Check| {
+            let name = format!("gate {}", check.name);
+            match check.command {
                 _ if !self.config.verify.enabled => Health::Ok.of(name, "off"),
-                Some(command) => Health::Ok.of(name, format!("`{command}`, {}", text::units::count(gate.runs as usize, "run"))),
-                None if !gate.required => Health::Ok.of(name, "no command, and optional"),
-                None if self.config.detects_gate() => Health::Warning.of(
+                Some(command) => Health::Ok.of(name, format!("`{command}`, {}", text::units::count(check.runs as usize, "run"))),
+                None if !check.required => Health::Ok.of(name, "no command, and optional"),
+                None if self.config.detects_check() => Health::Warning.of(
                     name,
                     "no test command was found. Unless the change brings one, the run will end unverified \
                      (exit 7). Give one with --verify-command, or pass --no-verify.",
@@ -250,7 +250,7 @@ impl Preflight<'_> {
             }
         };
         self.config
-            .gates(detected)
+            .checks(detected)
             .into_iter()
             .filter(|_| self.goal.has_code())
             .map(describe)

@@ -8,7 +8,7 @@ use futures_util::stream::FuturesUnordered;
 use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at};
 use tokio_util::sync::CancellationToken;
 
-use super::bench::Job;
+use super::context::Job;
 use super::journal::Journal;
 use super::notify;
 use crate::model::{Activity, Event, EventKind, Exit, Pulse, RunState, Stop, Timestamp};
@@ -28,17 +28,17 @@ struct Running {
 }
 
 pub async fn until_stop(journal: &mut Journal<'_>, interrupts: &mut Interrupts) -> Stop {
-    let bench = journal.bench;
+    let context = journal.context;
     let mut running: Vec<Running> = Vec::new();
     let mut jobs = FuturesUnordered::new();
     let mut notifications = FuturesUnordered::new();
-    let mut protection = Some(Box::pin(bench.protect_records()));
-    let mut heartbeat = ticker(bench.config.heartbeat_interval());
+    let mut protection = Some(Box::pin(context.protect_records()));
+    let mut heartbeat = ticker(context.config.heartbeat_interval());
     let mut last_output_save = Instant::now();
     loop {
         journal.note_boundary();
         let now = Timestamp::now();
-        let due = match workflow::next(&journal.state, &bench.config, now) {
+        let due = match workflow::next(&journal.state, &context.config, now) {
             Next::Stop(stop) if running.is_empty() => return stop,
             Next::Stop(_) => Vec::new(),
             Next::Steps(steps) => steps,
@@ -50,17 +50,17 @@ pub async fn until_stop(journal: &mut Journal<'_>, interrupts: &mut Interrupts) 
         let mut starting: Vec<Step> = due.iter().filter(is_new).cloned().collect();
         let known_events = journal.state.events.len();
         for step in &starting {
-            workflow::begin(journal.edit_for(step), &bench.config, now, step);
+            workflow::begin(journal.edit_for(step), &context.config, now, step);
         }
         if starting.iter().any(Step::waits_for_save)
             && let Err(stop) = journal.commit()
         {
             // What cannot be recorded is not started.
-            journal.edit().sitting.halt.get_or_insert(stop.clone());
+            journal.edit().invocation.halt.get_or_insert(stop.clone());
             for step in starting.drain(..) {
                 workflow::apply(
                     journal.edit(),
-                    &bench.config,
+                    &context.config,
                     now,
                     &step,
                     StepResult::Stopped(stop.clone()),
@@ -74,14 +74,16 @@ pub async fn until_stop(journal: &mut Journal<'_>, interrupts: &mut Interrupts) 
             .iter()
             .filter(|event| matches!(event.kind, EventKind::RateLimited { .. }));
         for event in waits.cloned().collect::<Vec<Event>>() {
-            notifications.push(async move { notify::send(bench, &event).await });
+            notifications.push(async move { notify::send(context, &event).await });
         }
         running.iter().filter(|job| !due.contains(&job.step)).for_each(|job| job.cancel.cancel());
         for step in starting {
-            let (launcher, state) =
-                (bench.launcher.cancelled_by(CancellationToken::new()), Rc::clone(&journal.state));
+            let (launcher, state) = (
+                context.launcher.cancelled_by(CancellationToken::new()),
+                Rc::clone(&journal.state),
+            );
             running.push(announce(journal, step.clone(), launcher.cancel.clone(), now));
-            let job = Job { bench, dir: bench.work_dir(&state), state, launcher };
+            let job = Job { context, dir: context.work_dir(&state), state, launcher };
             jobs.push(Box::pin(async move { (job.perform(&step).await, step) }));
         }
 
@@ -92,7 +94,7 @@ pub async fn until_stop(journal: &mut Journal<'_>, interrupts: &mut Interrupts) 
                 running.extract_if(.., |job| job.step == step).for_each(|job| finish(journal, job));
                 fold(journal, &step, result);
             }
-            () = bench.has_news.notified() => {
+            () = context.has_news.notified() => {
                 take_news(journal, &mut running);
                 if last_output_save.elapsed() >= OUTPUT_SAVE_INTERVAL {
                     last_output_save = Instant::now();
@@ -100,7 +102,7 @@ pub async fn until_stop(journal: &mut Journal<'_>, interrupts: &mut Interrupts) 
                 }
             }
             _ = heartbeat.tick() => {
-                let shown = running.iter().filter(|_| bench.config.progress.enabled);
+                let shown = running.iter().filter(|_| context.config.progress.enabled);
                 shown.filter_map(Running::pulse).for_each(|pulse| journal.emit(EventKind::Heartbeat(pulse)));
                 journal.edit();
             }
@@ -109,7 +111,7 @@ pub async fn until_stop(journal: &mut Journal<'_>, interrupts: &mut Interrupts) 
             // Last, so that the disk is busy while the children are.
             () = async {}, if journal.is_behind => {
                 if let Err(stop) = journal.catch_up() {
-                    journal.edit_lazily().sitting.halt.get_or_insert(stop);
+                    journal.edit_lazily().invocation.halt.get_or_insert(stop);
                 }
             }
         }
@@ -126,17 +128,17 @@ pub fn interrupted(signal: Exit) -> Stop {
 
 fn interrupt(journal: &mut Journal<'_>, signal: Exit) {
     let was_interrupted =
-        journal.state.sitting.halt.as_ref().is_some_and(|halt| halt.exit.is_signal());
+        journal.state.invocation.halt.as_ref().is_some_and(|halt| halt.exit.is_signal());
     if was_interrupted && signal == Exit::Interrupted {
         // This is a kill like any other, and a resume recovers from it.
-        journal.bench.launcher.mark.kill_bearers();
+        journal.context.launcher.mark.kill_bearers();
         journal.emit(EventKind::warning(format!(
             "Stopped at once. To go on: vibe resume {}",
             journal.state.id
         )));
         std::process::exit(signal.code().into());
     }
-    journal.edit().sitting.halt = Some(interrupted(signal));
+    journal.edit().invocation.halt = Some(interrupted(signal));
 }
 
 fn announce(
@@ -170,7 +172,7 @@ fn describe(state: &RunState, step: &Step) -> Option<(String, String)> {
                 format!("{}, {}@{}", turn.role_name(), flight.provider, flight.model),
             )
         }
-        Step::Gate { name, attempt, .. } => (name.clone(), format!("gate, attempt {attempt}")),
+        Step::Check { name, attempt, .. } => (name.clone(), format!("gate, attempt {attempt}")),
         Step::Wait(provider, wait) if wait.for_limit => {
             (format!("{provider}-limit"), format!("waiting until {}", wait.until.local()))
         }
@@ -182,13 +184,13 @@ fn describe(state: &RunState, step: &Step) -> Option<(String, String)> {
 
 fn finish(journal: &mut Journal<'_>, job: Running) {
     if let Some(label) = job.label {
-        journal.bench.activity.borrow_mut().remove(&label);
+        journal.context.activity.borrow_mut().remove(&label);
         journal.emit(EventKind::StepEnded { label });
     }
 }
 
 fn fold(journal: &mut Journal<'_>, step: &Step, result: StepResult) {
-    let (bench, now) = (journal.bench, Timestamp::now());
+    let (context, now) = (journal.context, Timestamp::now());
     if let (Step::Turn(turn), StepResult::Turn(result)) = (step, &result)
         && result.answer.is_ok()
     {
@@ -197,8 +199,8 @@ fn fold(journal: &mut Journal<'_>, step: &Step, result: StepResult) {
         journal.edit().last_output_at = Some(now);
     }
     let state = journal.edit_for(step);
-    state.record_all(now, bench.remarks.take());
-    workflow::apply(state, &bench.config, now, step, result);
+    state.record_all(now, context.remarks.take());
+    workflow::apply(state, &context.config, now, step, result);
     if step.is_free_to_repeat() {
         journal.show_events();
     }
@@ -206,7 +208,7 @@ fn fold(journal: &mut Journal<'_>, step: &Step, result: StepResult) {
 
 /// The workflow sees the tokens too, since it stops a writer that runs over the budget.
 fn take_news(journal: &mut Journal<'_>, running: &mut [Running]) {
-    for (label, activity) in journal.bench.activity.take() {
+    for (label, activity) in journal.context.activity.take() {
         if let Some(flight) =
             journal.edit_lazily().in_flight.iter_mut().find(|flight| flight.label == label)
         {

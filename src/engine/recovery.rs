@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Bench, turn};
+use super::{RunContext, turn};
 use crate::agents;
 use crate::model::{EventKind, FailureKind, InFlight, RunState, Timestamp, TurnResult};
 use crate::process::Mark;
@@ -34,18 +34,18 @@ pub fn note_last_output(run: &RunDir, state: &mut RunState) {
 }
 
 /// Reads the output of the turns that were in flight. One that had finished is not taken again.
-pub fn recover_turns(bench: &Bench, state: &mut RunState, charge: bool) {
+pub fn recover_turns(context: &RunContext, state: &mut RunState, charge: bool) {
     for mut flight in state.in_flight.clone() {
-        let result = match bench.run.open(&turn::output_name(&flight)) {
+        let result = match context.run.open(&turn::output_name(&flight)) {
             Ok(output) => agents::replay(flight.provider, flight.started_at, output),
             Err(_) => TurnResult::failed(FailureKind::Cancelled.because("it left no output")),
         };
         if result.answer.is_ok() {
             // It may have finished only just now.
-            flight.last_output_at = last_output(&bench.run, &flight);
+            flight.last_output_at = last_output(&context.run, &flight);
         }
-        let result = turn::check(bench, state, flight.turn, result);
-        workflow::recover(state, &bench.config, Timestamp::now(), &flight, result, charge);
+        let result = turn::check(context, state, flight.turn, result);
+        workflow::recover(state, &context.config, Timestamp::now(), &flight, result, charge);
     }
 }
 

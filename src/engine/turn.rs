@@ -1,7 +1,7 @@
 //! An agent's turn: its prompt, its files, and the checks on its answer.
 
-use super::bench::Job;
-use super::{Bench, evidence, opening};
+use super::context::Job;
+use super::{RunContext, evidence, opening};
 use crate::agents::{Request, TurnFiles};
 use crate::config::{Effort, Seat};
 use crate::model::{
@@ -18,7 +18,7 @@ const PROMPT_LIMIT: usize = 1 << 20;
 const PAST_RUNS: usize = 10;
 
 pub async fn take(job: &Job<'_>, turn: Turn) -> Result<StepResult, Stop> {
-    let Job { bench, state, .. } = job;
+    let Job { context, state, .. } = job;
     let Some(flight) = state.in_flight.iter().find(|flight| flight.turn == turn) else {
         return Ok(StepResult::Cancelled);
     };
@@ -38,7 +38,7 @@ pub async fn take(job: &Job<'_>, turn: Turn) -> Result<StepResult, Stop> {
         ))));
     }
     if turn.writes() {
-        bench.protect_records().await;
+        context.protect_records().await;
     }
 
     let mut seat = job.config().seat(turn.role());
@@ -57,57 +57,58 @@ pub async fn take(job: &Job<'_>, turn: Turn) -> Result<StepResult, Stop> {
         schema: prompts::answer_schema(turn),
         schema_file: None,
         answer_file: None,
-        records: Some(bench.workspace.archive.runs_dir()).filter(|dir| !dir.starts_with(&job.dir)),
+        records: Some(context.workspace.archive.runs_dir())
+            .filter(|dir| !dir.starts_with(&job.dir)),
         started_at: flight.started_at,
     };
     if flight.provider == Provider::Codex {
-        add_codex_files(&bench.run, &mut request)?;
+        add_codex_files(&context.run, &mut request)?;
     }
     let window =
         conversation.context.filter(|size| size.model == flight.model).and_then(|size| size.window);
     let report = |activity: &Activity| {
         let activity =
             Activity { context_window: activity.context_window.or(window), ..activity.clone() };
-        bench.activity.borrow_mut().insert(flight.label.clone(), activity);
-        bench.has_news.notify_one();
+        context.activity.borrow_mut().insert(flight.label.clone(), activity);
+        context.has_news.notify_one();
     };
-    let files = open_files(&bench.run, flight, &prompt)?;
+    let files = open_files(&context.run, flight, &prompt)?;
     let meanwhile = async {
-        prompts::expect_answer(turn, &bench.secrets);
+        prompts::expect_answer(turn, &context.secrets);
         // After a kill, the output's time tells the writer's files from those that the user adds.
-        turn.writes().then(|| job.launcher.witness(&bench.run.path().join(output_name(flight))))
+        turn.writes().then(|| job.launcher.witness(&context.run.path().join(output_name(flight))))
     };
     let (result, witness) =
         tokio::join!(biased; job.agents().take_turn(&request, files, report), meanwhile);
     drop(witness);
     if request.answer_file.is_some() {
-        bench.run.keep_all(&format!("codex/{turn}.out.json"));
+        context.run.keep_all(&format!("codex/{turn}.out.json"));
     }
-    Ok(StepResult::Turn(Box::new(check(bench, state, turn, result))))
+    Ok(StepResult::Turn(Box::new(check(context, state, turn, result))))
 }
 
 /// Holds an answer to its schema, and looks up what it cites.
 pub fn check(
-    bench: &Bench,
+    context: &RunContext,
     state: &RunState,
     turn: Turn,
     mut result: TurnResult<String>,
 ) -> TurnResult {
     if let Err(failure) = &mut result.answer {
-        failure.message = bench.secrets.mask(&failure.message);
+        failure.message = context.secrets.mask(&failure.message);
     }
     result.and_then(|answer| {
-        let mut product = prompts::parse_answer(turn, &answer, &bench.secrets)?;
+        let mut product = prompts::parse_answer(turn, &answer, &context.secrets)?;
         if let Product::Judgement(judgement) = &mut product {
             let cited = judgement.findings.iter_mut().flat_map(|finding| &mut finding.evidence);
-            cited.for_each(|evidence| evidence::look_up(bench, state, evidence));
+            cited.for_each(|evidence| evidence::look_up(context, state, evidence));
         }
         Ok(product)
     })
 }
 
 async fn material(job: &Job<'_>, turn: Turn) -> Result<Material, Stop> {
-    let runs_dir = job.bench.workspace.archive.runs_dir();
+    let runs_dir = job.context.workspace.archive.runs_dir();
     let runs_dir = runs_dir.strip_prefix(&job.dir).unwrap_or(&runs_dir).display().to_string();
     let mut material = Material { runs_dir, ..Material::default() };
     match turn {
@@ -118,9 +119,9 @@ async fn material(job: &Job<'_>, turn: Turn) -> Result<Material, Stop> {
         {
             material.past_runs = past_runs(job).await;
         }
-        Turn::Judge { gate, part, .. } => {
+        Turn::Judge { judge, part, .. } => {
             material.house_rules = opening::house_rules(job);
-            material.change = opening::change_view(job, turn, gate, part).await?;
+            material.change = opening::change_view(job, turn, judge, part).await?;
         }
         _ => {}
     }
@@ -128,10 +129,10 @@ async fn material(job: &Job<'_>, turn: Turn) -> Result<Material, Stop> {
 }
 
 async fn past_runs(job: &Job<'_>) -> Vec<String> {
-    let archive = &job.bench.workspace.archive;
+    let archive = &job.context.workspace.archive;
     // A fork must not learn what its parent went on to do.
     let parent = job.state.forked_from.as_ref().map(|origin| &origin.run_id);
-    let ids = job.bench.run_ids().await;
+    let ids = job.context.run_ids().await;
     let others = ids
         .iter()
         .filter(|id| **id != job.state.id && Some(*id) != parent)

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Activity, Boundary, Exception, Exit, KeptArtifacts, ObjectId, Outcome, Provider, ReviewGate,
-    RunId, RunState, Severity, Spend, Status, Timestamp,
+    Activity, Boundary, Exception, Exit, Judge, KeptArtifacts, ObjectId, Outcome, Provider, RunId,
+    RunState, Severity, Spend, Status, Timestamp,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -117,11 +117,11 @@ pub enum EventKind {
         kinds: Vec<String>,
     },
     GateRequired {
-        gate: ReviewGate,
+        gate: Judge,
         reasons: Vec<String>,
     },
     VerdictReused {
-        gate: ReviewGate,
+        gate: Judge,
         run: String,
     },
     GateWaived {

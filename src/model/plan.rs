@@ -39,25 +39,25 @@ pub struct Criterion {
     pub id: String,
     /// An observable condition on which two people would agree.
     pub criterion: String,
-    pub check: CheckKind,
+    pub check: CriterionKind,
     /// The command to run or the thing to look at.
     pub how: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum CheckKind {
+pub enum CriterionKind {
     Command,
     Inspection,
     Qa,
 }
 
-super::display_as_serialized!(CheckKind);
+super::display_as_serialized!(CriterionKind);
 
 /// One version of the plan, and what was said about it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Draft {
+pub struct PlanVersion {
     pub plan: Plan,
     /// The planner has used no tool, so the plan rests on nothing that it read.
     pub unresearched: bool,
@@ -67,7 +67,7 @@ pub struct Draft {
     pub critique: Option<Round>,
 }
 
-impl Draft {
+impl PlanVersion {
     /// The plan of record: what `PLAN.md` holds and every agent is shown.
     pub fn document(&self) -> String {
         if let Some(edited) = &self.edited {

@@ -6,16 +6,16 @@ use super::{Finding, Judgement, Role, Timestamp, Verdict};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
-pub enum ReviewGate {
+pub enum Judge {
     ArchitecturePlan,
     ValidationAdequacy,
     FinalDiff,
 }
 
-impl ReviewGate {
+impl Judge {
     pub const ALL: [Self; 3] = [Self::ArchitecturePlan, Self::ValidationAdequacy, Self::FinalDiff];
 
-    pub fn judge(self) -> Role {
+    pub fn role(self) -> Role {
         match self {
             Self::ArchitecturePlan => Role::Critic,
             Self::ValidationAdequacy => Role::Auditor,
@@ -57,7 +57,8 @@ pub enum Outcome {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Review {
-    pub gate: ReviewGate,
+    #[serde(rename = "gate")]
+    pub judge: Judge,
     pub request_id: String,
     pub input_hash: String,
     pub need: Need,
@@ -112,7 +113,8 @@ pub enum Decision {
 /// A person's decision to go on without a gate's approval. It holds for one subject.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Exception {
-    pub gate: ReviewGate,
+    #[serde(rename = "gate")]
+    pub judge: Judge,
     pub kind: ExceptionKind,
     pub subject: String,
     pub reason: String,
@@ -140,12 +142,12 @@ pub enum ReviewStatus {
     Overridden,
 }
 
-super::display_as_serialized!(ReviewGate, Outcome, Decision, ExceptionKind, ReviewStatus);
+super::display_as_serialized!(Judge, Outcome, Decision, ExceptionKind, ReviewStatus);
 
 impl Review {
     /// Differs for each time that an input is put to a gate, so that a late report is seen as stale.
-    pub fn request_id(gate: ReviewGate, input_hash: &str, now: Timestamp) -> String {
-        format!("{gate}-{}", &crate::text::digest([input_hash, &now.to_string()])[..12])
+    pub fn request_id(judge: Judge, input_hash: &str, now: Timestamp) -> String {
+        format!("{judge}-{}", &crate::text::digest([input_hash, &now.to_string()])[..12])
     }
 
     pub fn is_judged(&self) -> bool {
@@ -186,12 +188,12 @@ impl Review {
 }
 
 impl Round {
-    pub fn review(&self, gate: ReviewGate) -> Option<&Review> {
-        self.reviews.iter().find(|review| review.gate == gate)
+    pub fn review(&self, judge: Judge) -> Option<&Review> {
+        self.reviews.iter().find(|review| review.judge == judge)
     }
 
-    pub fn review_mut(&mut self, gate: ReviewGate) -> Option<&mut Review> {
-        self.reviews.iter_mut().find(|review| review.gate == gate)
+    pub fn review_mut(&mut self, judge: Judge) -> Option<&mut Review> {
+        self.reviews.iter_mut().find(|review| review.judge == judge)
     }
 
     pub fn is_judged(&self) -> bool {

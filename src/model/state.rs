@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Asked, Check, Conversation, Criterion, Draft, Event, EventKind, Exception, GateOutcome, Head,
-    InFlight, LimitWindow, ObjectId, Provider, Report, ReviewGate, Round, RunId, Spend, Stop,
-    Timestamp, Work,
+    Asked, Attempts, CheckOutcome, Conversation, Criterion, Event, EventKind, Exception, Head,
+    InFlight, Judge, LimitWindow, ObjectId, PlanVersion, Provider, Report, Round, RunId, Spend,
+    Stop, Timestamp, Work,
 };
 
 /// Raise this, and migrate in `store::state_file`, when a stored run would no longer load whole.
@@ -68,25 +68,25 @@ pub struct RunState {
     pub start_kept: bool,
     pub work: Option<Work>,
 
-    pub drafts: Vec<Draft>,
+    pub drafts: Vec<PlanVersion>,
     pub questions: Vec<Asked>,
     /// Set when the plan is approved.
     pub acceptance_criteria: Option<Vec<Criterion>>,
     pub reports: Vec<Report>,
 
     pub detected_command: Option<String>,
-    pub checks: Vec<Check>,
+    pub checks: Vec<Attempts>,
     /// The tree that `checks` are about.
     pub checked_tree: Option<ObjectId>,
     /// Fingerprints of the gate failures since the gates last passed.
     pub failure_streak: Vec<String>,
-    pub gate_outcomes: Vec<GateOutcome>,
+    pub gate_outcomes: Vec<CheckOutcome>,
 
     pub rounds: Vec<Round>,
     pub review_coverage: Option<Coverage>,
     pub exceptions: Vec<Exception>,
     /// Gates that must be judged anew, even if their input has been judged before.
-    pub rejudge: Vec<ReviewGate>,
+    pub rejudge: Vec<Judge>,
     /// The tolerated findings have had their fix, which is not reviewed.
     pub final_fix_done: bool,
     pub after_review: LateChanges,
@@ -99,18 +99,18 @@ pub struct RunState {
     pub events: Vec<Event>,
 
     #[serde(skip)]
-    pub sitting: Sitting,
+    pub invocation: Invocation,
 }
 
 /// What holds only until this process ends: a resume starts with a clean slate.
 #[derive(Clone, Debug, Default)]
-pub struct Sitting {
+pub struct Invocation {
     /// A stop that waits for the turns in flight.
     pub halt: Option<Stop>,
     pub checked_out: bool,
-    pub survey_failed: bool,
+    pub scan_failed: bool,
     /// Failed attempts by turn label.
-    pub setbacks: BTreeMap<String, Setback>,
+    pub retries: BTreeMap<String, Retry>,
     pub waits: BTreeMap<Provider, Wait>,
     /// Time spent on rate limits.
     pub waited: Duration,
@@ -119,7 +119,7 @@ pub struct Sitting {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Setback {
+pub struct Retry {
     pub attempts: u32,
     /// What was wrong with the last answer.
     pub complaint: Option<String>,
@@ -277,7 +277,7 @@ impl RunState {
         self.events.extend(kinds.into_iter().map(|kind| Event { at, kind }));
     }
 
-    pub fn draft(&self) -> Option<&Draft> {
+    pub fn draft(&self) -> Option<&PlanVersion> {
         self.drafts.last()
     }
 
@@ -303,16 +303,16 @@ impl RunState {
     }
 
     /// The last round that `gate` belongs to, current or not.
-    pub fn latest_round(&self, gate: ReviewGate) -> Option<&Round> {
-        match gate {
-            ReviewGate::ArchitecturePlan => self.critiques().next_back(),
+    pub fn latest_round(&self, judge: Judge) -> Option<&Round> {
+        match judge {
+            Judge::ArchitecturePlan => self.critiques().next_back(),
             _ => self.rounds.last(),
         }
     }
 
-    pub fn latest_round_mut(&mut self, gate: ReviewGate) -> Option<&mut Round> {
-        match gate {
-            ReviewGate::ArchitecturePlan => {
+    pub fn latest_round_mut(&mut self, judge: Judge) -> Option<&mut Round> {
+        match judge {
+            Judge::ArchitecturePlan => {
                 self.drafts.iter_mut().rev().find_map(|draft| draft.critique.as_mut())
             }
             _ => self.rounds.last_mut(),
@@ -320,9 +320,9 @@ impl RunState {
     }
 
     /// What `gate` would judge now.
-    pub fn subject(&self, gate: ReviewGate) -> Option<String> {
-        match gate {
-            ReviewGate::ArchitecturePlan => {
+    pub fn subject(&self, judge: Judge) -> Option<String> {
+        match judge {
+            Judge::ArchitecturePlan => {
                 Some(crate::text::digest([self.draft()?.document().as_str()]))
             }
             _ => Some(self.work.as_ref()?.tree.to_string()),

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, Judgement, Plan, Provider, ReviewGate, Role, Timestamp};
+use super::{Answer, Judge, Judgement, Plan, Provider, Role, Timestamp};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -19,7 +19,8 @@ pub enum Turn {
     },
     /// `part` counts from 1, and is `None` for a review in one piece.
     Judge {
-        gate: ReviewGate,
+        #[serde(rename = "gate")]
+        judge: Judge,
         round: u32,
         part: Option<u32>,
     },
@@ -45,7 +46,7 @@ impl Turn {
         match self {
             Self::Plan { .. } => Role::Planner,
             Self::Answers { .. } => Role::Answerer,
-            Self::Judge { gate, .. } => gate.judge(),
+            Self::Judge { judge, .. } => judge.role(),
             Self::Write(_) => Role::Implementer,
             Self::Handoff { of } => of,
         }
@@ -71,11 +72,11 @@ impl fmt::Display for Turn {
             Self::Plan { round: 0 } => f.write_str("plan"),
             Self::Plan { round } => write!(f, "revise-{round}"),
             Self::Answers { round } => write!(f, "answers-{round}"),
-            Self::Judge { gate, round, part } => {
-                match gate {
-                    ReviewGate::ArchitecturePlan => write!(f, "critique-{round}")?,
-                    ReviewGate::ValidationAdequacy => write!(f, "audit-{round}")?,
-                    ReviewGate::FinalDiff => write!(f, "review-{round}")?,
+            Self::Judge { judge, round, part } => {
+                match judge {
+                    Judge::ArchitecturePlan => write!(f, "critique-{round}")?,
+                    Judge::ValidationAdequacy => write!(f, "audit-{round}")?,
+                    Judge::FinalDiff => write!(f, "review-{round}")?,
                 }
                 part.map_or(Ok(()), |part| write!(f, "-part{part}"))
             }

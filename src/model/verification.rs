@@ -4,16 +4,16 @@ use serde::{Deserialize, Serialize};
 
 /// The attempts of one gate on the current tree.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Check {
+pub struct Attempts {
     pub name: String,
     pub command: String,
     pub passes: u32,
     pub failures: u32,
     /// The first attempt that failed.
-    pub failure: Option<GateFailure>,
+    pub failure: Option<CheckFailure>,
 }
 
-impl Check {
+impl Attempts {
     pub fn attempts(&self) -> u32 {
         self.passes + self.failures
     }
@@ -25,7 +25,7 @@ impl Check {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct GateFailure {
+pub struct CheckFailure {
     pub attempt: u32,
     /// `None` if it was killed.
     pub exit_code: Option<i32>,
@@ -74,9 +74,9 @@ pub enum KeptStatus {
 
 /// A gate's standing, as scripts read it from `state.json`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct GateOutcome {
+pub struct CheckOutcome {
     pub name: String,
-    pub status: GateStatus,
+    pub status: CheckStatus,
     pub command: Option<String>,
     /// Attempts made.
     pub runs: u32,
@@ -87,11 +87,11 @@ pub struct GateOutcome {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum GateStatus {
+pub enum CheckStatus {
     Passed,
     Failed,
     Unavailable,
     Disabled,
 }
 
-super::display_as_serialized!(KeptStatus, GateStatus);
+super::display_as_serialized!(KeptStatus, CheckStatus);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{GateFailure, ObjectId, Timestamp, Turn, Write};
+use super::{CheckFailure, ObjectId, Timestamp, Turn, Write};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -45,7 +45,7 @@ pub struct Work {
     /// What the commit that is still owed will be for.
     pub uncommitted: Option<Change>,
     /// Why the pre-commit hook refused that commit.
-    pub refusal: Option<GateFailure>,
+    pub refusal: Option<CheckFailure>,
     /// A writing turn that ended early and has to be taken again.
     pub unfinished: Option<Write>,
 }

@@ -105,23 +105,18 @@ impl Command {
         inner.stdin(stdin).stdout(stdout).stderr(stderr);
         let mut wrapped = CommandWrap::from(inner);
         os::isolate(&mut wrapped);
+        let (started, is_over) = (Instant::now(), false);
         match wrapped.spawn() {
-            Ok(inner) => {
-                let started = Instant::now();
-                if ends_leftovers {
-                    mark.prepare_search();
-                }
-                Ok(Child {
-                    inner,
-                    program,
-                    mark,
-                    cancel,
-                    started,
-                    timeout,
-                    ends_leftovers,
-                    is_over: false,
-                })
-            }
+            Ok(inner) => Ok(Child {
+                inner,
+                program,
+                mark,
+                cancel,
+                started,
+                timeout,
+                ends_leftovers,
+                is_over,
+            }),
             Err(cause) => Err(ProcessError::Io { program, cause }),
         }
     }

@@ -1,6 +1,5 @@
 //! Finds processes in the system's table: by the mark in their environment, or by identity.
 
-use std::sync::Once;
 use std::time::Duration;
 
 use sysinfo::{
@@ -8,8 +7,6 @@ use sysinfo::{
 };
 use tokio::time::{Instant, sleep};
 use uuid::Uuid;
-
-use super::os;
 
 const MARK_FAMILY: &str = "VIBE_MARK_";
 const POLL: Duration = Duration::from_millis(20);
@@ -60,12 +57,6 @@ impl Mark {
         found
     }
 
-    /// The first search is the slow one, so it is best made while a child is at work.
-    pub(super) fn prepare_search(self) {
-        static FIRST: Once = Once::new();
-        FIRST.call_once(|| drop(os::processes_with(MARK_FAMILY, MARK_FAMILY)));
-    }
-
     pub fn kill_bearers(self) {
         self.signal_bearers(Some(Signal::Kill));
     }
@@ -80,14 +71,7 @@ impl Mark {
                     .iter()
                     .any(|pair| pair.as_encoded_bytes().starts_with(prefix.as_bytes()))
         };
-        let system = match os::processes_with(&prefix, MARK_FAMILY) {
-            Some(pids) if pids.is_empty() => return 0,
-            Some(pids) => {
-                let pids: Vec<Pid> = pids.into_iter().map(Pid::from_u32).collect();
-                load(ProcessesToUpdate::Some(&pids), UpdateKind::Always)
-            }
-            None => load(ProcessesToUpdate::All, UpdateKind::Always),
-        };
+        let system = load(ProcessesToUpdate::All, UpdateKind::Always);
         let mut bearers: Vec<&Process> = system
             .iter()
             .flat_map(|system| system.processes().values())

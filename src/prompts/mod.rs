@@ -13,9 +13,9 @@ use minijinja::{Environment, UndefinedBehavior};
 pub use schema::{answer_schema, expect_answer, parse_answer};
 use serde_json::{Value, json};
 
-use crate::config::{Config, Gate};
+use crate::config::{Check, Config};
 use crate::model::{
-    Check, Fate, Finding, GateFailure, Goal, Outcome, Outsider, Part, ReviewGate, Round, RunState,
+    Attempts, CheckFailure, Fate, Finding, Goal, Judge, Outcome, Outsider, Part, Round, RunState,
     Source, Turn, Write,
 };
 use crate::{text, workflow};
@@ -70,13 +70,13 @@ pub fn render(
             .find(|(known, _)| *known == name)
             .map(|(_, source)| (*source).to_owned()))
     });
-    let mut context = common(state, config, turn, material);
-    if let (Some(context), Value::Object(own)) =
-        (context.as_object_mut(), particular(state, config, turn))
+    let mut values = common(state, config, turn, material);
+    if let (Some(values), Value::Object(own)) =
+        (values.as_object_mut(), particular(state, config, turn))
     {
-        context.extend(own);
+        values.extend(own);
     }
-    let body = environment.get_template("turn.md")?.render(Serde(&context))?;
+    let body = environment.get_template("turn.md")?.render(Serde(&values))?;
     // Only the first line may say whose turn it is.
     let body = body.replace("\n[vibe] ", "\n [vibe] ");
     Ok(format!("[vibe] role={} turn={turn}\n\n{}\n", turn.role_name(), body.trim_end()))
@@ -88,8 +88,8 @@ fn common(state: &RunState, config: &Config, turn: Turn, material: &Material) ->
     let is_first = conversation.briefed.is_empty();
     let handoff =
         conversation.handoff.and_then(|number| state.handoffs.get(number.checked_sub(1)?));
-    let gates = config
-        .gates(state.detected_command.as_deref())
+    let checks = config
+        .checks(state.detected_command.as_deref())
         .into_iter()
         .filter(|_| config.verify.enabled);
     let answers = workflow::answers_shown(state, turn.role()).filter_map(|asked| {
@@ -108,11 +108,11 @@ fn common(state: &RunState, config: &Config, turn: Turn, material: &Material) ->
         "handoff": handoff.filter(|_| is_first),
         "plan": state.draft().map(|draft| draft.document().trim_end().to_owned()),
         "answers": answers.collect::<Vec<_>>(),
-        "gates": gates.filter_map(|gate| Some(format!("`{}`", gate.command?))).collect::<Vec<_>>(),
+        "gates": checks.filter_map(|check| Some(format!("`{}`", check.command?))).collect::<Vec<_>>(),
         "report": report,
         "tolerance": if state.goal == Goal::Review { 0 } else { *config.rounds.p1_tolerance },
         "note": state.note.as_ref().filter(|_| !matches!(turn, Turn::Handoff { .. })),
-        "complaint": state.sitting.setbacks.get(&turn.to_string()).and_then(|setback| setback.complaint.as_ref()),
+        "complaint": state.invocation.retries.get(&turn.to_string()).and_then(|retry| retry.complaint.as_ref()),
         "runs_dir": material.runs_dir,
         "run_dir": format!("{}/{}", material.runs_dir, state.id),
         "past_runs": material.past_runs,
@@ -141,17 +141,17 @@ fn particular(state: &RunState, config: &Config, turn: Turn) -> Value {
                 asked.iter().map(|&index| &state.questions[index].question).collect();
             json!({ "body": "answers.md", "questions": questions })
         }
-        Turn::Judge { gate: gate @ ReviewGate::ArchitecturePlan, round, part } => json!({
+        Turn::Judge { judge: judge @ Judge::ArchitecturePlan, round, part } => json!({
             "body": "critique.md",
-            "findings": to_recheck(state.critiques(), gate, round, part),
+            "findings": to_recheck(state.critiques(), judge, round, part),
             "questions": of_this_draft().map(|asked| &asked.question).collect::<Vec<_>>(),
             "unresearched": state.draft().is_some_and(|draft| draft.unresearched),
         }),
-        Turn::Judge { gate, round, part } => json!({
-            "body": if gate == ReviewGate::FinalDiff { "review.md" } else { "audit.md" },
-            "findings": to_recheck(state.rounds.iter(), gate, round, part),
+        Turn::Judge { judge, round, part } => json!({
+            "body": if judge == Judge::FinalDiff { "review.md" } else { "audit.md" },
+            "findings": to_recheck(state.rounds.iter(), judge, round, part),
             "verification": verification(state, config),
-            "reasons": state.rounds.last().and_then(|round| Some(&round.review(gate)?.reasons)),
+            "reasons": state.rounds.last().and_then(|round| Some(&round.review(judge)?.reasons)),
         }),
         Turn::Write(write) => writing(state, write, critique),
         Turn::Handoff { .. } => json!({ "body": "handoff.md" }),
@@ -169,13 +169,13 @@ fn writing(state: &RunState, write: Write, critique: Option<&Round>) -> Value {
         Write::FinalFix(_) => ("final-fix", state.rounds.last()),
     };
     let work = state.work.as_ref();
-    let describe = |failure: &GateFailure, check: Option<&Check>| {
+    let describe = |failure: &CheckFailure, check: Option<&Attempts>| {
         json!({
             "gate": check.map(|check| &check.name),
             "command": check.map(|check| &check.command),
             "failures": check.map(|check| check.failures),
-            "attempts": check.map(Check::attempts),
-            "flaky": check.is_some_and(Check::is_flaky),
+            "attempts": check.map(Attempts::attempts),
+            "flaky": check.is_some_and(Attempts::is_flaky),
             "excerpt": failure.excerpt.trim_end(),
             "log": failure.log,
             "artifacts": failure.artifacts.as_ref().map(|kept| &kept.dir),
@@ -189,14 +189,14 @@ fn writing(state: &RunState, write: Write, critique: Option<&Round>) -> Value {
         )
     };
     let refusal = work.and_then(|work| Some(describe(work.refusal.as_ref()?, None)));
-    let failed_gate = workflow::failed_check(state)
+    let failed_check = workflow::failed_check(state)
         .and_then(|check| Some(describe(check.failure.as_ref()?, Some(check))));
     json!({
         "body": "write.md",
         "kind": kind,
         "findings": to_act_on(round),
         "imported_summary": imported_summary(round),
-        "failure": refusal.or(failed_gate),
+        "failure": refusal.or(failed_check),
         "interrupted": work.is_some_and(|work| work.unfinished.is_some()),
         "disputed": outsiders(|outsider| matches!(outsider, Outsider::Disputed(_))),
         "byproducts": outsiders(|outsider| *outsider == Outsider::Byproduct),
@@ -216,12 +216,12 @@ fn to_act_on(round: Option<&Round>) -> Vec<Value> {
 /// part any more.
 fn to_recheck<'a>(
     rounds: impl DoubleEndedIterator<Item = &'a Round> + Clone,
-    gate: ReviewGate,
+    judge: Judge,
     number: u32,
     part: Option<u32>,
 ) -> Vec<Value> {
-    let Some(last) = workflow::last_judged(rounds.clone(), gate) else { return Vec::new() };
-    let latest = rounds.rev().find_map(|round| Some((round.number, round.review(gate)?)));
+    let Some(last) = workflow::last_judged(rounds.clone(), judge) else { return Vec::new() };
+    let latest = rounds.rev().find_map(|round| Some((round.number, round.review(judge)?)));
     let parts_now =
         latest.filter(|(latest, _)| *latest == number).map_or(1, |(_, now)| now.parts.len());
     let index = part.map_or(0, |part| part as usize - 1);
@@ -262,10 +262,10 @@ fn imported_summary(round: Option<&Round>) -> Option<&str> {
 }
 
 fn verification(state: &RunState, config: &Config) -> Vec<String> {
-    let gates = config.gates(state.detected_command.as_deref());
-    let describe = |gate: Gate| match gate.command.filter(|_| config.verify.enabled) {
-        Some(command) => format!("{}: `{command}` passed on this code.", gate.name),
-        None => format!("{}: not run.", gate.name),
+    let checks = config.checks(state.detected_command.as_deref());
+    let describe = |check: Check| match check.command.filter(|_| config.verify.enabled) {
+        Some(command) => format!("{}: `{command}` passed on this code.", check.name),
+        None => format!("{}: not run.", check.name),
     };
-    gates.into_iter().map(describe).collect()
+    checks.into_iter().map(describe).collect()
 }

@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::answer_schema;
-use crate::model::{ReviewGate, Turn};
+use crate::model::{Judge, Turn};
 
-const REVIEW: Turn = Turn::Judge { gate: ReviewGate::FinalDiff, round: 0, part: None };
+const REVIEW: Turn = Turn::Judge { judge: Judge::FinalDiff, round: 0, part: None };
 
 fn schemas() -> [(&'static str, Value); 3] {
     [

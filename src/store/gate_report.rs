@@ -6,8 +6,8 @@ use clap::ValueEnum;
 
 use super::LineError;
 use crate::model::{
-    Decision, Evidence, EvidenceKind, Finding, Judgement, Need, Review, ReviewGate, Round,
-    RunState, Severity, Source, Verdict,
+    Decision, Evidence, EvidenceKind, Finding, Judge, Judgement, Need, Review, Round, RunState,
+    Severity, Source, Verdict,
 };
 use crate::text::markdown::inline;
 use crate::text::{self, slug};
@@ -20,17 +20,17 @@ const SEVERITIES: [(Severity, &str); 4] = [
     (Severity::P3, "low"),
 ];
 
-pub fn name(gate: ReviewGate) -> String {
-    format!("reviews/{gate}-review.md")
+pub fn name(judge: Judge) -> String {
+    format!("reviews/{judge}-review.md")
 }
 
 /// The report of the gate's last verdict, if it has had one.
-pub fn latest(state: &RunState, gate: ReviewGate) -> Option<String> {
+pub fn latest(state: &RunState, judge: Judge) -> Option<String> {
     state
         .critiques()
         .chain(&state.rounds)
         .rev()
-        .find_map(|round| render(round, round.review(gate)?))
+        .find_map(|round| render(round, round.review(judge)?))
 }
 
 fn render(round: &Round, review: &Review) -> Option<String> {
@@ -40,7 +40,7 @@ fn render(round: &Round, review: &Review) -> Option<String> {
     let summary = if summary.trim().is_empty() { "None given.".into() } else { inline(&summary) };
     let mut page = format!(
         "Gate: {}\nRequest: {}\nDecision: {decision}\nSummary: {summary}\n\n## Findings\n",
-        review.gate, review.request_id
+        review.judge, review.request_id
     );
     if findings.is_empty() {
         page.push_str("\nNone.\n");
@@ -62,8 +62,8 @@ fn render(round: &Round, review: &Review) -> Option<String> {
     if risks.is_empty() {
         risks.push("None identified".into());
     }
-    let mut inputs = vec![match review.gate {
-        ReviewGate::ArchitecturePlan => format!("The task, and the plan of round {}", round.number),
+    let mut inputs = vec![match review.judge {
+        Judge::ArchitecturePlan => format!("The task, and the plan of round {}", round.number),
         _ => format!("Tree {}: {}", round.subject, text::some_of(&review.files())),
     }];
     inputs.push(format!("Input hash {}", review.input_hash));
@@ -129,7 +129,7 @@ enum Section {
     Other,
 }
 
-pub fn parse(text: &str, gate: ReviewGate) -> Result<Imported, LineError> {
+pub fn parse(text: &str, judge: Judge) -> Result<Imported, LineError> {
     let error = |line, problem: String| LineError { line, problem };
     let mut lines = text.lines().map(str::trim).zip(1..).filter(|(line, _)| !line.is_empty());
     let mut header = |field: &str| {
@@ -140,8 +140,8 @@ pub fn parse(text: &str, gate: ReviewGate) -> Result<Imported, LineError> {
             .ok_or(error(number, format!("expected `{field}: ...`, found {line:?}")))
     };
     let (named, line) = header("Gate")?;
-    if ReviewGate::from_str(named, true) != Ok(gate) {
-        return Err(error(line, format!("the report is for {named:?}, not {gate}")));
+    if Judge::from_str(named, true) != Ok(judge) {
+        return Err(error(line, format!("the report is for {named:?}, not {judge}")));
     }
     let request = header("Request")?.0.to_owned();
     let (decided, decision_line) = header("Decision")?;
@@ -261,8 +261,7 @@ mod tests {
 
     #[test]
     fn a_person_s_report_is_read_whole() {
-        let Imported { request, decision, judgement } =
-            parse(REPORT, ReviewGate::FinalDiff).unwrap();
+        let Imported { request, decision, judgement } = parse(REPORT, Judge::FinalDiff).unwrap();
         assert_eq!((request.as_str(), decision), ("r1", Decision::RequestChanges));
         let [finding] = &judgement.findings[..] else { panic!("{judgement:?}") };
         assert_eq!((finding.id.as_str(), finding.severity), ("off-by-one", Severity::P1));
@@ -286,7 +285,7 @@ mod tests {
             (REPORT.replace("- Risk:", "**Critical:**"), 16),
             (REPORT.replace("3-4", "three"), 11),
         ] {
-            assert_eq!(parse(&text, ReviewGate::FinalDiff).unwrap_err().line, line, "{text}");
+            assert_eq!(parse(&text, Judge::FinalDiff).unwrap_err().line, line, "{text}");
         }
     }
 }

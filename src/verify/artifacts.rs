@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use crate::config::Gate;
+use crate::config::Check;
 use crate::model::{KeptArtifacts, KeptEntry, KeptStatus};
 use crate::store::{At, RunDir, StoreError};
 use crate::text::units;
@@ -14,14 +14,14 @@ use crate::text::units;
 pub fn keep(
     run: &RunDir,
     root: &Path,
-    gate: &Gate,
+    check: &Check,
     round: u32,
     limit: Option<u64>,
 ) -> Option<KeptArtifacts> {
-    gate.artifacts.first()?;
-    let dir = run.unused_name(&format!("artifacts/{}/round-{round}", gate.name), "");
+    check.artifacts.first()?;
+    let dir = run.unused_name(&format!("artifacts/{}/round-{round}", check.name), "");
     let entries: Vec<KeptEntry> =
-        gate.artifacts.iter().map(|path| keep_one(run, root, &dir, path, limit)).collect();
+        check.artifacts.iter().map(|path| keep_one(run, root, &dir, path, limit)).collect();
     run.keep_all(&dir);
     let copied = entries.iter().filter(|entry| entry.status == KeptStatus::Copied);
     Some(KeptArtifacts { dir, bytes: copied.filter_map(|entry| entry.bytes).sum(), entries })

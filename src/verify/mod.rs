@@ -1,10 +1,10 @@
 //! Finds and runs the project's own checks, keeps their output, and knows a test when it sees one.
 
 mod artifacts;
+mod check;
 mod detect;
-mod gate;
 mod risk;
 
+pub use check::{CheckError, CheckRunner};
 pub use detect::{Project, detect};
-pub use gate::{GateError, GateRunner};
 pub use risk::RiskRules;

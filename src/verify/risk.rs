@@ -66,12 +66,13 @@ pub struct RiskRules {
     tests: GlobSet,
     risky: GlobSet,
     /// The words of the gate commands, some of which are the project's own scripts.
-    gate_words: Vec<String>,
+    check_words: Vec<String>,
 }
 
 impl RiskRules {
     pub fn new(config: &Config, detected_command: Option<&str>) -> Self {
-        let commands = config.gates(detected_command).into_iter().filter_map(|gate| gate.command);
+        let commands =
+            config.checks(detected_command).into_iter().filter_map(|check| check.command);
         let words = |command: String| {
             command
                 .split_whitespace()
@@ -81,7 +82,7 @@ impl RiskRules {
         Self {
             tests: glob_set(config.verify.test_paths.iter().map(|glob| glob.as_str())),
             risky: glob_set(config.review_gates.risk_paths.iter().map(|glob| glob.as_str())),
-            gate_words: commands.flat_map(words).collect(),
+            check_words: commands.flat_map(words).collect(),
         }
     }
 
@@ -159,11 +160,11 @@ impl RiskRules {
         let is_ci = [".github/workflows/", ".gitlab-ci", ".circleci/", ".ci/"]
             .iter()
             .any(|start| file.path.starts_with(start));
-        let is_gate_script =
-            self.gate_words.contains(&file.path) && !self.tests.is_match(&file.path);
+        let is_check_script =
+            self.check_words.contains(&file.path) && !self.tests.is_match(&file.path);
         is_among(&RUNNER_FILES)
             || (!file.is_new
-                && (is_gate_script || ((is_ci || is_among(&BUILD_FILES)) && speaks_of_tests())))
+                && (is_check_script || ((is_ci || is_among(&BUILD_FILES)) && speaks_of_tests())))
     }
 }
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::story::{self, Span};
 use super::summary::{self, Scene};
-use crate::model::{Exit, ReviewGate};
+use crate::model::{Exit, Judge};
 use crate::repo::FileDiff;
 use crate::store::{gate_report, records};
 use crate::text::secrets::Secrets;
@@ -39,9 +39,10 @@ pub fn render(
             "share": percent(span.tokens.unwrap_or(0), most_tokens),
         })
     };
-    let gate = |entry: records::GateEntry| json!({ "name": entry.gate, "standing": entry.describe(), "report": latest_report(scene, entry.gate) });
-    let gates =
-        records::gate_index(state, config).into_iter().filter(|entry| entry.applies_to(state.goal));
+    let judge = |entry: records::JudgeEntry| json!({ "name": entry.judge, "standing": entry.describe(), "report": latest_report(scene, entry.judge) });
+    let judges = records::judge_index(state, config)
+        .into_iter()
+        .filter(|entry| entry.applies_to(state.goal));
     let mut lines_left = DIFF_LINES;
     let context = json!({
         "id": state.id,
@@ -57,7 +58,7 @@ pub fn render(
         "spans": spans.iter().map(row).collect::<Vec<_>>(),
         "findings": story::findings(state),
         "plan": state.draft().map(|draft| draft.document()),
-        "gates": gates.map(gate).collect::<Vec<_>>(),
+        "gates": judges.map(judge).collect::<Vec<_>>(),
         "files": diff.map(|diff| diff.iter().map(|file| file_view(file, secrets, &mut lines_left)).collect::<Vec<_>>()),
     });
     let mut environment = Environment::new();
@@ -69,9 +70,9 @@ pub fn render(
     Ok(text::printable(&page))
 }
 
-fn latest_report(scene: &Scene, gate: ReviewGate) -> Option<String> {
+fn latest_report(scene: &Scene, judge: Judge) -> Option<String> {
     // The header's lines would otherwise run together as one paragraph.
-    Some(gate_report::latest(scene.state, gate)?.replacen('\n', "  \n", 3))
+    Some(gate_report::latest(scene.state, judge)?.replacen('\n', "  \n", 3))
 }
 
 fn file_view(file: &FileDiff, secrets: &Secrets, lines_left: &mut usize) -> Value {

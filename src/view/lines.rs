@@ -117,7 +117,7 @@ pub fn of(event: &EventKind) -> Vec<Line> {
         E::FindingDowngraded { id, from, reason, .. } => Warn.says(format!("{id} is downgraded from {from} to P2: {reason}.")),
         E::GateRequired { gate, reasons } => Info.says(format!("{gate} is required: {}", text::clip(&reasons.join("; "), 240))),
         E::VerdictReused { gate, run } => Info.says(format!("{gate}: this input was judged in run {run}, and that verdict stands.")),
-        E::GateWaived { exception: e } => Warn.says(format!("{} was {} by {}: {}", e.gate, e.kind, e.by, e.reason)),
+        E::GateWaived { exception: e } => Warn.says(format!("{} was {} by {}: {}", e.judge, e.kind, e.by, e.reason)),
         E::ReviewChunked { chunks, files } => Info.says(format!("Reviewing {} in {chunks} parts.", units::count(*files, "file"))),
         E::ReviewFileTruncated { file } => Warn.says(format!("{} is too large to be shown whole.", text::one_line(file))),
         E::ChangesRequested { blockers, .. } => Info.says(format!("Changes requested: {}", units::count(blockers.len(), "blocker"))),

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::screen::{ACCENT, BOLD, CAUTION, DIM, GOOD, PLAIN, Screen};
 use crate::model::{Checkpoint, ObjectId, RunId};
-use crate::store::records::GateEntry;
+use crate::store::records::JudgeEntry;
 use crate::store::{Listing, Liveness};
 use crate::text;
 
@@ -64,10 +64,12 @@ pub fn checkpoints(run: &RunId, checkpoints: &[Checkpoint]) -> Screen {
     screen
 }
 
-pub fn gates(entries: &[GateEntry]) -> Screen {
+pub fn gates(entries: &[JudgeEntry]) -> Screen {
     let mut screen = Screen::default();
     for entry in entries {
-        screen.put(BOLD, format!("{:20} ", entry.gate)).put(PLAIN, format!("{:13} ", entry.status));
+        screen
+            .put(BOLD, format!("{:20} ", entry.judge))
+            .put(PLAIN, format!("{:13} ", entry.status));
         let description = text::one_line(&entry.describe());
         let adds_something = description != entry.status.to_string().replace('_', " ");
         screen.line(PLAIN, if adds_something { description } else { String::new() });

@@ -33,15 +33,15 @@ pub struct FindingFate {
 fn clocked(state: &RunState) -> impl Iterator<Item = (u64, &Event)> {
     let start: (u64, Option<Timestamp>) = (0, None);
     state.events.iter().scan(start, |(clock, last), event| {
-        let starts_sitting = matches!(event.kind, EventKind::RunStarted { .. });
-        if let Some(last) = last.filter(|_| !starts_sitting) {
+        let starts_invocation = matches!(event.kind, EventKind::RunStarted { .. });
+        if let Some(last) = last.filter(|_| !starts_invocation) {
             *clock += event.at.millis_since(last);
         }
-        let ends_sitting =
+        let ends_invocation =
             matches!(event.kind, EventKind::Escalation { .. } | EventKind::Error { .. });
         *last = match *last {
-            _ if ends_sitting => None,
-            _ if starts_sitting => Some(event.at),
+            _ if ends_invocation => None,
+            _ if starts_invocation => Some(event.at),
             last => last.map(|last| last.max(event.at)),
         };
         Some((*clock, event))

@@ -95,13 +95,13 @@ impl Scene<'_> {
         let window = state.codex_rate_limit.as_ref().map(|window| {
             format!("Codex's rate-limit window was {:.0}% used", window.used_percent)
         });
-        let gates = records::gate_index(state, self.config)
+        let judges = records::judge_index(state, self.config)
             .into_iter()
             .filter(|entry| entry.applies_to(state.goal));
         let has_begun = !state.drafts.is_empty() || state.work.is_some();
-        let reviews = gates
+        let reviews = judges
             .filter(|_| has_begun)
-            .map(|entry| format!("{}: {}", entry.gate, entry.describe()));
+            .map(|entry| format!("{}: {}", entry.judge, entry.describe()));
         let questions = needs_input::questions(state)
             .into_iter()
             .map(|asked| text::headline(&asked.question.question, 200));

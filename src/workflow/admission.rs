@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Next, Step, due, setbacks};
+use super::{Next, Step, due, retry};
 use crate::config::Config;
 use crate::model::{
     Actor, Exit, InFlight, LimitReading, Provider, RunState, Stop, Timestamp, Turn,
@@ -13,7 +13,7 @@ use crate::text::units;
 const READING_LIFE: Duration = Duration::from_secs(60);
 
 pub fn admit(state: &RunState, config: &Config, now: Timestamp, wanted: Next) -> Next {
-    let halt = state.sitting.halt.clone();
+    let halt = state.invocation.halt.clone();
     let mut wanted = match wanted {
         Next::Steps(steps) => steps,
         // A signal does not undo a finish, and the other stops will come again on resume.
@@ -57,7 +57,7 @@ pub fn admit(state: &RunState, config: &Config, now: Timestamp, wanted: Next) ->
     if state.drafts.is_empty() && state.goal.has_plan() && reads_limits(state, config) {
         let uses_codex =
             config.seats(state.goal).iter().any(|seat| seat.provider == Provider::Codex);
-        if uses_codex && state.sitting.limits == LimitReading::Unread {
+        if uses_codex && state.invocation.limits == LimitReading::Unread {
             admit(&Step::ReadLimits);
         }
     }
@@ -80,18 +80,18 @@ fn obstacle(state: &RunState, config: &Config, now: Timestamp, turn: Turn) -> Op
         return Some(Obstacle::Stop(stop));
     }
     let seat = config.seat(turn.role());
-    if let Some(wait) = state.sitting.waits.get(&seat.provider) {
+    if let Some(wait) = state.invocation.waits.get(&seat.provider) {
         return Some(Obstacle::First(Step::Wait(seat.provider, *wait)));
     }
     if seat.provider != Provider::Codex || seat.endpoint.is_some() || !reads_limits(state, config) {
         return None;
     }
-    match state.sitting.limits {
+    match state.invocation.limits {
         LimitReading::ReadAt(time) if now.since(time) < READING_LIFE => {
             let window = state.codex_rate_limit.as_ref()?;
             if window.reached_type.is_some() {
                 return Some(
-                    match setbacks::plan_wait(state, config, now, seat.provider, window.resets_at) {
+                    match retry::plan_wait(state, config, now, seat.provider, window.resets_at) {
                         Ok(wait) => Obstacle::First(Step::Wait(seat.provider, wait)),
                         Err(stop) => Obstacle::Stop(stop),
                     },
@@ -102,7 +102,7 @@ fn obstacle(state: &RunState, config: &Config, now: Timestamp, turn: Turn) -> Op
                 let message = format!(
                     "Codex's rate-limit window is {:.0}% used, so a turn might not finish. {}",
                     window.used_percent,
-                    setbacks::reset_time(window.resets_at)
+                    retry::reset_time(window.resets_at)
                 );
                 Obstacle::Stop(Exit::RateLimited.because(message).past("--codex-limit-percent 0"))
             })
@@ -112,7 +112,7 @@ fn obstacle(state: &RunState, config: &Config, now: Timestamp, turn: Turn) -> Op
 }
 
 fn reads_limits(state: &RunState, config: &Config) -> bool {
-    config.codex.read_rate_limits && state.sitting.limits != LimitReading::Unavailable
+    config.codex.read_rate_limits && state.invocation.limits != LimitReading::Unavailable
 }
 
 fn flight(state: &RunState, turn: Turn) -> Option<&InFlight> {
@@ -148,9 +148,9 @@ fn wind_down(state: &RunState, stop: Stop, wanted: &[Step]) -> Next {
     if !worth_finishing.is_empty() {
         return Next::Steps(worth_finishing);
     }
-    let can_survey = !due::needs_checkout(state) && !state.sitting.survey_failed;
+    let can_scan = !due::needs_checkout(state) && !state.invocation.scan_failed;
     match state.work.as_ref().and_then(|work| work.unsurveyed) {
-        Some(actor @ (Actor::Writer | Actor::Gates)) if can_survey => Step::Survey(actor).into(),
+        Some(actor @ (Actor::Writer | Actor::Gates)) if can_scan => Step::Scan(actor).into(),
         _ => stop.into(),
     }
 }

@@ -31,7 +31,7 @@ pub fn for_review(state: &RunState, config: &Config, round: &Round) -> Option<St
     )
 }
 
-pub fn for_gate(state: &RunState, config: &Config, gate: &str) -> Option<Stop> {
+pub fn for_check(state: &RunState, config: &Config, check: &str) -> Option<Stop> {
     let threshold = *config.rounds.oscillation_threshold as usize;
     let last = state.failure_streak.last();
     let repeats =
@@ -39,11 +39,11 @@ pub fn for_gate(state: &RunState, config: &Config, gate: &str) -> Option<Stop> {
     let stop = if state.verify_round >= *config.rounds.max_verify_rounds {
         let fixes = units::count(state.verify_round as usize, "fix");
         let stop =
-            Exit::NoConvergence.because(format!("The {gate} gate still fails after {fixes}."));
+            Exit::NoConvergence.because(format!("The {check} gate still fails after {fixes}."));
         Some(stop.past(format!("--max-verify-rounds {}", state.verify_round + 2)))
     } else if repeats >= threshold {
         let message =
-            format!("The {gate} gate has failed in the same way {repeats} times in a row.");
+            format!("The {check} gate has failed in the same way {repeats} times in a row.");
         Some(
             Exit::NoConvergence
                 .because(message)

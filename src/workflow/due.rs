@@ -3,7 +3,7 @@
 use super::{Next, Step, brakes, conversations, judging, questions, verification};
 use crate::config::Config;
 use crate::model::{
-    Actor, Boundary, Change, Exit, GateStatus, Goal, Hold, Outcome, Review, Role, Round, RunState,
+    Actor, Boundary, Change, CheckStatus, Exit, Goal, Hold, Outcome, Review, Role, Round, RunState,
     Stop, Turn, Work, Write,
 };
 use crate::text::{self, units};
@@ -26,7 +26,7 @@ pub fn wanted(state: &RunState, config: &Config) -> Next {
 }
 
 pub fn needs_checkout(state: &RunState) -> bool {
-    !state.sitting.checked_out && is_writing(state)
+    !state.invocation.checked_out && is_writing(state)
 }
 
 /// A stand-alone review leaves the checkout alone until it has something to fix.
@@ -70,15 +70,15 @@ fn planning(state: &RunState, config: &Config) -> Next {
 
 fn coding(state: &RunState, config: &Config, work: &Work) -> Next {
     if let Some(actor @ (Actor::Writer | Actor::User | Actor::GatesOrUser)) = work.unsurveyed {
-        return Step::Survey(actor).into();
+        return Step::Scan(actor).into();
     }
     if let Some(write) = work.unfinished {
         return write_turn(state, config, write);
     }
     if work.refusal.is_some() {
         // What the hook wrote is not the fixer's.
-        let survey = work.unsurveyed.map(|hook| Step::Survey(hook).into());
-        return survey.unwrap_or_else(|| verify_fix(state, config));
+        let scan = work.unsurveyed.map(|hook| Step::Scan(hook).into());
+        return scan.unwrap_or_else(|| verify_fix(state, config));
     }
     if let Some(change) = work.uncommitted {
         return Step::Commit(change).into();
@@ -98,7 +98,7 @@ fn coding(state: &RunState, config: &Config, work: &Work) -> Next {
         let is_review_next =
             failed.is_none() && !state.final_fix_done && state.current_round().is_none();
         return Next::Steps(
-            [Step::Survey(Actor::Gates)]
+            [Step::Scan(Actor::Gates)]
                 .into_iter()
                 .chain(is_review_next.then_some(Step::OpenReview))
                 .collect(),
@@ -125,7 +125,7 @@ fn reviewing(state: &RunState, config: &Config, work: &Work, round: &Round) -> N
         return Next::Steps(steps);
     }
     if work.unsurveyed.is_some() {
-        return Step::Survey(Actor::Judges).into();
+        return Step::Scan(Actor::Judges).into();
     }
     let fix = state.review_round + 1;
     match outcome {
@@ -159,7 +159,7 @@ fn verify_fix(state: &RunState, config: &Config) -> Next {
     if state.goal == Goal::Review {
         return changes_requested(format!("The {name} gate fails.")).into();
     }
-    match brakes::for_gate(state, config, name) {
+    match brakes::for_check(state, config, name) {
         Some(stop) => stop.into(),
         None => write_turn(state, config, Write::VerifyFix(state.verify_round + 1)),
     }
@@ -168,7 +168,7 @@ fn verify_fix(state: &RunState, config: &Config) -> Next {
 fn write_turn(state: &RunState, config: &Config, write: Write) -> Next {
     let owes_carry = state.work.as_ref().is_some_and(|w| w.uncommitted == Some(Change::Carried));
     match () {
-        _ if !state.sitting.checked_out => Step::Checkout,
+        _ if !state.invocation.checked_out => Step::Checkout,
         _ if !state.start_kept => Step::Baseline,
         _ if owes_carry => Step::Commit(Change::Carried),
         _ => conversations::author_turn(state, config, Turn::Write(write)),
@@ -192,8 +192,8 @@ fn pause(boundary: Boundary) -> Stop {
 
 fn finish(state: &RunState) -> Stop {
     let never_ran: Vec<&str> = (state.gate_outcomes.iter())
-        .filter(|gate| gate.required && gate.status == GateStatus::Unavailable)
-        .map(|gate| gate.name.as_str())
+        .filter(|check| check.required && check.status == CheckStatus::Unavailable)
+        .map(|check| check.name.as_str())
         .collect();
     match never_ran[..] {
         [] => Exit::Done.because(match state.goal {

@@ -1,6 +1,6 @@
 //! Folds the start and the result of any step into the state.
 
-use super::{Step, StepResult, Survey, judging, setbacks, settle, turns, verification};
+use super::{Scan, Step, StepResult, judging, recompute, retry, turns, verification};
 use crate::config::{Config, PROJECT_FILE};
 use crate::model::{
     Actor, Boundary, Change, EventKind, Exit, FailureKind, Goal, LimitReading, ObjectId, Outsider,
@@ -11,8 +11,8 @@ use crate::text;
 pub fn begin(state: &mut RunState, config: &Config, now: Timestamp, step: &Step) {
     match (step, &mut state.work) {
         (Step::Turn(turn), _) => turns::begin(state, config, now, *turn),
-        (Step::Wait(provider, wait), _) => setbacks::begin_wait(state, now, *provider, *wait),
-        (Step::Gate { repeat, .. }, Some(work)) => {
+        (Step::Wait(provider, wait), _) => retry::begin_wait(state, now, *provider, *wait),
+        (Step::Check { repeat, .. }, Some(work)) => {
             work.unsurveyed = Some(if *repeat { Actor::Judges } else { Actor::Gates });
             work.gates_idle_since = None;
             state.checked_tree = Some(work.tree.clone());
@@ -28,7 +28,7 @@ pub fn apply(
     step: &Step,
     result: StepResult,
 ) {
-    if let (Step::Gate { .. } | Step::Commit(_), Some(work)) = (step, &mut state.work) {
+    if let (Step::Check { .. } | Step::Commit(_), Some(work)) = (step, &mut state.work) {
         work.gates_idle_since = Some(now);
     }
     match (step, result) {
@@ -39,20 +39,20 @@ pub fn apply(
             let never_ran = TurnResult::failed(FailureKind::Cancelled.because("it did not start"));
             turns::apply(state, config, now, *turn, never_ran);
             if let StepResult::Stopped(stop) = result {
-                state.sitting.halt.get_or_insert(stop);
+                state.invocation.halt.get_or_insert(stop);
             }
         }
         (_, StepResult::Stopped(stop)) => {
-            state.sitting.survey_failed |= matches!(step, Step::Survey(_));
-            state.sitting.halt.get_or_insert(stop);
+            state.invocation.scan_failed |= matches!(step, Step::Scan(_));
+            state.invocation.halt.get_or_insert(stop);
         }
         (_, StepResult::Unsurveyable { seen, stop }) => {
-            state.sitting.survey_failed = true;
-            state.sitting.halt.get_or_insert(stop);
+            state.invocation.scan_failed = true;
+            state.invocation.halt.get_or_insert(stop);
             state.work.iter_mut().for_each(|work| work.left_by_writer = Some(seen.clone()));
         }
         (_, StepResult::CheckedOut { target, branch, head, detected_command }) => {
-            state.sitting.checked_out = true;
+            state.invocation.checked_out = true;
             state.detected_command = state.detected_command.take().or(detected_command);
             (state.target, state.branch, state.head_sha) = (Some(target), branch, head);
         }
@@ -75,7 +75,7 @@ pub fn apply(
             }
             work.uncommitted = dirty.then_some(Change::Carried);
         }
-        (Step::Survey(actor), StepResult::Surveyed(survey)) => surveyed(state, now, *actor, survey),
+        (Step::Scan(actor), StepResult::Scanned(scan)) => scanned(state, now, *actor, scan),
         (Step::Commit(change), StepResult::Committed { head, tree, seen, subject }) => {
             if let (Some(commit), Some(subject)) = (head.clone(), subject) {
                 state.record(now, EventKind::Committed { commit, subject });
@@ -98,39 +98,38 @@ pub fn apply(
                 (work.refusal, work.unsurveyed) = (Some(failure), Some(Actor::Gates));
             }
         }
-        (Step::Gate { name, .. }, StepResult::GateRan { duration_ms, failure }) => {
+        (Step::Check { name, .. }, StepResult::CheckRan { duration_ms, failure }) => {
             verification::record_attempt(state, config, now, name, duration_ms, failure);
         }
         (Step::OpenCritique, StepResult::Opened(round)) => open_critique(state, config, now, round),
         (_, StepResult::Opened(round)) => open_review(state, config, now, round),
         (_, StepResult::Limits(Ok(window))) => {
-            state.sitting.limits = LimitReading::ReadAt(now);
+            state.invocation.limits = LimitReading::ReadAt(now);
             state.codex_rate_limit = Some(window);
         }
         (_, StepResult::Limits(Err(reason))) => {
-            state.sitting.limits = LimitReading::Unavailable;
+            state.invocation.limits = LimitReading::Unavailable;
             state.record(
                 now,
                 EventKind::note(format!("Codex's rate limits are not being read: {reason}")),
             );
         }
         (Step::Wait(provider, wait), StepResult::Waited) => {
-            state.sitting.waits.retain(|key, pending| (key, &*pending) != (provider, wait));
-            if wait.for_limit && state.sitting.limits != LimitReading::Unavailable {
-                state.sitting.limits = LimitReading::Unread;
+            state.invocation.waits.retain(|key, pending| (key, &*pending) != (provider, wait));
+            if wait.for_limit && state.invocation.limits != LimitReading::Unavailable {
+                state.invocation.limits = LimitReading::Unread;
             }
         }
         _ => {}
     }
-    settle::settle(state, config, now);
+    recompute::recompute(state, config, now);
 }
 
-fn surveyed(state: &mut RunState, now: Timestamp, actor: Actor, survey: Survey) {
+fn scanned(state: &mut RunState, now: Timestamp, actor: Actor, scan: Scan) {
     let Some(work) = &mut state.work else { return };
-    let strays = text::some_of(&survey.strays);
+    let strays = text::some_of(&scan.strays);
     let mut warnings = Vec::new();
-    if let Some(file) = survey.project_config.filter(|file| *file != state.project_config.last_seen)
-    {
+    if let Some(file) = scan.project_config.filter(|file| *file != state.project_config.last_seen) {
         state.project_config.last_seen = file;
         // At the start of a sitting the file has just been read, and differs only by a checkout.
         if !matches!(actor, Actor::User | Actor::GatesOrUser) {
@@ -139,16 +138,16 @@ fn surveyed(state: &mut RunState, now: Timestamp, actor: Actor, survey: Survey) 
             ));
         }
     }
-    if actor == Actor::Judges && !survey.strays.is_empty() {
-        state.sitting.halt.get_or_insert(Exit::Precondition.because(format!(
+    if actor == Actor::Judges && !scan.strays.is_empty() {
+        state.invocation.halt.get_or_insert(Exit::Precondition.because(format!(
             "Tracked files changed while the code was being judged, so the verdict is not for the \
              tree at hand: {strays}. Nothing was reverted. Restore them to use the verdict, or keep \
              them to have them committed, verified and reviewed."
         )));
         return;
     }
-    work.gates_rewrite |= actor == Actor::Gates && !survey.strays.is_empty();
-    let mut byproducts = survey.strays;
+    work.gates_rewrite |= actor == Actor::Gates && !scan.strays.is_empty();
+    let mut byproducts = scan.strays;
     byproducts.retain(|path| !work.byproducts.contains(path));
     if !byproducts.is_empty() {
         warnings.push(format!(
@@ -156,16 +155,16 @@ fn surveyed(state: &mut RunState, now: Timestamp, actor: Actor, survey: Survey) 
             text::some_of(&byproducts)
         ));
     }
-    work.byproducts = [survey.byproducts, byproducts].concat();
-    work.outsiders = survey.outsiders;
-    work.exposed.extend(survey.exposed);
+    work.byproducts = [scan.byproducts, byproducts].concat();
+    work.outsiders = scan.outsiders;
+    work.exposed.extend(scan.exposed);
     if work.unfinished.is_none() {
         work.outsiders.retain(|_, outsider| !matches!(outsider, Outsider::Disputed(_)));
-        work.byproducts.extend(survey.doubtful);
+        work.byproducts.extend(scan.doubtful);
     }
-    (work.seen, work.head) = (survey.seen, Some(survey.head));
+    (work.seen, work.head) = (scan.seen, Some(scan.head));
     (work.unsurveyed, work.stopped_at, work.left_by_writer) = (None, None, None);
-    if survey.tree != work.tree {
+    if scan.tree != work.tree {
         let last_write = work.unfinished.or(state.reports.last().map(|report| report.write));
         let change = match (actor, last_write) {
             (Actor::Writer, Some(write)) => Change::Written(write),
@@ -176,13 +175,13 @@ fn surveyed(state: &mut RunState, now: Timestamp, actor: Actor, survey: Survey) 
             state.final_fix_done &= change == Change::Tidied;
             work.uncommitted = work.uncommitted.or(state.start_kept.then_some(change));
         }
-        work.advance(change, survey.tree);
+        work.advance(change, scan.tree);
     }
     if work.unfinished.is_none() && state.checked_tree.as_ref() != Some(&work.tree) {
         state.checks.clear();
     }
-    state.detected_command = survey.detected_command;
-    state.after_review = survey.after_review;
+    state.detected_command = scan.detected_command;
+    state.after_review = scan.after_review;
     state.record_all(now, warnings.into_iter().map(EventKind::warning));
 }
 
@@ -212,7 +211,7 @@ fn committed(
             Write::Fix(_) => Boundary::ReviewRound,
             Write::FinalFix(_) => Boundary::FinalFix,
         };
-        settle::pass(state, config, now, boundary);
+        recompute::pass(state, config, now, boundary);
     }
 }
 
@@ -236,7 +235,7 @@ fn open_critique(state: &mut RunState, config: &Config, now: Timestamp, mut roun
 fn open_review(state: &mut RunState, config: &Config, now: Timestamp, mut round: Round) {
     state.rounds.pop_if(|last| last.is_blank());
     for review in &mut round.reviews {
-        let previous = state.rounds.last().and_then(|previous| previous.review(review.gate));
+        let previous = state.rounds.last().and_then(|previous| previous.review(review.judge));
         let findings = previous.map(|previous| previous.judgement().findings).unwrap_or_default();
         if findings.iter().any(|finding| finding.is_blocker()) {
             review.reasons.push("it has findings of its own to recheck".to_owned());
@@ -249,8 +248,8 @@ fn open_review(state: &mut RunState, config: &Config, now: Timestamp, mut round:
 
 fn announce(state: &mut RunState, config: &Config, now: Timestamp, round: &mut Round) {
     for review in &mut round.reviews {
-        state.rejudge.retain(|gate| *gate != review.gate);
-        review.need = judging::need(state, config, review.gate, !review.reasons.is_empty());
+        state.rejudge.retain(|judge| *judge != review.judge);
+        review.need = judging::need(state, config, review.judge, !review.reasons.is_empty());
     }
     state.record_all(now, judging::opening_events(config, round));
 }

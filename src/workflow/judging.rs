@@ -1,10 +1,9 @@
 //! From what judges say to whether a round passes. Only severities count, never prose.
 
-use crate::config::{Config, GateMode};
+use crate::config::{Config, JudgeMode};
 use crate::model::{
     Activity, Decision, Downgrade, EventKind, Evidence, EvidenceKind, ExceptionKind, Finding, Goal,
-    Judgement, Need, Outcome, Review, ReviewGate, ReviewStatus, Round, RunState, Severity, Source,
-    Turn,
+    Judge, Judgement, Need, Outcome, Review, ReviewStatus, Round, RunState, Severity, Source, Turn,
 };
 use crate::text::{self, similarity};
 
@@ -12,7 +11,7 @@ pub fn awaited_turns(round: &Round) -> impl Iterator<Item = Turn> {
     round.reviews.iter().filter(|review| review.is_awaited()).flat_map(|review| {
         let awaited = review.parts.iter().zip(1..).filter(|(part, _)| part.judgement.is_none());
         awaited.map(|(_, number)| Turn::Judge {
-            gate: review.gate,
+            judge: review.judge,
             round: round.number,
             part: (review.parts.len() > 1).then_some(number),
         })
@@ -48,29 +47,29 @@ pub fn decision(round: &Round, review: &Review) -> Option<Decision> {
 }
 
 /// The round whose word on `gate` holds now.
-pub fn speaking_round(state: &RunState, gate: ReviewGate) -> Option<&Round> {
+pub fn speaking_round(state: &RunState, judge: Judge) -> Option<&Round> {
     // An approval outlives its subject in two recorded cases: the final fix, and the user's own
     // edits to an approved plan.
-    let outlives_subject = match gate {
-        ReviewGate::ArchitecturePlan => state.plan_is_approved(),
+    let outlives_subject = match judge {
+        Judge::ArchitecturePlan => state.plan_is_approved(),
         _ => state.final_fix_done,
     };
     let is_current =
-        |round: &Round| !round.lapsed && Some(&round.subject) == state.subject(gate).as_ref();
-    state.latest_round(gate).filter(|round| outlives_subject || is_current(round))
+        |round: &Round| !round.lapsed && Some(&round.subject) == state.subject(judge).as_ref();
+    state.latest_round(judge).filter(|round| outlives_subject || is_current(round))
 }
 
-pub fn review_status(state: &RunState, config: &Config, gate: ReviewGate) -> ReviewStatus {
-    let applies = match gate {
-        ReviewGate::ArchitecturePlan => state.goal.has_plan(),
+pub fn review_status(state: &RunState, config: &Config, judge: Judge) -> ReviewStatus {
+    let applies = match judge {
+        Judge::ArchitecturePlan => state.goal.has_plan(),
         _ => state.goal.has_code(),
     };
-    let review = speaking_round(state, gate).and_then(|round| round.review(gate));
+    let review = speaking_round(state, judge).and_then(|round| round.review(judge));
     let is_running = state
         .in_flight
         .iter()
-        .any(|flight| matches!(flight.turn, Turn::Judge { gate: g, .. } if g == gate));
-    match (review.map_or_else(|| need(state, config, gate, true), |r| r.need.clone()), review) {
+        .any(|flight| matches!(flight.turn, Turn::Judge { judge: g, .. } if g == judge));
+    match (review.map_or_else(|| need(state, config, judge, true), |r| r.need.clone()), review) {
         _ if !applies => ReviewStatus::NotRequired,
         (Need::Disabled, _) => ReviewStatus::Disabled,
         (Need::NotRequired, _) => ReviewStatus::NotRequired,
@@ -85,14 +84,14 @@ pub fn review_status(state: &RunState, config: &Config, gate: ReviewGate) -> Rev
     }
 }
 
-pub fn need(state: &RunState, config: &Config, gate: ReviewGate, has_reasons: bool) -> Need {
-    let subject = state.subject(gate);
+pub fn need(state: &RunState, config: &Config, judge: Judge, has_reasons: bool) -> Need {
+    let subject = state.subject(judge);
     let exception =
-        state.exceptions.iter().rfind(|e| e.gate == gate && Some(&e.subject) == subject.as_ref());
-    match (exception, config.gate_mode(gate)) {
+        state.exceptions.iter().rfind(|e| e.judge == judge && Some(&e.subject) == subject.as_ref());
+    match (exception, config.judge_mode(judge)) {
         (Some(exception), _) => Need::Waived(exception.clone()),
-        (None, GateMode::Off) => Need::Disabled,
-        (None, GateMode::Auto) if !has_reasons => Need::NotRequired,
+        (None, JudgeMode::Off) => Need::Disabled,
+        (None, JudgeMode::Auto) if !has_reasons => Need::NotRequired,
         (None, _) => Need::Required,
     }
 }
@@ -101,13 +100,13 @@ pub fn need(state: &RunState, config: &Config, gate: ReviewGate, has_reasons: bo
 pub fn opening_events(config: &Config, round: &Round) -> Vec<EventKind> {
     let mut events = Vec::new();
     for review in round.required() {
-        let gate = review.gate;
-        if config.gate_mode(gate) == GateMode::Auto {
-            events.push(EventKind::GateRequired { gate, reasons: review.reasons.clone() });
+        let judge = review.judge;
+        if config.judge_mode(judge) == JudgeMode::Auto {
+            events.push(EventKind::GateRequired { gate: judge, reasons: review.reasons.clone() });
         }
         if let Source::Reused { run } = &review.source {
-            events.push(EventKind::VerdictReused { gate, run: run.clone() });
-            let turn = Turn::Judge { gate, round: round.number, part: None };
+            events.push(EventKind::VerdictReused { gate: judge, run: run.clone() });
+            let turn = Turn::Judge { judge, round: round.number, part: None };
             events.extend(finding_events(turn, &review.judgement()));
         } else if review.parts.len() > 1 {
             events.push(EventKind::ReviewChunked {
@@ -124,23 +123,23 @@ pub fn opening_events(config: &Config, round: &Round) -> Vec<EventKind> {
 
 /// The critic's subject is in its prompt; the code is not all there.
 pub fn could_not_look(turn: Turn, activity: &Activity) -> bool {
-    matches!(turn, Turn::Judge { gate, .. } if gate != ReviewGate::ArchitecturePlan)
+    matches!(turn, Turn::Judge { judge, .. } if judge != Judge::ArchitecturePlan)
         && activity.was_denied_everything()
 }
 
 /// The review in which `gate` last spoke, before the latest of `rounds`.
 pub fn last_judged<'a>(
     rounds: impl DoubleEndedIterator<Item = &'a Round>,
-    gate: ReviewGate,
+    judge: Judge,
 ) -> Option<&'a Review> {
-    rounds.rev().filter_map(|round| round.review(gate)).skip(1).find(|review| review.is_judged())
+    rounds.rev().filter_map(|round| round.review(judge)).skip(1).find(|review| review.is_judged())
 }
 
 /// Makes a judge's answer fit to act on: ids that are its own, and severities that it has earned.
-pub fn vet(state: &RunState, judgement: &mut Judgement, gate: ReviewGate, activity: &Activity) {
-    let did_not_look = gate != ReviewGate::ArchitecturePlan && activity.used_no_tool();
+pub fn vet(state: &RunState, judgement: &mut Judgement, judge: Judge, activity: &Activity) {
+    let did_not_look = judge != Judge::ArchitecturePlan && activity.used_no_tool();
     // To see that a fix has missed what it once checked, a judge needs only the diff.
-    let last = last_judged(state.rounds.iter(), gate).map(Review::judgement).unwrap_or_default();
+    let last = last_judged(state.rounds.iter(), judge).map(Review::judgement).unwrap_or_default();
     let was_checked = |id: &str| last.findings.iter().any(|old| old.id == id && old.is_blocker());
     make_ids_unique(&mut judgement.findings);
     for finding in judgement.findings.iter_mut().filter(|finding| finding.is_blocker()) {

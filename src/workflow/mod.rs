@@ -11,9 +11,9 @@ mod exceptions;
 mod fold;
 mod judging;
 mod questions;
+mod recompute;
 mod reentry;
-mod setbacks;
-mod settle;
+mod retry;
 mod turns;
 mod verification;
 
@@ -22,19 +22,19 @@ mod tests;
 
 pub use conversations::{conversation, conversation_key};
 pub use due::is_fix_coming;
-pub use exceptions::{GateError, import, retry, waive};
+pub use exceptions::{JudgeError, import, retry, waive};
 pub use fold::{apply, begin};
 pub use judging::{decision, last_judged, need, review_status, speaking_round};
 pub use questions::{answers_shown, for_answerer as questions_for_answerer};
+pub use recompute::{conclude, recompute};
 pub use reentry::{Reentry, fork, recover, reenter};
-pub use settle::{conclude, settle};
 pub use verification::failed_check;
 
 use std::collections::BTreeMap;
 
 use crate::config::Config;
 use crate::model::{
-    Actor, Change, GateFailure, Head, LateChanges, LimitWindow, ObjectId, Outsider, Provider,
+    Actor, Change, CheckFailure, Head, LateChanges, LimitWindow, ObjectId, Outsider, Provider,
     Round, RunState, Stop, Timestamp, Turn, TurnResult, Wait,
 };
 
@@ -45,10 +45,10 @@ pub enum Step {
     /// Fix the base and keep the tree as it stands before the first writing turn.
     Baseline,
     /// Find out what this actor did to the working tree.
-    Survey(Actor),
+    Scan(Actor),
     Commit(Change),
     /// `repeat` marks the attempts that run beside the review.
-    Gate {
+    Check {
         name: String,
         attempt: u32,
         repeat: bool,
@@ -66,7 +66,7 @@ impl Step {
     /// A resume has to know that this step began: to find a turn's output, or to tell a gate's
     /// changes from the user's. The others are safe to do again, and start beside the save.
     pub fn waits_for_save(&self) -> bool {
-        matches!(self, Self::Turn(_) | Self::Gate { repeat: false, .. })
+        matches!(self, Self::Turn(_) | Self::Check { repeat: false, .. })
     }
 
     /// Its result costs nothing to get again, so it is saved with the next one that does.
@@ -93,7 +93,7 @@ pub enum StepResult {
         byproducts: Vec<String>,
         outsiders: BTreeMap<String, Outsider>,
     },
-    Surveyed(Survey),
+    Scanned(Scan),
     /// A writer has left the working tree as `seen`, and the user has to put something right.
     Unsurveyable {
         seen: ObjectId,
@@ -106,10 +106,10 @@ pub enum StepResult {
         seen: ObjectId,
         subject: Option<String>,
     },
-    CommitRefused(GateFailure),
-    GateRan {
+    CommitRefused(CheckFailure),
+    CheckRan {
         duration_ms: u64,
-        failure: Option<GateFailure>,
+        failure: Option<CheckFailure>,
     },
     Opened(Round),
     Turn(Box<TurnResult>),
@@ -121,7 +121,7 @@ pub enum StepResult {
 }
 
 #[derive(Debug)]
-pub struct Survey {
+pub struct Scan {
     pub seen: ObjectId,
     /// The run's tree with the changes that count as its own.
     pub tree: ObjectId,

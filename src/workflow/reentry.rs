@@ -1,6 +1,6 @@
 //! The states that a resume and a fork start from.
 
-use super::{questions, settle, turns};
+use super::{questions, recompute, turns};
 use crate::config::Config;
 use crate::model::{
     Actor, Boundary, Checkpoint, EventKind, Exit, FailureKind, ForkOrigin, Goal, Hold, InFlight,
@@ -61,7 +61,7 @@ pub fn reenter(state: &mut RunState, config: &Config, now: Timestamp, reentry: R
     if reentry.implement && state.goal == Goal::Plan {
         state.goal = Goal::Change;
         if state.plan_is_approved() {
-            settle::pass(state, config, now, Boundary::PlanApproved);
+            recompute::pass(state, config, now, Boundary::PlanApproved);
             state.pause = None;
         }
     }
@@ -84,7 +84,7 @@ pub fn reenter(state: &mut RunState, config: &Config, now: Timestamp, reentry: R
         });
         work.stopped_at = work.stopped_at.or(state.last_activity_at);
     }
-    settle::settle(state, config, now);
+    recompute::recompute(state, config, now);
 }
 
 fn release_brake(state: &mut RunState) {

@@ -1,10 +1,10 @@
 //! Folds the start and the result of an agent's turn into the state.
 
-use super::{conversations, judging, questions, setbacks};
+use super::{conversations, judging, questions, retry};
 use crate::config::Config;
 use crate::model::{
-    Activity, Actor, Boundary, Change, ContextSize, Conversation, Draft, EventKind, Failure,
-    FailureKind, InFlight, Judgement, Plan, Product, Provider, Report, ReviewGate, RunState, Spend,
+    Activity, Actor, Boundary, Change, ContextSize, Conversation, EventKind, Failure, FailureKind,
+    InFlight, Judge, Judgement, Plan, PlanVersion, Product, Provider, Report, RunState, Spend,
     Timestamp, Turn, TurnRecord, TurnResult, Write,
 };
 use crate::text;
@@ -83,14 +83,14 @@ pub fn apply(
                     ..Conversation::new(flight.provider)
                 };
             }
-            if let Turn::Judge { gate, .. } = turn
+            if let Turn::Judge { judge, .. } = turn
                 && failure.kind != FailureKind::Cancelled
                 && let Some(review) =
-                    state.latest_round_mut(gate).and_then(|round| round.review_mut(gate))
+                    state.latest_round_mut(judge).and_then(|round| round.review_mut(judge))
             {
                 review.failure = Some(failure.message.clone());
             }
-            setbacks::react(state, config, now, turn, &failure);
+            retry::react(state, config, now, turn, &failure);
         }
     }
     state.conversations.insert(flight.conversation, conversation);
@@ -186,8 +186,8 @@ fn accept(
     product: Product,
     activity: &Activity,
 ) {
-    state.sitting.setbacks.remove(&turn.to_string());
-    state.sitting.limit_hits = 0;
+    state.invocation.retries.remove(&turn.to_string());
+    state.invocation.limit_hits = 0;
     state.note = None;
     if turn.role().is_author() {
         state.brake_released = false;
@@ -199,10 +199,10 @@ fn accept(
         (Turn::Answers { .. }, Product::Answers(answers)) => {
             questions::take_answers(state, config, now, answers)
         }
-        (Turn::Judge { gate, round, part }, Product::Judgement(mut judgement)) => {
-            judging::vet(state, &mut judgement, gate, activity);
+        (Turn::Judge { judge, round, part }, Product::Judgement(mut judgement)) => {
+            judging::vet(state, &mut judgement, judge, activity);
             state.record_all(now, judging::finding_events(turn, &judgement));
-            accept_judgement(state, now, gate, round, part.unwrap_or(1), judgement);
+            accept_judgement(state, now, judge, round, part.unwrap_or(1), judgement);
         }
         (Turn::Write(write), Product::Text(text)) => accept_report(state, Report { write, text }),
         _ => {}
@@ -221,22 +221,22 @@ fn accept_plan(
     questions::enter(state, &plan.open_questions);
     let unresearched =
         activity.used_no_tool() && state.draft().is_none_or(|draft| draft.unresearched);
-    state.drafts.push(Draft { plan, unresearched, ..Draft::default() });
+    state.drafts.push(PlanVersion { plan, unresearched, ..PlanVersion::default() });
     if round > 0 {
-        super::settle::pass(state, config, now, Boundary::PlanRound);
+        super::recompute::pass(state, config, now, Boundary::PlanRound);
     }
 }
 
 fn accept_judgement(
     state: &mut RunState,
     now: Timestamp,
-    gate: ReviewGate,
+    judge: Judge,
     round: u32,
     part: u32,
     judgement: Judgement,
 ) {
-    let round = state.latest_round_mut(gate).filter(|latest| latest.number == round);
-    let Some(review) = round.and_then(|round| round.review_mut(gate)) else { return };
+    let round = state.latest_round_mut(judge).filter(|latest| latest.number == round);
+    let Some(review) = round.and_then(|round| round.review_mut(judge)) else { return };
     if let Some(part) = review.parts.get_mut(part.saturating_sub(1) as usize) {
         part.judgement = Some(judgement);
     }

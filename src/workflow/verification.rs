@@ -1,8 +1,10 @@
 //! Which gate runs next, and what its attempts add up to.
 
 use super::Step;
-use crate::config::{Config, Gate};
-use crate::model::{Check, EventKind, GateFailure, GateOutcome, GateStatus, RunState, Timestamp};
+use crate::config::{Check, Config};
+use crate::model::{
+    Attempts, CheckFailure, CheckOutcome, CheckStatus, EventKind, RunState, Timestamp,
+};
 
 /// The name under which a refused commit is treated as a failed gate.
 pub const HOOK: &str = "pre-commit hook";
@@ -14,7 +16,7 @@ pub fn before_review(state: &RunState, config: &Config) -> Option<Step> {
         state.final_fix_done || state.work.as_ref().is_some_and(|work| work.gates_rewrite);
     for gate in runnable(state, config) {
         let (attempts, failure) = standing(state, &gate);
-        let attempt = Step::Gate { name: gate.name.clone(), attempt: attempts + 1, repeat: false };
+        let attempt = Step::Check { name: gate.name.clone(), attempt: attempts + 1, repeat: false };
         if let Some(check) = failure {
             // Only more attempts can tell a flaky gate from a broken one; a hang is not retried.
             let hung = check.failure.as_ref().is_some_and(|failure| failure.timed_out);
@@ -28,9 +30,9 @@ pub fn before_review(state: &RunState, config: &Config) -> Option<Step> {
 }
 
 pub fn repeat(state: &RunState, config: &Config) -> Option<Step> {
-    let owed = |gate: Gate| {
+    let owed = |gate: Check| {
         let (attempts, _) = standing(state, &gate);
-        (attempts < gate.runs).then_some(Step::Gate {
+        (attempts < gate.runs).then_some(Step::Check {
             name: gate.name,
             attempt: attempts + 1,
             repeat: true,
@@ -39,7 +41,7 @@ pub fn repeat(state: &RunState, config: &Config) -> Option<Step> {
     runnable(state, config).find_map(owed).filter(|_| failed_check(state).is_none())
 }
 
-pub fn failed_check(state: &RunState) -> Option<&Check> {
+pub fn failed_check(state: &RunState) -> Option<&Attempts> {
     state.checks.iter().find(|check| check.failure.is_some())
 }
 
@@ -49,9 +51,9 @@ pub fn record_attempt(
     now: Timestamp,
     name: &str,
     duration_ms: u64,
-    failure: Option<GateFailure>,
+    failure: Option<CheckFailure>,
 ) {
-    let Some(Gate { command: Some(command), runs, .. }) =
+    let Some(Check { command: Some(command), runs, .. }) =
         runnable(state, config).find(|g| g.name == name)
     else {
         return;
@@ -59,7 +61,7 @@ pub fn record_attempt(
     let gate = name.to_owned();
     let index = state.checks.iter().position(|check| check.name == name).unwrap_or_else(|| {
         let (name, command) = (gate.clone(), command.clone());
-        state.checks.push(Check { name, command, passes: 0, failures: 0, failure: None });
+        state.checks.push(Attempts { name, command, passes: 0, failures: 0, failure: None });
         state.checks.len() - 1
     });
     let check = &mut state.checks[index];
@@ -68,7 +70,7 @@ pub fn record_attempt(
     check.passes += u32::from(passed);
     check.failures += u32::from(!passed);
     check.failure = check.failure.take().or(first_failure.clone());
-    let Check { passes, failures, .. } = *check;
+    let Attempts { passes, failures, .. } = *check;
 
     state.record(now, EventKind::GateRan { gate: gate.clone(), attempt, passed, duration_ms });
     if let Some(failure) = first_failure {
@@ -88,10 +90,10 @@ pub fn note_failure(
     now: Timestamp,
     gate: &str,
     command: String,
-    failure: &GateFailure,
+    failure: &CheckFailure,
 ) {
     state.failure_streak.push(format!("{gate}:{}", failure.fingerprint));
-    let GateFailure { attempt, exit_code, log, artifacts, .. } = failure.clone();
+    let CheckFailure { attempt, exit_code, log, artifacts, .. } = failure.clone();
     let log = format!(".vibe/runs/{}/{log}", state.id);
     let failed =
         EventKind::VerifyFailed { gate: gate.into(), command, failed_run: attempt, exit_code, log };
@@ -106,7 +108,7 @@ pub fn forget_failures(streak: &mut Vec<String>, gate: &str) {
 /// Drops the attempts of gates that are gone or now run something else, and restates
 /// `gateOutcomes`.
 pub fn refresh(state: &mut RunState, config: &Config, now: Timestamp) {
-    let gates: Vec<Gate> = runnable(state, config).collect();
+    let gates: Vec<Check> = runnable(state, config).collect();
     state.checks.retain(|check| {
         gates
             .iter()
@@ -115,37 +117,37 @@ pub fn refresh(state: &mut RunState, config: &Config, now: Timestamp) {
     if state.goal.has_plan() && state.reports.is_empty() {
         return;
     }
-    let all = config.gates(state.detected_command.as_deref());
+    let all = config.checks(state.detected_command.as_deref());
     let outcomes: Vec<_> =
         all.into_iter().filter_map(|gate| outcome(state, config, gate)).collect();
-    let is_news = |new: &&GateOutcome| {
+    let is_news = |new: &&CheckOutcome| {
         !state.gate_outcomes.iter().any(|old| old.name == new.name && old.status == new.status)
     };
     let news = |status| outcomes.iter().filter(is_news).filter(move |gate| gate.status == status);
-    let mut events: Vec<_> = news(GateStatus::Unavailable)
+    let mut events: Vec<_> = news(CheckStatus::Unavailable)
         .map(|gate| EventKind::VerifyUnavailable {
             gate: gate.name.clone(),
             required: gate.required,
         })
         .collect();
-    let gates: Vec<_> = news(GateStatus::Disabled).map(|gate| gate.name.clone()).collect();
+    let gates: Vec<_> = news(CheckStatus::Disabled).map(|gate| gate.name.clone()).collect();
     events.extend((!gates.is_empty()).then_some(EventKind::VerifyDisabled { gates }));
     state.record_all(now, events);
     state.gate_outcomes = outcomes;
 }
 
 /// `None` for a gate that is still owed attempts.
-fn outcome(state: &RunState, config: &Config, gate: Gate) -> Option<GateOutcome> {
+fn outcome(state: &RunState, config: &Config, gate: Check) -> Option<CheckOutcome> {
     let (runs, failed) = standing(state, &gate);
     let status = match () {
-        _ if !config.verify.enabled => GateStatus::Disabled,
-        _ if gate.command.is_none() => GateStatus::Unavailable,
-        _ if failed.is_some() => GateStatus::Failed,
-        _ if runs >= gate.runs => GateStatus::Passed,
+        _ if !config.verify.enabled => CheckStatus::Disabled,
+        _ if gate.command.is_none() => CheckStatus::Unavailable,
+        _ if failed.is_some() => CheckStatus::Failed,
+        _ if runs >= gate.runs => CheckStatus::Passed,
         _ => return None,
     };
     let artifacts = failed.and_then(|check| check.failure.as_ref()?.artifacts.clone());
-    Some(GateOutcome {
+    Some(CheckOutcome {
         name: gate.name,
         status,
         command: gate.command,
@@ -155,14 +157,14 @@ fn outcome(state: &RunState, config: &Config, gate: Gate) -> Option<GateOutcome>
     })
 }
 
-fn runnable(state: &RunState, config: &Config) -> impl Iterator<Item = Gate> + use<> {
+fn runnable(state: &RunState, config: &Config) -> impl Iterator<Item = Check> + use<> {
     let enabled = config.verify.enabled;
-    let gates = config.gates(state.detected_command.as_deref());
+    let gates = config.checks(state.detected_command.as_deref());
     gates.into_iter().filter(move |gate| enabled && gate.command.is_some())
 }
 
 /// The attempts that `gate` has had, and its check if one of them failed.
-fn standing<'a>(state: &'a RunState, gate: &Gate) -> (u32, Option<&'a Check>) {
+fn standing<'a>(state: &'a RunState, gate: &Check) -> (u32, Option<&'a Attempts>) {
     let check = state.checks.iter().find(|check| check.name == gate.name);
-    (check.map_or(0, Check::attempts), check.filter(|check| check.failure.is_some()))
+    (check.map_or(0, Attempts::attempts), check.filter(|check| check.failure.is_some()))
 }

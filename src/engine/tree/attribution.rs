@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use crate::engine::bench::Job;
+use crate::engine::context::Job;
 use crate::model::{Actor, ObjectId, Outsider, Stop, Work};
 use crate::repo::{Entry, Repo, Snapshot};
 use crate::text;
@@ -194,7 +194,8 @@ impl Inquiry<'_> {
         let takes_new_files = !job.state.goal.has_plan() && !job.state.start_kept;
         let is_the_users = actor == Actor::User || self.changed_while_stopped(entry);
         // Nothing of the run's has been able to write in this sitting.
-        let is_busy = !job.state.in_worktree && repo.changed_at(entry) > Some(job.bench.started_at);
+        let is_busy =
+            !job.state.in_worktree && repo.changed_at(entry) > Some(job.context.started_at);
         match known {
             Some(Outsider::Disputed(_)) if is_untracked => self.keep_disputed(entry),
             Some(_) if is_untracked => Ruling::Leave,

@@ -1,7 +1,7 @@
 //! Gets onto the run's branch, in the user's checkout or in a worktree.
 
 use super::{detected_command, notice_stashes, require_no_operation};
-use crate::engine::bench::Job;
+use crate::engine::context::Job;
 use crate::engine::preflight;
 use crate::model::{Change, EventKind, Exit, Head, Stop, Work};
 use crate::repo::Repo;
@@ -130,7 +130,7 @@ async fn set_up(job: &Job<'_>, repo: &Repo) -> Result<(), Stop> {
             .timeout(job.config().verify.timeout_ms.duration());
         let output = shell.output().await?;
         if !output.ending.is_success() {
-            let complaint = job.bench.secrets.mask(&output.complaint());
+            let complaint = job.context.secrets.mask(&output.complaint());
             return Err(
                 Exit::Precondition.because(format!("git.worktreeCommand failed: {complaint}"))
             );

@@ -1,7 +1,7 @@
 //! Fixes what the run starts from, and commits what it adds.
 
 use super::require_target;
-use crate::engine::bench::Job;
+use crate::engine::context::Job;
 use crate::engine::preflight;
 use crate::model::{Change, Exit, ObjectId, Outsider, Revision, Stop, Timestamp, Work};
 use crate::repo::{CommitOutcome, Entry, Repo, RepoError};
@@ -49,7 +49,7 @@ pub async fn baseline(job: &Job<'_>) -> Result<StepResult, Stop> {
     }
     let classify = |entry: &Entry| match () {
         // In a worktree, what is new is git.worktreeCommand's.
-        _ if state.in_worktree || repo.changed_at(entry) <= Some(job.bench.started_at) => None,
+        _ if state.in_worktree || repo.changed_at(entry) <= Some(job.context.started_at) => None,
         _ if repo.takes_our_output(entry, &state.id) => Some((entry.name(), Outsider::Log)),
         _ => Some((entry.name(), Outsider::Byproduct)),
     };
@@ -118,14 +118,14 @@ pub async fn commit(job: &Job<'_>, change: Change) -> Result<StepResult, Stop> {
         match repo.commit(&tree, &untracked, &hidden, &message, timeout).await? {
             CommitOutcome::Made => subject = Some(text::headline(&message, 200)),
             CommitOutcome::HookRefused { ending, output } if change != Change::Carried => {
-                return Ok(StepResult::CommitRefused(job.gates().refusal(ending, &output)?));
+                return Ok(StepResult::CommitRefused(job.checks().refusal(ending, &output)?));
             }
             CommitOutcome::HookRefused { output: complaint, .. }
             | CommitOutcome::Failed(complaint) => {
                 return Err(Exit::Precondition.because(format!(
                     "git refused the commit, and no agent can mend that: {}\nThe work is kept, and staged. \
                      For a message convention set git.commitMessage; for a signature, unlock the key.",
-                    text::clip(job.bench.secrets.mask(&complaint).trim(), 1000)
+                    text::clip(job.context.secrets.mask(&complaint).trim(), 1000)
                 )));
             }
         }

@@ -1,16 +1,16 @@
 //! The steps that deal with the repository.
 
-mod aftermath;
+mod after_write;
 mod attribution;
 mod checkout;
 mod commit;
-mod survey;
+mod scan;
 
 pub use checkout::checkout;
 pub use commit::{baseline, collect, commit};
-pub use survey::survey;
+pub use scan::scan;
 
-use super::bench::Job;
+use super::context::Job;
 use crate::model::{EventKind, Exit, Stop};
 use crate::repo::Repo;
 use crate::verify;
@@ -49,6 +49,6 @@ async fn notice_stashes(job: &Job<'_>, repo: &Repo, unless_noticed: bool) -> Res
 
 /// The test command that was detected first. It is looked for only until there is one.
 fn detected_command(job: &Job<'_>) -> Option<String> {
-    let detect = || Some(job.config().detects_gate().then(|| verify::detect(&job.dir))??.command);
+    let detect = || Some(job.config().detects_check().then(|| verify::detect(&job.dir))??.command);
     job.state.detected_command.clone().or_else(detect)
 }

@@ -12,9 +12,6 @@ pub fn isolate(command: &mut CommandWrap) {
     command.wrap(JobObject);
 }
 
-/// A job object costs the same with a console as without.
-pub fn leave_terminal() {}
-
 /// Windows has no gentler way.
 pub fn ask_to_end(child: &mut dyn ChildWrapper) {
     let _ = child.start_kill();
@@ -31,11 +28,6 @@ pub fn path_from_bytes(bytes: &[u8]) -> PathBuf {
 /// When a file was last written or copied.
 pub fn changed_at(file: &Metadata) -> Option<SystemTime> {
     file.modified().ok().max(file.created().ok())
-}
-
-/// There is no cheaper way to ask than sysinfo.
-pub fn processes_with(_prefix: &str, _family: &str) -> Option<Vec<u32>> {
-    None
 }
 
 pub struct Interrupts(CtrlC);

@@ -4,8 +4,8 @@ use serde::Serialize;
 
 use crate::config::Config;
 use crate::model::{
-    Decision, EventKind, Exception, Finding, GateOutcome, GateStatus, Goal, Need, Outcome,
-    ReviewGate, ReviewStatus, RunState, Source, Timestamp,
+    CheckOutcome, CheckStatus, Decision, EventKind, Exception, Finding, Goal, Judge, Need, Outcome,
+    ReviewStatus, RunState, Source, Timestamp,
 };
 use crate::store::gate_report;
 use crate::text::{self, units};
@@ -14,8 +14,9 @@ use crate::workflow;
 /// One review gate, as `reviews/index.json` has it.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct GateEntry {
-    pub gate: ReviewGate,
+pub struct JudgeEntry {
+    #[serde(rename = "gate")]
+    pub judge: Judge,
     pub status: ReviewStatus,
     pub decision: Option<Decision>,
     pub request_id: Option<String>,
@@ -31,18 +32,18 @@ pub struct GateEntry {
     pub note: Option<String>,
 }
 
-pub fn gate_index(state: &RunState, config: &Config) -> Vec<GateEntry> {
-    let entry = |gate| {
-        let status = workflow::review_status(state, config, gate);
-        let round = workflow::speaking_round(state, gate);
-        let review = round.and_then(|round| round.review(gate));
+pub fn judge_index(state: &RunState, config: &Config) -> Vec<JudgeEntry> {
+    let entry = |judge| {
+        let status = workflow::review_status(state, config, judge);
+        let round = workflow::speaking_round(state, judge);
+        let review = round.and_then(|round| round.review(judge));
         let decision =
             round.zip(review).and_then(|(round, review)| workflow::decision(round, review));
         let is_outdated =
-            round.is_some_and(|round| Some(&round.subject) != state.subject(gate).as_ref());
+            round.is_some_and(|round| Some(&round.subject) != state.subject(judge).as_ref());
         let note = match review.map(|review| &review.source) {
             _ if decision.is_none() => None,
-            _ if is_outdated && gate == ReviewGate::ArchitecturePlan => {
+            _ if is_outdated && judge == Judge::ArchitecturePlan => {
                 Some("the plan was edited afterwards".into())
             }
             _ if is_outdated => Some("a final fix followed, which was not reviewed".into()),
@@ -51,30 +52,30 @@ pub fn gate_index(state: &RunState, config: &Config) -> Vec<GateEntry> {
             _ => None,
         };
         let need = review.map_or_else(
-            || workflow::need(state, config, gate, true),
+            || workflow::need(state, config, judge, true),
             |review| review.need.clone(),
         );
-        GateEntry {
-            gate,
+        JudgeEntry {
+            judge,
             status,
             decision,
             request_id: review.map(|review| review.request_id.clone()),
             input_hash: review.map(|review| review.input_hash.clone()),
             requested_at: review.map(|review| review.requested_at),
             completed_at: review.and_then(|review| review.completed_at),
-            report: decision.map(|_| gate_report::name(gate)),
+            report: decision.map(|_| gate_report::name(judge)),
             reasons: review.map(|review| review.reasons.clone()).unwrap_or_default(),
             error: review.and_then(|review| review.failure.clone()),
             exception: if let Need::Waived(exception) = need { Some(exception) } else { None },
             note,
         }
     };
-    ReviewGate::ALL.map(entry).into()
+    Judge::ALL.map(entry).into()
 }
 
-impl GateEntry {
+impl JudgeEntry {
     pub fn applies_to(&self, goal: Goal) -> bool {
-        if self.gate == ReviewGate::ArchitecturePlan { goal.has_plan() } else { goal.has_code() }
+        if self.judge == Judge::ArchitecturePlan { goal.has_plan() } else { goal.has_code() }
     }
 
     /// The gate's standing in a few words.
@@ -95,18 +96,18 @@ impl GateEntry {
 }
 
 pub fn verification_lines(state: &RunState) -> Vec<String> {
-    let describe = |GateOutcome { name, status, command, runs, required, .. }: &GateOutcome| {
+    let describe = |CheckOutcome { name, status, command, runs, required, .. }: &CheckOutcome| {
         let command = command.as_deref().map(text::markdown::code).unwrap_or_default();
         match status {
-            GateStatus::Passed => {
+            CheckStatus::Passed => {
                 format!("{name}: passed {} of {command}", units::count(*runs as usize, "run"))
             }
-            GateStatus::Failed => format!("{name}: failed {command}"),
-            GateStatus::Disabled => format!("{name}: not run, because verification is off"),
-            GateStatus::Unavailable if *required => {
+            CheckStatus::Failed => format!("{name}: failed {command}"),
+            CheckStatus::Disabled => format!("{name}: not run, because verification is off"),
+            CheckStatus::Unavailable if *required => {
                 format!("{name}: not run for want of a command, and required (exit 7)")
             }
-            GateStatus::Unavailable => {
+            CheckStatus::Unavailable => {
                 format!("{name}: not run for want of a command, and optional")
             }
         }

@@ -9,14 +9,14 @@ use std::fs;
 use std::hash::{BuildHasher, RandomState};
 
 pub use digest::{
-    GateEntry, caveats, gate_index, open_blockers, resume_command, verification_lines,
+    JudgeEntry, caveats, judge_index, open_blockers, resume_command, verification_lines,
 };
 pub use pages::finding_section;
 use serde::Serialize;
 
 use super::{Durability, RunDir, StoreError, gate_report};
 use crate::config::Config;
-use crate::model::{ReviewGate, Round, RunState, Source};
+use crate::model::{Judge, Round, RunState, Source};
 
 pub const PLAN: &str = "PLAN.md";
 
@@ -96,12 +96,12 @@ fn artifacts(state: &RunState, config: &Config) -> HashMap<String, Option<String
     for (handoff, number) in state.handoffs.iter().zip(1..) {
         add(format!("handoff-{number}.md"), Some(handoff.clone()));
     }
-    for gate in ReviewGate::ALL {
-        add(gate_report::name(gate), gate_report::latest(state, gate));
+    for judge in Judge::ALL {
+        add(gate_report::name(judge), gate_report::latest(state, judge));
     }
     add(
         "reviews/index.json".into(),
-        json(&serde_json::json!({ "gates": gate_index(state, config) })),
+        json(&serde_json::json!({ "gates": judge_index(state, config) })),
     );
     add(PLAN.into(), state.draft().map(|draft| draft.document()));
     add("FOLLOW-UPS.md".into(), pages::follow_ups(state));

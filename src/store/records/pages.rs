@@ -1,7 +1,7 @@
 //! The pages that say what a run left undone or took for granted. Each is `None` when it would be empty.
 
 use super::digest::carried_from_review;
-use crate::model::{Asked, Fate, Finding, GateStatus, Outcome, Phase, RunState};
+use crate::model::{Asked, CheckStatus, Fate, Finding, Outcome, Phase, RunState};
 use crate::text::markdown::{block, code, inline};
 use crate::text::similarity::{THRESHOLD, score};
 
@@ -52,10 +52,10 @@ pub fn outstanding(state: &RunState) -> Option<String> {
     let round = state.rounds.last().filter(|round| round.outcome == Some(Outcome::Tolerated))?;
     let findings: String =
         carried_from_review(state).iter().map(|finding| finding_section("##", finding)).collect();
-    let passed = |status| state.gate_outcomes.iter().any(|gate| gate.status == status);
+    let passed = |status| state.gate_outcomes.iter().any(|check| check.status == status);
     let standing = match state.phase {
         _ if state.current_round().is_some() => "That fix changed nothing.",
-        Phase::Complete if passed(GateStatus::Passed) => "The gates passed afterwards.",
+        Phase::Complete if passed(CheckStatus::Passed) => "The gates passed afterwards.",
         Phase::Complete => "No gate ran afterwards.",
         _ => "The gates have yet to pass.",
     };

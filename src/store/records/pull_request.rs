@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::digest::{caveats, gate_index, verification_lines};
+use super::digest::{caveats, judge_index, verification_lines};
 use crate::config::Config;
-use crate::model::{Asked, Fate, Need, ReviewGate, RunState, Status};
+use crate::model::{Asked, Fate, Judge, Need, RunState, Status};
 use crate::text::markdown::{block, code, inline};
 use crate::text::{self, units};
 
@@ -17,14 +17,15 @@ pub fn render(state: &RunState, config: &Config) -> Option<String> {
         return None;
     }
     let round = state.rounds.last();
-    let review = round.and_then(|round| round.review(ReviewGate::FinalDiff));
+    let review = round.and_then(|round| round.review(Judge::FinalDiff));
     let reviewed = review.map(|review| review.files()).unwrap_or_default();
     let files: BTreeSet<&String> = reviewed.iter().chain(&state.after_review.files).collect();
     // From the plan of record, which the user may have edited.
     let of_plan = |title| state.draft().map(|draft| draft.items_under(title)).unwrap_or_default();
-    let gates = gate_index(state, config).into_iter().filter(|entry| entry.applies_to(state.goal));
+    let judges =
+        judge_index(state, config).into_iter().filter(|entry| entry.applies_to(state.goal));
     let exceptions = state.exceptions.iter().map(|e| {
-        inline(&format!("{} was {} by {} at {}: {}", e.gate, e.kind, e.by, e.at, e.reason))
+        inline(&format!("{} was {} by {} at {}: {}", e.judge, e.kind, e.by, e.at, e.reason))
     });
     let counts = round.into_iter().flat_map(|round| &round.reviews);
     let open = counts.flat_map(|review| {
@@ -48,7 +49,7 @@ pub fn render(state: &RunState, config: &Config) -> Option<String> {
         ("Verification".into(), verification_lines(state)),
         (
             "Review gates".into(),
-            gates.map(|entry| format!("{}: {}", entry.gate, inline(&entry.describe()))).collect(),
+            judges.map(|entry| format!("{}: {}", entry.judge, inline(&entry.describe()))).collect(),
         ),
         ("Exceptions".into(), exceptions.collect()),
         ("Decisions".into(), state.questions.iter().filter_map(decision).collect()),

@@ -177,7 +177,7 @@ impl World {
                 outsiders: Default::default(),
                 byproducts: Vec::new(),
             },
-            Step::Survey(_) => StepResult::Surveyed(Survey {
+            Step::Scan(_) => StepResult::Scanned(Scan {
                 seen: tree.clone(),
                 tree,
                 byproducts: Vec::new(),
@@ -193,13 +193,13 @@ impl World {
             Step::Commit(_) => {
                 StepResult::Committed { head, tree: tree.clone(), seen: tree, subject: None }
             }
-            Step::Gate { attempt, .. } => {
-                let failure = |output: &str| GateFailure {
+            Step::Check { attempt, .. } => {
+                let failure = |output: &str| CheckFailure {
                     attempt: *attempt,
                     fingerprint: output.into(),
-                    ..GateFailure::default()
+                    ..CheckFailure::default()
                 };
-                StepResult::GateRan {
+                StepResult::CheckRan {
                     duration_ms: 1,
                     failure: if let Reply::Red(output) = reply(step) {
                         Some(failure(output))
@@ -208,10 +208,10 @@ impl World {
                     },
                 }
             }
-            Step::OpenCritique => self.open(self.state.plan_round, &[ReviewGate::ArchitecturePlan]),
+            Step::OpenCritique => self.open(self.state.plan_round, &[Judge::ArchitecturePlan]),
             Step::OpenReview => self.open(
                 self.state.next_round_number(),
-                &[ReviewGate::FinalDiff, ReviewGate::ValidationAdequacy],
+                &[Judge::FinalDiff, Judge::ValidationAdequacy],
             ),
             Step::Turn(turn) => StepResult::Turn(Box::new(self.take(*turn, reply(step)))),
             Step::ReadLimits => {
@@ -224,10 +224,10 @@ impl World {
         }
     }
 
-    fn open(&self, number: u32, gates: &[ReviewGate]) -> StepResult {
-        let review = |gate: &ReviewGate| Review {
-            gate: *gate,
-            request_id: format!("{gate}-{number}"),
+    fn open(&self, number: u32, judges: &[Judge]) -> StepResult {
+        let review = |judge: &Judge| Review {
+            judge: *judge,
+            request_id: format!("{judge}-{number}"),
             input_hash: String::new(),
             need: Need::Required,
             reasons: Vec::new(),
@@ -237,11 +237,11 @@ impl World {
             requested_at: self.now,
             completed_at: None,
         };
-        let subject = self.state.subject(gates[0]).unwrap();
+        let subject = self.state.subject(judges[0]).unwrap();
         StepResult::Opened(Round {
             number,
             subject,
-            reviews: gates.iter().map(review).collect(),
+            reviews: judges.iter().map(review).collect(),
             ..Round::default()
         })
     }
@@ -294,7 +294,7 @@ impl World {
 fn label(step: &Step) -> String {
     match step {
         Step::Turn(turn) => turn.to_string(),
-        Step::Gate { .. } => "gate".into(),
+        Step::Check { .. } => "gate".into(),
         Step::Wait(..) => "wait".into(),
         _ => String::new(),
     }

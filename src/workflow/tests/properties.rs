@@ -29,7 +29,7 @@ fn reply(step: &Step, dice: u8) -> Reply {
     ];
     let one_of = |options: &[&'static str]| options[usize::from(dice) % options.len()];
     match (step, dice) {
-        (Step::Gate { .. }, 0..40) => Reply::Red(one_of(&["a", "b"])),
+        (Step::Check { .. }, 0..40) => Reply::Red(one_of(&["a", "b"])),
         (Step::Turn(_), 240..) => Reply::Fails(FAILURES[usize::from(dice) % 5]),
         (Step::Turn(Turn::Plan { .. }), 0..80) => {
             Reply::Questions(vec![(one_of(&["Port?", "Name?", "Size?"]), dice < 50)])
@@ -64,7 +64,7 @@ fn assert_earned(world: &World) {
         state.final_fix_done
     });
     assert_eq!(state.checked_tree.as_ref(), Some(&world.tree));
-    for gate in config.gates(None) {
+    for gate in config.checks(None) {
         let check = state.checks.iter().find(|check| check.name == gate.name).unwrap();
         assert_eq!((check.passes, check.failures), (gate.runs, 0));
     }

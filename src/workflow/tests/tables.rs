@@ -133,8 +133,8 @@ fn a_fix_that_changes_nothing_is_a_dispute_and_not_another_review() {
     let script = [("review-0", findings("P0:a")), ("fix-1", Unchanged)];
     let mut world =
         check(defaults(), &script, "plan critique-0 implement gate review-0 fix-1 => 3");
-    let gate = (ReviewGate::FinalDiff, ExceptionKind::Overridden);
-    waive(&mut world.state, &world.config, world.now, gate, "agreed".into(), "me".into()).unwrap();
+    let judge = (Judge::FinalDiff, ExceptionKind::Overridden);
+    waive(&mut world.state, &world.config, world.now, judge, "agreed".into(), "me".into()).unwrap();
     world.resume(Reentry::default());
     check_more(&mut world, &[], "=> 0");
 }
@@ -265,8 +265,8 @@ fn gates() {
 fn a_failed_repeat_joins_the_review_s_fix() {
     let mut world = World::new(json!({"verify": {"runs": 2}}));
     let mut reply = |step: &Step| match step {
-        Step::Gate { attempt: 2, .. } => Red("flake"),
-        Step::Turn(Turn::Judge { gate: ReviewGate::FinalDiff, .. }) => findings("P0:a"),
+        Step::Check { attempt: 2, .. } => Red("flake"),
+        Step::Turn(Turn::Judge { judge: Judge::FinalDiff, .. }) => findings("P0:a"),
         _ => Fine,
     };
     while !world.log.contains(&"fix-1".to_owned()) {
@@ -300,10 +300,7 @@ fn failures() {
         &[("review-0", Fails(FailureKind::Fatal))],
         "plan critique-0 implement gate review-0 audit-0 => 1",
     );
-    assert_eq!(
-        review_status(&world.state, &world.config, ReviewGate::FinalDiff),
-        ReviewStatus::Failed
-    );
+    assert_eq!(review_status(&world.state, &world.config, Judge::FinalDiff), ReviewStatus::Failed);
     world.resume(Reentry::default());
     check_more(&mut world, &[], "review-0 => 0");
 }

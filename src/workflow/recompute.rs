@@ -4,22 +4,22 @@ use super::brakes::{self, History};
 use super::{judging, questions, verification};
 use crate::config::Config;
 use crate::model::{
-    Boundary, Checkpoint, Coverage, EventKind, Exit, Goal, Need, Outcome, Phase, ReviewGate, Round,
+    Boundary, Checkpoint, Coverage, EventKind, Exit, Goal, Judge, Need, Outcome, Phase, Round,
     RunState, Status, Stop, Timestamp,
 };
 
-pub fn settle(state: &mut RunState, config: &Config, now: Timestamp) {
+pub fn recompute(state: &mut RunState, config: &Config, now: Timestamp) {
     if state.goal.has_plan() && !state.plan_is_approved() {
-        settle_plan(state, config, now);
+        recompute_plan(state, config, now);
     }
     verification::refresh(state, config, now);
     if !state.final_fix_done {
-        settle_review(state, config, now);
+        recompute_review(state, config, now);
     }
     update_phase(state);
 }
 
-fn settle_plan(state: &mut RunState, config: &Config, now: Timestamp) {
+fn recompute_plan(state: &mut RunState, config: &Config, now: Timestamp) {
     let Some(mut round) = state.draft().and_then(|draft| draft.critique.clone()) else { return };
     // A critique of a plan that its answers have overtaken is advice; it does not use up a round.
     let stands = !questions::await_answerer(state, config)
@@ -51,7 +51,7 @@ fn settle_plan(state: &mut RunState, config: &Config, now: Timestamp) {
     }
 }
 
-fn settle_review(state: &mut RunState, config: &Config, now: Timestamp) {
+fn recompute_review(state: &mut RunState, config: &Config, now: Timestamp) {
     let Some(mut round) = state.current_round().cloned() else { return };
     let tree_held_still = state.work.as_ref().is_some_and(|work| work.unsurveyed.is_none());
     let stands = tree_held_still || round.outcome.is_some();
@@ -80,7 +80,7 @@ fn settle_review(state: &mut RunState, config: &Config, now: Timestamp) {
 /// Brings `round` up to date with the config and the exceptions. Returns its outcome if that is new.
 fn reassess(state: &RunState, config: &Config, round: &mut Round, stands: bool) -> Option<Outcome> {
     for review in &mut round.reviews {
-        review.need = judging::need(state, config, review.gate, !review.reasons.is_empty());
+        review.need = judging::need(state, config, review.judge, !review.reasons.is_empty());
     }
     let outcome = (stands && round.is_judged()).then(|| judging::outcome(state, config, round));
     let before = std::mem::replace(&mut round.outcome, outcome);
@@ -93,8 +93,7 @@ fn blocker_ids(round: &Round) -> Vec<String> {
 
 /// Counts only the parts that have been judged.
 fn coverage(round: &Round) -> Option<Coverage> {
-    let mut review =
-        round.review(ReviewGate::FinalDiff).filter(|r| r.need == Need::Required)?.clone();
+    let mut review = round.review(Judge::FinalDiff).filter(|r| r.need == Need::Required)?.clone();
     review.parts.retain(|part| part.judgement.is_some());
     let files = review.files();
     let truncated = round.truncated.iter().filter(|file| files.contains(file)).cloned().collect();

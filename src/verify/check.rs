@@ -8,8 +8,8 @@ use std::sync::LazyLock;
 use regex::bytes::{Regex, RegexBuilder};
 
 use super::artifacts;
-use crate::config::{Config, Gate};
-use crate::model::{GateFailure, RunState};
+use crate::config::{Check, Config};
+use crate::model::{CheckFailure, RunState};
 use crate::process::{Ending, Launcher, ProcessError, SHELL_NAME};
 use crate::store::{At, Durability, RunDir, StoreError};
 use crate::text::{self, secrets::Secrets};
@@ -26,21 +26,21 @@ static NOISE: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 #[derive(Debug, thiserror::Error)]
-pub enum GateError {
+pub enum CheckError {
     #[error(transparent)]
     Process(#[from] ProcessError),
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error(
-        "The {gate} gate cannot start, and no agent can mend that: {complaint}. Install what it needs, \
+        "The {check} gate cannot start, and no agent can mend that: {complaint}. Install what it needs, \
          or correct its command, `{command}`."
     )]
-    Unlaunchable { gate: String, command: String, complaint: String },
+    Unlaunchable { check: String, command: String, complaint: String },
     #[error("the gate was cancelled")]
     Cancelled,
 }
 
-pub struct GateRunner<'a> {
+pub struct CheckRunner<'a> {
     pub launcher: &'a Launcher,
     pub run: &'a RunDir,
     pub root: &'a Path,
@@ -49,29 +49,29 @@ pub struct GateRunner<'a> {
     pub state: &'a RunState,
 }
 
-impl GateRunner<'_> {
+impl CheckRunner<'_> {
     /// `None` if it passed.
     pub async fn attempt(
         &self,
-        gate: &Gate,
+        check: &Check,
         attempt: u32,
-    ) -> Result<Option<GateFailure>, GateError> {
-        let command = gate.command.as_deref().unwrap_or_default();
-        let log = self.log_name(&gate.name, attempt);
+    ) -> Result<Option<CheckFailure>, CheckError> {
+        let command = check.command.as_deref().unwrap_or_default();
+        let log = self.log_name(&check.name, attempt);
         let mut file = self.run.append(&log)?;
         let mut reader = self.run.open(&log)?;
-        let shell = self.launcher.shell(command).dir(self.root).timeout(gate.timeout);
+        let shell = self.launcher.shell(command).dir(self.root).timeout(check.timeout);
         let ending = shell.stream(|_, bytes| file.write_all(bytes)).await?;
         if ending == Ending::Cancelled {
-            return Err(GateError::Cancelled);
+            return Err(CheckError::Cancelled);
         } else if ending.is_success() {
             return Ok(None);
         }
         let mut failure = self.failure(&mut reader, log, attempt, ending)?;
         if let Some(complaint) = launch_problem(command, &failure, self.root) {
             self.keep_excerpt("verify-unlaunchable", &failure)?;
-            return Err(GateError::Unlaunchable {
-                gate: gate.name.clone(),
+            return Err(CheckError::Unlaunchable {
+                check: check.name.clone(),
                 command: command.into(),
                 complaint,
             });
@@ -81,13 +81,13 @@ impl GateRunner<'_> {
             self.keep_excerpt("verify-failure", &failure)?;
             let limit = self.config.verify.artifact_max_bytes.as_deref().copied();
             failure.artifacts =
-                artifacts::keep(self.run, self.root, gate, self.state.verify_round + 1, limit);
+                artifacts::keep(self.run, self.root, check, self.state.verify_round + 1, limit);
         }
         Ok(Some(failure))
     }
 
     /// Keeps a pre-commit hook's refusal as if a gate had failed.
-    pub fn refusal(&self, ending: Ending, output: &str) -> Result<GateFailure, StoreError> {
+    pub fn refusal(&self, ending: Ending, output: &str) -> Result<CheckFailure, StoreError> {
         let log = self.log_name("pre-commit", 1);
         self.run.write(&log, output.as_bytes(), Durability::Derived)?;
         let failure = self.failure(&mut self.run.open(&log)?, log, 1, ending)?;
@@ -95,9 +95,9 @@ impl GateRunner<'_> {
         Ok(failure)
     }
 
-    fn log_name(&self, gate: &str, attempt: u32) -> String {
+    fn log_name(&self, check: &str, attempt: u32) -> String {
         self.run.unused_name(
-            &format!("verify/{gate}-pass-{}-attempt-{attempt}", self.state.reports.len()),
+            &format!("verify/{check}-pass-{}-attempt-{attempt}", self.state.reports.len()),
             ".log",
         )
     }
@@ -108,7 +108,7 @@ impl GateRunner<'_> {
         log: String,
         attempt: u32,
         ending: Ending,
-    ) -> Result<GateFailure, StoreError> {
+    ) -> Result<CheckFailure, StoreError> {
         let mut excerpt = text::printable(
             &self.secrets.mask(&head_and_tail(file).at(&self.run.path().join(&log))?),
         );
@@ -120,7 +120,7 @@ impl GateRunner<'_> {
             excerpt.push_str(&format!("\n[vibe: {ending}]"));
         }
         let timed_out = matches!(ending, Ending::TimedOut(_));
-        Ok(GateFailure {
+        Ok(CheckFailure {
             attempt,
             exit_code: ending.code(),
             timed_out,
@@ -131,7 +131,7 @@ impl GateRunner<'_> {
         })
     }
 
-    fn keep_excerpt(&self, stem: &str, failure: &GateFailure) -> Result<(), StoreError> {
+    fn keep_excerpt(&self, stem: &str, failure: &CheckFailure) -> Result<(), StoreError> {
         let name = self.run.unused_name(&format!("{stem}-{}", self.state.review_round), ".txt");
         self.run.write(&name, failure.excerpt.as_bytes(), Durability::Derived)
     }
@@ -157,7 +157,7 @@ fn head_and_tail(file: &mut File) -> io::Result<String> {
 
 /// The complaint, if the command itself could not start. A suite that starts and then meets a
 /// missing program also exits 127, but that is a failure for the fixer.
-fn launch_problem(command: &str, failure: &GateFailure, root: &Path) -> Option<String> {
+fn launch_problem(command: &str, failure: &CheckFailure, root: &Path) -> Option<String> {
     const INTERPRETERS: [&str; 7] = ["sh", "bash", "node", "python", "python3", "ruby", "perl"];
     let words: Vec<&str> = command.split_whitespace().collect();
     let missing_script = match words[..] {
@@ -194,10 +194,10 @@ mod tests {
             ("./suite.sh", 127, "./suite.sh: 4: helper: not found", false),
             ("python3 -m unittest", 1, "AssertionError", false),
         ] {
-            let failure = GateFailure {
+            let failure = CheckFailure {
                 exit_code: Some(exit_code),
                 excerpt: excerpt.into(),
-                ..GateFailure::default()
+                ..CheckFailure::default()
             };
             assert_eq!(
                 launch_problem(command, &failure, Path::new("/nonexistent")).is_some(),

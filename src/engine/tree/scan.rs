@@ -1,16 +1,16 @@
 //! Compares the working tree with its last snapshot, and brings the run's tree up to date.
 
-use super::aftermath::{reclaim_head, require_reviewable, unstage, warn_of_losses};
+use super::after_write::{reclaim_head, require_reviewable, unstage, warn_of_losses};
 use super::attribution::{Attribution, Inquiry};
 use super::detected_command;
 use crate::config::read_project_file;
-use crate::engine::bench::Job;
+use crate::engine::context::Job;
 use crate::engine::opening;
 use crate::model::{Actor, Exit, LateChanges, Stop, Work};
 use crate::repo::{Entry, FileDiff, Repo, Snapshot};
-use crate::workflow::{self, StepResult, Survey};
+use crate::workflow::{self, Scan, StepResult};
 
-pub async fn survey(job: &Job<'_>, actor: Actor) -> Result<StepResult, Stop> {
+pub async fn scan(job: &Job<'_>, actor: Actor) -> Result<StepResult, Stop> {
     let has_just_written =
         actor == Actor::Writer && job.state.work.as_ref().is_some_and(|w| w.stopped_at.is_none());
     match take_stock(job, actor).await {
@@ -26,7 +26,7 @@ pub async fn survey(job: &Job<'_>, actor: Actor) -> Result<StepResult, Stop> {
 async fn take_stock(job: &Job<'_>, actor: Actor) -> Result<StepResult, Stop> {
     let state = &job.state;
     let Some(work) = &state.work else { return Ok(StepResult::Cancelled) };
-    if job.bench.run.heal()? {
+    if job.context.run.heal()? {
         job.warn(
             "Something removed .vibe/, as `git clean -x` would. The records have been put back."
                 .into(),
@@ -83,7 +83,7 @@ async fn take_stock(job: &Job<'_>, actor: Actor) -> Result<StepResult, Stop> {
         after_review.files = paths(&job.diff(&reviewed, &tree).await?);
         after_review.tests = paths(&opening::changed_tests(job, &reviewed, &tree).await?);
     }
-    Ok(StepResult::Surveyed(Survey {
+    Ok(StepResult::Scanned(Scan {
         seen: now.tree,
         tree,
         byproducts,
@@ -95,7 +95,7 @@ async fn take_stock(job: &Job<'_>, actor: Actor) -> Result<StepResult, Stop> {
         detected_command: detected_command(job),
         after_review,
         // A worktree's copy is never read. A file that no longer parses is recorded as null.
-        project_config: (job.dir == job.bench.workspace.root)
+        project_config: (job.dir == job.context.workspace.root)
             .then(|| read_project_file(&job.dir).unwrap_or_default()),
     }))
 }

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::settings::Config;
-use super::values::{Count, GateName, Millis, ProjectPath, Version, Words};
+use super::values::{CheckName, Count, Millis, ProjectPath, Version, Words};
 use crate::model::Provider;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -15,8 +15,8 @@ use crate::model::Provider;
     deny_unknown_fields,
     expecting = "a gate with a name and a command"
 )]
-pub struct GateEntry {
-    name: GateName,
+pub struct CheckEntry {
+    name: CheckName,
     /// A shell command, or null to say that there is nothing to run yet.
     // `deserialize_with` stops serde from reading a forgotten key as null.
     #[serde(deserialize_with = "Option::deserialize")]
@@ -35,7 +35,7 @@ pub struct GateEntry {
 
 /// A gate with every default filled in.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Gate {
+pub struct Check {
     pub name: String,
     pub command: Option<String>,
     pub runs: u32,
@@ -84,22 +84,22 @@ impl Tool {
 
 impl Config {
     /// Whether the one gate's command has to be found in the project.
-    pub fn detects_gate(&self) -> bool {
+    pub fn detects_check(&self) -> bool {
         self.verify.enabled && self.verify.command.is_none() && self.verify.gates.is_none()
     }
 
     /// The gates in order, whether or not verification is enabled.
-    pub fn gates(&self, detected: Option<&str>) -> Vec<Gate> {
+    pub fn checks(&self, detected: Option<&str>) -> Vec<Check> {
         let verify = &self.verify;
-        let only_gate = [GateEntry {
-            name: GateName("verification".into()),
+        let only_check = [CheckEntry {
+            name: CheckName("verification".into()),
             command: verify.command.clone().or(detected.map(|command| Words(command.into()))),
             runs: None,
             timeout_ms: None,
             required: None,
             artifacts: Vec::new(),
         }];
-        let fill_in = |entry: &GateEntry| Gate {
+        let fill_in = |entry: &CheckEntry| Check {
             name: entry.name.to_string(),
             command: entry.command.as_ref().map(|command| command.to_string()),
             runs: **entry.runs.as_ref().unwrap_or(&verify.runs),
@@ -107,11 +107,11 @@ impl Config {
             required: entry.required.unwrap_or(true),
             artifacts: entry.artifacts.iter().map(|path| path.segments().join("/")).collect(),
         };
-        verify.gates.as_deref().unwrap_or(&only_gate).iter().map(fill_in).collect()
+        verify.gates.as_deref().unwrap_or(&only_check).iter().map(fill_in).collect()
     }
 
     /// The key and the problem of the first thing wrong with the list of gates as a whole.
-    pub(super) fn gate_conflict(&self) -> Option<(String, &'static str)> {
+    pub(super) fn check_conflict(&self) -> Option<(String, &'static str)> {
         let gates = self.verify.gates.as_ref()?;
         if self.verify.command.is_some() {
             return Some(("verify.command".into(), "cannot be set beside verify.gates; keep one"));
@@ -120,10 +120,10 @@ impl Config {
             let problem = "is empty; list a gate, or set verify.enabled to false";
             return Some(("verify.gates".into(), problem));
         }
-        gates.iter().enumerate().find_map(|(index, gate)| {
-            if gates[..index].iter().any(|earlier| earlier.name == gate.name) {
+        gates.iter().enumerate().find_map(|(index, check)| {
+            if gates[..index].iter().any(|earlier| earlier.name == check.name) {
                 Some((format!("verify.gates[{index}].name"), "is already the name of another gate"))
-            } else if overlap(&gate.artifacts) {
+            } else if overlap(&check.artifacts) {
                 Some((format!("verify.gates[{index}].artifacts"), "has one path inside another"))
             } else {
                 None

@@ -1,7 +1,7 @@
 //! Deals with what a writer has done to the repository besides editing it.
 
 use super::{notice_stashes, require_no_operation};
-use crate::engine::bench::Job;
+use crate::engine::context::Job;
 use crate::model::{Exit, ObjectId, Stop, Work};
 use crate::repo::{Entry, Repo, Snapshot};
 use crate::text;

@@ -9,16 +9,16 @@ use serde_json::Value;
 use super::flags::Flags;
 use super::{Global, unmet};
 use crate::config::{self, Config, Resolved, Sources};
-use crate::engine::{self, Bench, Start, Workspace};
+use crate::engine::{self, RunContext, Start, Workspace};
 use crate::model::{EventKind, Exit, Goal, ProjectConfig, RunId, RunState, Setting, Timestamp};
 use crate::process::Launcher;
-use crate::process::os::{self, Interrupts};
+use crate::process::os::Interrupts;
 use crate::store::{Liveness, Lock, RunDir};
 use crate::view::Console;
 use crate::view::summary::{self, Scene};
 
 #[derive(Args, Default)]
-pub struct SittingArgs {
+pub struct InvocationArgs {
     /// Print one JSON event a line, and nothing else
     #[arg(long)]
     pub json: bool,
@@ -30,8 +30,8 @@ pub struct SittingArgs {
 }
 
 /// One process's work on a run, from taking its locks to printing its summary.
-pub struct Sitting {
-    pub bench: Bench,
+pub struct Invocation {
+    pub context: RunContext,
     pub state: RunState,
     pub start: Start,
     interrupts: Interrupts,
@@ -59,13 +59,13 @@ pub fn lock_checkout(
     })
 }
 
-impl Sitting {
+impl Invocation {
     /// Makes a new run. `prepare` adds what the command knows to its state.
     pub async fn create(
         workspace: Workspace,
         task: String,
         goal: Goal,
-        args: &SittingArgs,
+        args: &InvocationArgs,
         prepare: impl FnOnce(&mut RunState),
     ) -> Result<Self> {
         let project = config::read_project_file(&workspace.root)?;
@@ -88,10 +88,10 @@ impl Sitting {
         let lock = run.lock()?.map_err(|_| {
             anyhow::anyhow!("run {} was taken by another process; try again", run.id)
         })?;
-        let mut sitting =
+        let mut invocation =
             Self::take_over(workspace, run, resolved, state, (lock, checkout)).await?;
-        sitting.start.skip_probe = args.skip_probe;
-        Ok(sitting)
+        invocation.start.skip_probe = args.skip_probe;
+        Ok(invocation)
     }
 
     /// Clears up after whoever held the locks last, and signs them.
@@ -103,7 +103,6 @@ impl Sitting {
         (run_lock, checkout_lock): (Lock, Option<Lock>),
     ) -> Result<Self> {
         let interrupts = Interrupts::listen()?;
-        os::leave_terminal();
         let mut locks: Vec<Lock> = [run_lock].into_iter().chain(checkout_lock).collect();
         let Resolved { config, warnings, .. } = resolved;
         let launcher = Launcher { run_id: Some(run.id.clone()), ..Launcher::default() };
@@ -136,7 +135,7 @@ impl Sitting {
             unanswered: Vec::new(),
         };
         Ok(Self {
-            bench: Bench::new(workspace, run, config, launcher),
+            context: RunContext::new(workspace, run, config, launcher),
             state,
             start,
             interrupts,
@@ -145,13 +144,14 @@ impl Sitting {
     }
 
     pub async fn drive(self, global: &Global, json: bool) -> Result<Exit> {
-        let Self { bench, state, start, interrupts, _locks } = self;
-        let mut console = Console::new(global.mode(json), bench.config.progress.enabled)
-            .logging_to(&bench.run)?;
+        let Self { context, state, start, interrupts, _locks } = self;
+        let mut console = Console::new(global.mode(json), context.config.progress.enabled)
+            .logging_to(&context.run)?;
         let state =
-            engine::drive(&bench, state, start, interrupts, &mut |event| console.show(event)).await;
+            engine::drive(&context, state, start, interrupts, &mut |event| console.show(event))
+                .await;
         drop(_locks);
-        Ok(sum_up(console, &state, &bench.config, &bench.run))
+        Ok(sum_up(console, &state, &context.config, &context.run))
     }
 }
 

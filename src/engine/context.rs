@@ -15,12 +15,12 @@ use crate::process::{Launcher, ProcessError};
 use crate::repo::{FileDiff, Repo, RepoError};
 use crate::store::{RunDir, StoreError};
 use crate::text::secrets::Secrets;
-use crate::verify::{GateError, GateRunner};
+use crate::verify::{CheckError, CheckRunner};
 use crate::workflow::{Step, StepResult};
 
 type Diff = Rc<[FileDiff]>;
 
-pub struct Bench {
+pub struct RunContext {
     pub workspace: Workspace,
     pub run: RunDir,
     pub config: Config,
@@ -37,7 +37,7 @@ pub struct Bench {
     run_ids: OnceCell<Vec<RunId>>,
 }
 
-impl Bench {
+impl RunContext {
     pub fn new(workspace: Workspace, run: RunDir, config: Config, launcher: Launcher) -> Self {
         Self {
             started_at: Timestamp::now(),
@@ -88,7 +88,7 @@ impl Bench {
 
 /// One step in flight.
 pub(super) struct Job<'a> {
-    pub bench: &'a Bench,
+    pub context: &'a RunContext,
     /// As it was when the step began.
     pub state: Rc<RunState>,
     /// Cancelled when the step is no longer due.
@@ -101,15 +101,15 @@ impl Job<'_> {
         let result = match step {
             Step::Checkout => tree::checkout(self).await,
             Step::Baseline => tree::baseline(self).await,
-            Step::Survey(actor) => tree::survey(self, *actor).await,
+            Step::Scan(actor) => tree::scan(self, *actor).await,
             Step::Commit(change) => tree::commit(self, *change).await,
-            Step::Gate { name, attempt, .. } => self.run_gate(name, *attempt).await,
+            Step::Check { name, attempt, .. } => self.run_check(name, *attempt).await,
             Step::OpenCritique => opening::critique(self).await,
             Step::OpenReview => opening::review(self).await,
             Step::Turn(turn) => turn::take(self, *turn).await,
             Step::ReadLimits => {
                 // A worktree may not have been made yet.
-                let agents = Agents { dir: &self.bench.workspace.root, ..self.agents() };
+                let agents = Agents { dir: &self.context.workspace.root, ..self.agents() };
                 Ok(StepResult::Limits(agents::read_limits(agents).await))
             }
             Step::Wait(_, wait) => Ok(self.wait(wait).await),
@@ -124,7 +124,7 @@ impl Job<'_> {
     }
 
     pub fn config(&self) -> &Config {
-        &self.bench.config
+        &self.context.config
     }
 
     pub fn agents(&self) -> Agents<'_> {
@@ -132,13 +132,13 @@ impl Job<'_> {
             launcher: &self.launcher,
             config: self.config(),
             dir: &self.dir,
-            billing: self.bench.billing.get(),
+            billing: self.context.billing.get(),
         }
     }
 
-    pub fn gates(&self) -> GateRunner<'_> {
-        let Bench { run, secrets, config, .. } = self.bench;
-        GateRunner {
+    pub fn checks(&self) -> CheckRunner<'_> {
+        let RunContext { run, secrets, config, .. } = self.context;
+        CheckRunner {
             launcher: &self.launcher,
             run,
             root: &self.dir,
@@ -150,7 +150,8 @@ impl Job<'_> {
 
     /// The user's own checkout.
     pub fn home_repo(&self) -> Result<Repo, Stop> {
-        let repo = self.bench.workspace.repo.as_ref().map(|repo| repo.launched_by(&self.launcher));
+        let repo =
+            self.context.workspace.repo.as_ref().map(|repo| repo.launched_by(&self.launcher));
         repo.ok_or_else(|| Exit::Precondition.because(super::preflight::NOT_A_REPOSITORY))
     }
 
@@ -181,36 +182,36 @@ impl Job<'_> {
     /// The diff between two trees, kept for the other turns of the same round.
     pub async fn diff(&self, from: &ObjectId, to: &ObjectId) -> Result<Diff, Stop> {
         let key = (from.clone(), to.clone());
-        if let Some(diff) = self.bench.diffs.borrow().get(&key) {
+        if let Some(diff) = self.context.diffs.borrow().get(&key) {
             return Ok(Rc::clone(diff));
         }
         let rules = self.state.work.as_ref().map_or(from, |work| &work.base);
         let diff: Diff = self.repo()?.diff(from, to, rules).await?.into();
-        self.bench.diffs.borrow_mut().insert(key, Rc::clone(&diff));
+        self.context.diffs.borrow_mut().insert(key, Rc::clone(&diff));
         Ok(diff)
     }
 
     pub fn forget_diffs(&self) {
-        self.bench.diffs.borrow_mut().clear();
+        self.context.diffs.borrow_mut().clear();
     }
 
     pub fn remark(&self, event: EventKind) {
-        self.bench.remarks.borrow_mut().push(event);
+        self.context.remarks.borrow_mut().push(event);
     }
 
     pub fn warn(&self, message: String) {
         self.remark(EventKind::warning(message));
     }
 
-    async fn run_gate(&self, name: &str, attempt: u32) -> Result<StepResult, Stop> {
-        let gates = self.config().gates(self.state.detected_command.as_deref());
-        let Some(gate) = gates.iter().find(|gate| gate.name == name) else {
+    async fn run_check(&self, name: &str, attempt: u32) -> Result<StepResult, Stop> {
+        let checks = self.config().checks(self.state.detected_command.as_deref());
+        let Some(check) = checks.iter().find(|check| check.name == name) else {
             return Ok(StepResult::Cancelled);
         };
-        self.bench.protect_records().await;
+        self.context.protect_records().await;
         let started = Timestamp::now();
-        let failure = self.gates().attempt(gate, attempt).await?;
-        Ok(StepResult::GateRan { duration_ms: Timestamp::now().millis_since(started), failure })
+        let failure = self.checks().attempt(check, attempt).await?;
+        Ok(StepResult::CheckRan { duration_ms: Timestamp::now().millis_since(started), failure })
     }
 
     /// By the wall clock, which goes on while a laptop sleeps.
@@ -245,9 +246,9 @@ impl From<ProcessError> for Stop {
     }
 }
 
-impl From<GateError> for Stop {
-    fn from(error: GateError) -> Self {
-        let exit = if matches!(error, GateError::Unlaunchable { .. }) {
+impl From<CheckError> for Stop {
+    fn from(error: CheckError) -> Self {
+        let exit = if matches!(error, CheckError::Unlaunchable { .. }) {
             Exit::Precondition
         } else {
             Exit::Error

@@ -26,27 +26,31 @@ pub fn react(state: &mut RunState, config: &Config, now: Timestamp, turn: Turn, 
         FailureKind::Cancelled => return,
         // Another turn has already met this limit.
         FailureKind::RateLimited { .. }
-            if state.sitting.waits.get(&provider).is_some_and(|w| w.for_limit) =>
+            if state.invocation.waits.get(&provider).is_some_and(|w| w.for_limit) =>
         {
             return;
         }
         FailureKind::RateLimited { resets_at } => {
             match plan_wait(state, config, now, provider, resets_at) {
                 Ok(wait) => {
-                    state.sitting.waits.insert(provider, wait);
+                    state.invocation.waits.insert(provider, wait);
                     return;
                 }
                 Err(stop) => stop,
             }
         }
         FailureKind::Transient | FailureKind::Malformed | FailureKind::ConversationLost => {
-            let setback = state.sitting.setbacks.entry(turn.to_string()).or_default();
-            setback.attempts += 1;
-            setback.complaint = (failure.kind == FailureKind::Malformed).then(|| cause.to_owned());
-            if setback.attempts < MAX_ATTEMPTS {
+            let retry = state.invocation.retries.entry(turn.to_string()).or_default();
+            retry.attempts += 1;
+            retry.complaint = (failure.kind == FailureKind::Malformed).then(|| cause.to_owned());
+            if retry.attempts < MAX_ATTEMPTS {
                 if failure.kind == FailureKind::Transient {
-                    let until = now.plus(FIRST_RETRY_PAUSE * setback.attempts.pow(3));
-                    state.sitting.waits.entry(provider).or_insert(Wait { until, for_limit: false });
+                    let until = now.plus(FIRST_RETRY_PAUSE * retry.attempts.pow(3));
+                    state
+                        .invocation
+                        .waits
+                        .entry(provider)
+                        .or_insert(Wait { until, for_limit: false });
                 }
                 return;
             }
@@ -54,10 +58,10 @@ pub fn react(state: &mut RunState, config: &Config, now: Timestamp, turn: Turn, 
         }
         // It may only have asked for the wrong thing, such as to run the tests.
         FailureKind::ToolsDenied => {
-            let setback = state.sitting.setbacks.entry(turn.to_string()).or_default();
-            setback.attempts += 1;
-            setback.complaint = Some(cause.to_owned());
-            if setback.attempts == 1 {
+            let retry = state.invocation.retries.entry(turn.to_string()).or_default();
+            retry.attempts += 1;
+            retry.complaint = Some(cause.to_owned());
+            if retry.attempts == 1 {
                 return;
             }
             let message = format!(
@@ -78,7 +82,7 @@ pub fn react(state: &mut RunState, config: &Config, now: Timestamp, turn: Turn, 
         )),
         FailureKind::Fatal => error("Mend that, then resume.".to_owned()),
     };
-    state.sitting.halt.get_or_insert(stop);
+    state.invocation.halt.get_or_insert(stop);
 }
 
 /// The wait for a rate limit, or the stop if the run may not wait that long.
@@ -89,9 +93,9 @@ pub fn plan_wait(
     provider: Provider,
     resets_at: Option<Timestamp>,
 ) -> Result<Wait, Stop> {
-    let allowance = config.max_wait().saturating_sub(state.sitting.waited);
+    let allowance = config.max_wait().saturating_sub(state.invocation.waited);
     let backoff = |first: Duration| {
-        (first * 2u32.pow(state.sitting.limit_hits.min(10))).min(LONGEST_BLIND_WAIT)
+        (first * 2u32.pow(state.invocation.limit_hits.min(10))).min(LONGEST_BLIND_WAIT)
     };
     let span = match resets_at {
         Some(reset) => reset.since(now) + backoff(RESET_MARGIN),
@@ -102,7 +106,7 @@ pub fn plan_wait(
     if !config.budget.wait_on_rate_limit {
         Err(stop.past("--set budget.waitOnRateLimit=true"))
     } else if span > allowance || span.is_zero() {
-        let minutes = (state.sitting.waited + span).as_secs() / 60 + 15;
+        let minutes = (state.invocation.waited + span).as_secs() / 60 + 15;
         let limit = units::duration(config.max_wait());
         let message = format!("{} budget.maxWaitMinutes allows {limit} of waiting.", stop.message);
         Err(Stop { message, ..stop }.past(format!("--max-wait-minutes {minutes}")))
@@ -112,10 +116,10 @@ pub fn plan_wait(
 }
 
 pub fn begin_wait(state: &mut RunState, now: Timestamp, provider: Provider, wait: Wait) {
-    state.sitting.waits.insert(provider, wait);
+    state.invocation.waits.insert(provider, wait);
     if wait.for_limit {
-        state.sitting.waited += wait.until.since(now);
-        state.sitting.limit_hits += 1;
+        state.invocation.waited += wait.until.since(now);
+        state.invocation.limit_hits += 1;
         let wait_ms = wait.until.millis_since(now);
         state.record(now, EventKind::RateLimited { provider, wait_ms, resets_at: wait.until });
     }
