@@ -46,8 +46,9 @@ fn script(world: &World) {
         "evidence": [{"path": "calc.sh", "line": 4, "excerpt": "double()", "ref": null, "kind": "code"}],
     });
     let test = quoted("expect \"$(double 3)\" 6");
-    let mend = |from: &str, to: &str| {
+    let mend = |from: &str, to: &str, subject: &str| {
         writes(&format!("sed 's/{from}/{to}/' calc.sh > calc.new && mv calc.new calc.sh"))
+            .reporting(json!({"commit_subject": subject}))
     };
     let turns = [
         (
@@ -60,13 +61,28 @@ fn script(world: &World) {
         (
             "implement",
             appends("double() { echo $(($1 + 2)); }")
-                .doing(&format!("echo {test} >> test_calc.sh")),
+                .doing(&format!("echo {test} >> test_calc.sh"))
+                .listing(&["calc.sh", "test_calc.sh"]),
             940_000,
             2,
         ),
-        ("verify-fix-1", mend("$1 + 2", "$1 * 2"), 180_000, 1),
+        (
+            "verify-fix-1",
+            mend("$1 + 2", "$1 * 2", "Multiply in double instead of adding"),
+            180_000,
+            1,
+        ),
         ("review-0", verdict(&[finding]), 510_000, 2),
-        ("fix-1", mend("$1 \\* 2", "${1:?usage: double N} * 2"), 220_000, 1),
+        (
+            "fix-1",
+            mend(
+                "$1 \\* 2",
+                "${1:?usage: double N} * 2",
+                "Print the usage when double has no argument",
+            ),
+            220_000,
+            1,
+        ),
         ("review-1", verdict(&[]), 90_000, 1),
     ];
     for (name, turn, tokens, seconds) in turns {

@@ -1,50 +1,90 @@
-//! Kills a run at 200 seeded random instants: `cargo test --test kills`.
+//! Kills runs at 1,000 seeded random instants: `cargo test --test kills`.
 
 mod support;
 
+use std::process::Child;
 use std::time::{Duration, Instant};
 
 use proptest::prelude::RngExt;
 use proptest::test_runner::{RngAlgorithm, TestRng};
-use support::{TASK, World, appends};
+use support::{TASK, World, appends, lists};
 
-const KILLS: usize = 200;
+const KILLS_EACH: usize = 500;
 
 fn world() -> World {
     let world = World::with_binary(env!("CARGO_BIN_EXE_vibe"), &std::env::temp_dir());
-    // A new file has to be told from one that the user added after the kill.
-    let fix = appends("# Doubles a number.").doing("echo new > new.sh");
-    world.script_every_loop().script("fix-1", fix);
+    // From the first fix on, the tests need a new file that the fixer forgets to list.
+    let needs_it = "grep -q new.sh test_calc.sh || echo '. ./new.sh' >> test_calc.sh";
+    let fix = appends("# Doubles a number.")
+        .doing(&format!("echo : > new.sh; {needs_it}"))
+        .listing(&["calc.sh", "test_calc.sh"]);
+    world.script_every_loop().script("fix-1", fix).script("fix-1-files", lists(&["new.sh"]));
     world
 }
 
 #[test]
-fn a_run_killed_at_any_instant_resumes_to_the_same_end() {
+fn a_run_in_the_checkout_resumes_to_the_same_end() {
+    kill_and_resume(&["run", TASK], 7);
+}
+
+#[test]
+fn a_run_in_a_worktree_resumes_to_the_same_end() {
+    kill_and_resume(&["run", TASK, "--worktree"], 8);
+}
+
+fn kill_and_resume(run: &[&str], seed: u8) {
     let (undisturbed, start) = (world(), Instant::now());
-    undisturbed.run(&[], 0);
+    undisturbed.vibe(run, 0);
     let length = start.elapsed();
 
-    let mut random = TestRng::from_seed(RngAlgorithm::ChaCha, &[7; 32]);
+    let mut random = TestRng::from_seed(RngAlgorithm::ChaCha, &[seed; 32]);
     let mut kills = 0;
-    while kills < KILLS {
+    while kills < KILLS_EACH {
         let world = world();
         let mut delays: Vec<Duration> = Vec::new();
         // The resumes are killed too, until one gets through.
         loop {
             let mut vibe = match world.runs().is_empty() {
-                true => world.start(&["run", TASK]),
+                true => world.start(run),
                 false => world.start(&["resume", &world.id()]),
             };
-            delays.push(length.mul_f64(random.random()));
-            std::thread::sleep(delays[delays.len() - 1]);
-            vibe.kill().unwrap();
+            delays.push(length.mul_f64(random.random::<f64>() / 2.0));
+            // Now and then there is time to recover, however slow that is.
+            let is_spared = delays.len().is_multiple_of(8);
+            if !is_spared {
+                std::thread::sleep(delays[delays.len() - 1]);
+                if random.random_ratio(1, 4) {
+                    kill_children(&world, &vibe);
+                }
+                vibe.kill().unwrap();
+            }
             let output = vibe.wait_with_output().unwrap();
             match output.status.code() {
                 None => kills += 1,
                 Some(0) => break,
                 Some(_) => panic!("after kills at {delays:?}:\n{}", support::both_streams(&output)),
             }
+            world.write(format!("notes-{}.txt", delays.len()), "The user's own.");
         }
-        world.assert_every_loop_ran_once(&format!("after kills at {delays:?}"));
+        let context = format!("after kills at {delays:?}");
+        let branch = world.state()["branch"].as_str().unwrap().to_owned();
+        world.sh(&format!("rm -f notes-*; git clone -qb {branch} . ../clone"));
+        let files = world.sh("cd ../clone; sh test_calc.sh >&2; git log --format= --name-only");
+        assert!(files.contains("new.sh") && !files.contains("notes"), "{context}: {files}");
+        world.assert_every_loop_ran_once(&context);
+    }
+}
+
+/// Kills the git, agent or gate that is running, as a power cut would.
+fn kill_children(world: &World, vibe: &Child) {
+    world.sh(&format!("kill -STOP {}", vibe.id()));
+    let mut system = sysinfo::System::new().unwrap();
+    system.refresh_processes(sysinfo::ProcessesToUpdate::All, true);
+    let is_child = |process: &&sysinfo::Process| {
+        process.thread_kind().is_none()
+            && process.parent().map(|pid| pid.as_u32()) == Some(vibe.id())
+    };
+    for child in system.processes().values().filter(is_child) {
+        world.sh(&format!("kill -KILL -{} || true", child.pid()));
     }
 }

@@ -10,12 +10,13 @@ mod tests;
 use std::path::{Path, PathBuf};
 
 pub use claude::Billing;
-pub use codex::read_limits;
 use serde_json::Value;
 pub use watch::{TurnFiles, replay};
 
-use crate::config::{Config, Seat};
-use crate::model::{Activity, Failure, FailureKind, Provider, Timestamp, Turn, TurnResult};
+use crate::config::Config;
+use crate::model::{
+    Activity, Failure, FailureKind, LimitWindow, Provider, Seat, Timestamp, Turn, TurnResult,
+};
 use crate::process::{Command, Launcher, Output, ProcessError};
 use crate::text;
 
@@ -35,12 +36,18 @@ pub struct Request<'a> {
     /// The conversation to continue.
     pub resume: Option<&'a str>,
     pub schema: Option<&'a Value>,
-    /// For Codex, which takes its schema from a file and writes its last message to another.
-    pub schema_file: Option<PathBuf>,
-    pub answer_file: Option<PathBuf>,
+    /// The schema as a file, and the file for the answer, if [`wants_files`].
+    pub files: Option<[PathBuf; 2]>,
     /// The records that the prompt points to, if they lie outside the directory that it works in.
     pub records: Option<PathBuf>,
     pub started_at: Timestamp,
+}
+
+impl<'a> Request<'a> {
+    fn for_probe(turn: Turn, seat: &'a Seat, schema: Option<&'a Value>) -> Self {
+        let started_at = Timestamp::default();
+        Self { turn, seat, resume: None, schema, files: None, records: None, started_at }
+    }
 }
 
 /// One of the checks that spend nothing.
@@ -91,8 +98,33 @@ impl Agents<'_> {
         watch::watch(command, files, transcript, self.config.max_quiet(), on_activity).await
     }
 
-    /// Checks that `provider` could take the turns of `seats`.
-    pub async fn probe(self, provider: Provider, seats: &[&Seat]) -> Vec<Probe> {
+    pub async fn read_limits(self, provider: Provider) -> Result<LimitWindow, String> {
+        match provider {
+            Provider::Claude => Err("it has no call for that".to_owned()),
+            Provider::Codex => codex::read_limits(self).await,
+        }
+    }
+
+    /// Decides who pays and, unless `skip_probe`, checks that the CLIs could take the turns of `seats`.
+    pub async fn prepare(self, seats: &[Seat], skip_probe: bool) -> (Billing, Vec<Probe>) {
+        let seats_on = |provider| Vec::from_iter(seats.iter().filter(|s| s.provider == provider));
+        let probe = async |provider, billing| match &seats_on(provider)[..] {
+            seats if seats.is_empty() || skip_probe => Vec::new(),
+            seats => Self { billing, ..self }.probe(provider, seats).await,
+        };
+        let claude = async {
+            let billing = match seats_on(Provider::Claude).is_empty() {
+                true => Billing::Login,
+                false => Billing::decide(self.launcher, self.config, self.dir).await,
+            };
+            (billing, probe(Provider::Claude, billing).await)
+        };
+        let ((billing, claude), codex) =
+            tokio::join!(claude, probe(Provider::Codex, Billing::Login));
+        (billing, [claude, codex].concat())
+    }
+
+    async fn probe(self, provider: Provider, seats: &[&Seat]) -> Vec<Probe> {
         let program = match crate::process::locate(&provider.to_string()) {
             Ok(program) => program,
             Err(error) => {
@@ -152,6 +184,21 @@ impl Agents<'_> {
             command
         })
     }
+}
+
+/// Whether the CLI takes its schema from a file and writes its answer to another.
+pub fn wants_files(provider: Provider) -> bool {
+    provider == Provider::Codex
+}
+
+/// Refuses a prompt that the CLI would refuse. Claude's limit is higher than any that vibe makes.
+pub fn check_prompt(provider: Provider, prompt: &str) -> Result<(), Failure> {
+    const CODEX_LIMIT: usize = 1 << 20;
+    if provider == Provider::Codex && prompt.chars().count() > CODEX_LIMIT {
+        let size = text::units::bytes(prompt.len() as u64);
+        return Err(fatal(format!("its prompt of {size} is more than Codex takes")));
+    }
+    Ok(())
 }
 
 /// Follows one turn's output.
@@ -276,6 +323,6 @@ fn cancelled() -> Failure {
 }
 
 fn read_json(path: &Path) -> Value {
-    let text = text::file::read(path, 64 << 20).unwrap_or_default();
+    let text = text::file::read_if_present(path, 64 << 20).ok().flatten().unwrap_or_default();
     serde_json::from_str(&text).unwrap_or_default()
 }

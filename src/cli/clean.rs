@@ -3,7 +3,7 @@
 use anyhow::{Result, bail, ensure};
 
 use super::Global;
-use crate::model::{Exit, Head, Phase};
+use crate::model::{Exit, Head};
 use crate::repo::Repo;
 use crate::store::RunDir;
 use crate::text;
@@ -17,7 +17,7 @@ pub async fn clean(global: &Global) -> Result<Exit> {
         return Ok(Exit::Done);
     };
     for id in ids {
-        let result = match repo.worktree_at(&archive.worktrees_dir().join(id.as_str())) {
+        let result = match repo.worktree_at(&archive.worktree(&id)) {
             Some(worktree) => remove(repo, &worktree, &archive.run(id.clone())?).await,
             None => Err(anyhow::anyhow!("git does not know it as a worktree")),
         };
@@ -34,10 +34,7 @@ async fn remove(repo: &Repo, worktree: &Repo, run: &RunDir) -> Result<()> {
         bail!("a run is writing in it")
     };
     // Whoever deletes a run's records has finished with it.
-    ensure!(
-        !run.path().exists() || run.load()?.phase == Phase::Complete,
-        "the run is not finished"
-    );
+    ensure!(!run.path().exists() || run.load()?.is_finished(), "the run is not finished");
     let uncommitted = worktree.uncommitted_paths().await?;
     ensure!(uncommitted.is_empty(), "it has uncommitted work: {}", text::some_of(&uncommitted));
     ensure!(

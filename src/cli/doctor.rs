@@ -5,7 +5,7 @@ use clap::Args;
 
 use super::flags::Flags;
 use super::{Global, invocation};
-use crate::agents::{self, Agents, Billing, Health, Probe};
+use crate::agents::{Agents, Billing, Health, Probe};
 use crate::config;
 use crate::engine::preflight::Preflight;
 use crate::model::{Exit, Goal, Provider};
@@ -31,12 +31,11 @@ pub async fn doctor(global: &Global, args: DoctorArgs) -> Result<Exit> {
         invocation::resolve(&config::read_project_file(&workspace.root)?, &args.flags.0)?;
     let (config, launcher, goal) = (&resolved.config, &Launcher::default(), Goal::Change);
     let seats = config.seats(goal);
-    let reads_limits = !args.skip_probe
-        && config.codex.read_rate_limits
-        && seats.iter().any(|seat| seat.provider == Provider::Codex);
+    let watched = seats.iter().find(|seat| seat.watches_limit && !args.skip_probe);
+    let watched = watched.map(|seat| seat.provider);
     let limits = async {
         let agents = Agents { launcher, config, dir: &workspace.root, billing: Billing::Login };
-        if reads_limits { probe_limits(agents).await } else { None }
+        probe_limits(agents, watched?).await
     };
     let (if_dirty, skip_probe) = (Some(Health::Warning), args.skip_probe);
     let preflight = Preflight {
@@ -63,13 +62,15 @@ pub async fn doctor(global: &Global, args: DoctorArgs) -> Result<Exit> {
 }
 
 /// The window is optional, so having no reading is no finding.
-async fn probe_limits(agents: Agents<'_>) -> Option<Probe> {
-    let window = agents::read_limits(agents).await.ok()?;
+async fn probe_limits(agents: Agents<'_>, provider: Provider) -> Option<Probe> {
+    let window = agents.read_limits(provider).await.ok()?;
     let ceiling = *agents.config.budget.codex_limit_percent;
     let is_full =
         window.reached_type.is_some() || (ceiling > 0.0 && window.used_percent >= ceiling);
     let reset =
         window.resets_at.map(|time| format!(", resets on {}", time.local())).unwrap_or_default();
     let health = if is_full { Health::Warning } else { Health::Ok };
-    Some(health.of("codex limits", format!("{:.0}% used{reset}", window.used_percent)))
+    Some(
+        health.of(format!("{provider} limits"), format!("{:.0}% used{reset}", window.used_percent)),
+    )
 }

@@ -63,27 +63,28 @@ pub async fn fork(global: &Global, args: ForkArgs) -> Result<Exit> {
     let config = &resolved.config;
     state.config = serde_json::to_value(config)?;
 
-    // The plan was made with the changes that the parent went on to carry.
-    let carrier = latest.filter(|parent| parent.allow_dirty && state.work.is_none());
-    state.head_sha = carrier.and_then(|parent| parent.base_sha).or(state.head_sha);
+    // If the parent carried uncommitted changes after this checkpoint, its plan was made with them
+    // in place, so the fork starts from the commit that holds them.
+    let carrier = latest.filter(|parent| parent.checkout.allow_dirty && state.work.is_none());
+    state.checkout.head_sha =
+        carrier.and_then(|parent| parent.checkout.base_sha).or(state.checkout.head_sha);
     if let Some(repo) = &workspace.repo
-        && state.target.is_some()
+        && state.checkout.target.is_some()
         && !(config.git.use_branch || config.git.worktree)
     {
         ensure!(
-            repo.head_commit()? == state.head_sha || args.flags.has_no_branch(),
+            repo.head_commit()? == state.checkout.head_sha || args.flags.has_no_branch(),
             "going back to checkpoint {n} takes a branch, and git.useBranch is off. Add --set \
              git.useBranch=true, or --no-branch to go on from the checkout as it is"
         );
     }
-    let repo = workspace
-        .repo
-        .as_ref()
-        .filter(|_| state.target.is_some() && (config.git.use_branch || config.git.worktree));
+    let repo = workspace.repo.as_ref().filter(|_| {
+        state.checkout.target.is_some() && (config.git.use_branch || config.git.worktree)
+    });
     if let Some(repo) = repo.filter(|_| checkpoint.commit.is_none()) {
         commit_loose_work(repo, &mut state).await?;
     }
-    if let (Some(repo), Some(commit)) = (repo, &state.head_sha) {
+    if let (Some(repo), Some(commit)) = (repo, &state.checkout.head_sha) {
         ensure!(
             repo.commit_named(commit.as_str())?.is_some(),
             "checkpoint {n} is at commit {commit}, which this repository no longer has"
@@ -92,15 +93,21 @@ pub async fn fork(global: &Global, args: ForkArgs) -> Result<Exit> {
     let now = Timestamp::now();
     let run = workspace.archive.create_run(&state.task, now)?;
     let mut state = workflow::fork(state, &checkpoint, run.id.clone(), now);
-    state.branch = repo.map(|_| format!("{}{}", *config.git.branch_prefix, run.id));
-    if let (Some(repo), Some(branch), Some(commit)) = (repo, &state.branch, &state.head_sha) {
+    state.checkout.branch = repo.map(|_| format!("{}{}", *config.git.branch_prefix, run.id));
+    if let (Some(repo), Some(branch), Some(commit)) =
+        (repo, &state.checkout.branch, &state.checkout.head_sha)
+    {
         repo.create_branch(branch, commit).await?;
     }
     Publisher::default().publish(&run, &state, config)?;
     run.save(&state)?;
 
-    let branch =
-        state.branch.as_ref().map(|branch| format!(", on branch {branch}")).unwrap_or_default();
+    let branch = state
+        .checkout
+        .branch
+        .as_ref()
+        .map(|branch| format!(", on branch {branch}"))
+        .unwrap_or_default();
     resolved
         .warnings
         .iter()
@@ -111,7 +118,7 @@ pub async fn fork(global: &Global, args: ForkArgs) -> Result<Exit> {
         parent.id, checkpoint.boundary
     ));
     let flag =
-        if state.goal == Goal::Plan && state.plan_is_approved() { " --implement" } else { "" };
+        if state.goal == Goal::Plan && state.plan.is_approved() { " --implement" } else { "" };
     Screen::say(format!(
         "Your checkout is as it was. To start the fork: vibe resume {}{flag}",
         run.id
@@ -123,8 +130,8 @@ pub async fn fork(global: &Global, args: ForkArgs) -> Result<Exit> {
 async fn commit_loose_work(repo: &Repo, state: &mut RunState) -> Result<()> {
     if let Some(work) = &state.work {
         let message = format!("vibe: the work of run {} so far", state.id);
-        state.head_sha =
-            Some(repo.loose_commit(&work.tree, state.head_sha.as_ref(), &message).await?);
+        state.checkout.head_sha =
+            Some(repo.loose_commit(&work.tree, state.checkout.head_sha.as_ref(), &message).await?);
     }
     Ok(())
 }

@@ -74,7 +74,7 @@ pub async fn gate(global: &Global, command: GateCommand) -> Result<Exit> {
     match command {
         GateCommand::List { run, gate, json } => {
             let state = workspace.archive.find(&run)?.load()?;
-            let mut gates = records::judge_index(&state, &Config::of_run(&state));
+            let mut gates = records::judge_index(&state, &Config::of_run(&state)?);
             gates.retain(|entry| gate.is_none_or(|gate| gate == entry.judge));
             if json {
                 print_json(&serde_json::json!({ "gates": gates }))
@@ -153,7 +153,7 @@ fn change(
     let run = workspace.archive.find(&target.run)?;
     let _lock = resume::lock_run(&run, &run.load()?, false)?;
     let mut state = run.load()?;
-    let config = Config::of_run(&state);
+    let config = Config::of_run(&state)?;
     let gate = target.gate.map_or_else(|| gate_in_the_way(&state, &config), Ok)?;
     edit(&mut state, &config, Timestamp::now(), gate)?;
     run.save(&state)?;
@@ -166,7 +166,7 @@ fn change(
     for entry in records::judge_index(&state, &config).into_iter().filter(still_blocks) {
         Screen::say(format!("  ! {} stands at changes requested.", entry.judge));
     }
-    if let Some(check) = workflow::failed_check(&state) {
+    if let Some(check) = state.verification.failed_check() {
         Screen::say(format!("  ! The {} gate still fails, and nothing waives that.", check.name));
     }
     Ok(())
@@ -197,17 +197,19 @@ async fn discuss(workspace: &Workspace, target: Target) -> Result<()> {
     let state = workspace.archive.find(&target.run)?.load()?;
     let config = invocation::resolve(&state.project_config.in_effect, &state.flags)?.config;
     let gate = target.gate.map_or_else(|| gate_in_the_way(&state, &config), Ok)?;
-    let seat = config.seat(gate.role());
-    let key =
-        workflow::conversation_key(&config, Turn::Judge { judge: gate, round: 0, part: None });
-    let conversation =
-        state.conversations.get(&key).filter(|conversation| conversation.provider == seat.provider);
+    let seat = config.seat(gate.row().role);
+    let key = workflow::conversation_key(&state, Turn::Judge { judge: gate, round: 0, part: None });
+    let conversation = state
+        .agents
+        .conversations
+        .get(&key)
+        .filter(|conversation| conversation.provider == seat.provider);
     let id = conversation.and_then(|conversation| conversation.id.as_deref());
     let id = id.with_context(|| {
         format!("the {} has had no conversation on {} in this run", seat.role, seat.provider)
     })?;
 
-    let worktree = workspace.archive.worktrees_dir().join(state.id.as_str());
+    let worktree = workspace.archive.worktree(&state.id);
     let (launcher, dir) =
         (Launcher::default(), if worktree.is_dir() { &worktree } else { &workspace.root });
     let agents = Agents {

@@ -10,7 +10,9 @@ use super::flags::Flags;
 use super::{Global, unmet};
 use crate::config::{self, Config, Resolved, Sources};
 use crate::engine::{self, RunContext, Start, Workspace};
-use crate::model::{EventKind, Exit, Goal, ProjectConfig, RunId, RunState, Setting, Timestamp};
+use crate::model::{
+    EventKind, Exit, Goal, Head, ProjectConfig, Role, RunId, RunState, Setting, Timestamp,
+};
 use crate::process::Launcher;
 use crate::process::os::Interrupts;
 use crate::store::{Liveness, Lock, RunDir};
@@ -71,17 +73,20 @@ impl Invocation {
         let project = config::read_project_file(&workspace.root)?;
         let resolved = resolve(&project, &args.flags.0)?;
         let now = Timestamp::now();
-        let mut state = RunState::new(Default::default(), task, goal, now);
+        let mut state = RunState::new(task, goal, now);
         state.flags = args.flags.0.clone();
         state.project_config = ProjectConfig { in_effect: project.clone(), last_seen: project };
-        state.in_worktree = goal != Goal::Review && resolved.config.git.worktree;
+        state.checkout.in_worktree = goal != Goal::Review && resolved.config.git.worktree;
+        if let Some(Ok(Head::Branch(branch))) = workspace.repo.as_ref().map(|repo| repo.head()) {
+            state.checkout.origin = Some(branch).filter(|_| goal.has_plan());
+        }
         prepare(&mut state);
 
         // A run that is refused leaves no directory.
         let mut checkout =
-            if state.in_worktree { None } else { lock_checkout(&workspace, goal, None)? };
+            if state.checkout.in_worktree { None } else { lock_checkout(&workspace, goal, None)? };
         let run = workspace.archive.create_run(&state.task, now)?;
-        if state.in_worktree {
+        if state.checkout.in_worktree {
             checkout = lock_checkout(&workspace, goal, Some(&run.id))?;
         }
         state.id = run.id.clone();
@@ -107,16 +112,17 @@ impl Invocation {
         let Resolved { config, warnings, .. } = resolved;
         let launcher = Launcher { run_id: Some(run.id.clone()), ..Launcher::default() };
         let mut remarks = Vec::new();
-        let mut cleared = Vec::new();
+        let mut cleared = None;
         for lock in &mut locks {
-            let token = lock.found.1.as_ref().map(|holder| holder.token);
-            if lock.found.0 == Liveness::Interrupted && !cleared.contains(&token) {
-                cleared.push(token);
-                remarks.extend(engine::clear_up_after(lock).await);
+            // Both locks may name the same dead process.
+            if let (Liveness::Interrupted, Some(holder)) = &lock.found
+                && cleared.replace(holder.token) != Some(holder.token)
+            {
+                remarks.push(engine::clear_up_after(&workspace, holder).await);
             }
             lock.sign(&run.id, launcher.mark.token)?;
         }
-        // What is missing now was missing before the sitting, and is not worth a warning.
+        // What is missing now was missing before this invocation, and is not worth a warning.
         run.heal()?;
         remarks.extend(
             warnings.into_iter().chain(config.cautions(state.goal)).map(EventKind::warning),
@@ -125,22 +131,11 @@ impl Invocation {
         let changed = config::changed_keys(&state.config, &settings);
         remarks.extend((!changed.is_empty()).then_some(EventKind::ResumeConfig { changed }));
         state.config = settings;
+        state.agents.seats = Role::ALL.map(|role| config.seat(role));
 
-        let shown_events = state.events.len();
-        let start = Start {
-            resumed: false,
-            skip_probe: false,
-            shown_events,
-            remarks,
-            unanswered: Vec::new(),
-        };
-        Ok(Self {
-            context: RunContext::new(workspace, run, config, launcher),
-            state,
-            start,
-            interrupts,
-            _locks: locks,
-        })
+        let start = Start { shown_events: state.events.len(), remarks, ..Start::default() };
+        let context = RunContext::new(workspace, run, config, launcher);
+        Ok(Self { context, state, start, interrupts, _locks: locks })
     }
 
     pub async fn drive(self, global: &Global, json: bool) -> Result<Exit> {
@@ -157,7 +152,7 @@ impl Invocation {
 
 pub fn sum_up(console: Console, state: &RunState, config: &Config, run: &RunDir) -> Exit {
     console.close(&summary::render(&Scene { state, config, run, cwd: &current_dir() }));
-    state.stop.as_ref().map_or(Exit::Error, |stop| stop.exit)
+    state.exit().unwrap_or(Exit::Error)
 }
 
 pub fn current_dir() -> PathBuf {

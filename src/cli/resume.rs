@@ -6,10 +6,8 @@ use clap::Args;
 use super::invocation::{self, Invocation, InvocationArgs};
 use super::{Global, unmet};
 use crate::config::{self, Config};
-use crate::engine::{self, Workspace, preflight};
-use crate::model::{
-    Actor, CheckStatus, Event, EventKind, Exit, Goal, Head, ProjectConfig, RunState, Timestamp,
-};
+use crate::engine::{self, Workspace, guards};
+use crate::model::{Actor, Event, EventKind, Exit, Goal, Head, ProjectConfig, RunState, Timestamp};
 use crate::process::Mark;
 use crate::store::records::{PLAN, Publisher};
 use crate::store::{Archive, Holder, Listing, Liveness, Lock, RUN_LOCK, RunDir};
@@ -53,7 +51,7 @@ pub async fn resume(global: &Global, args: ResumeArgs) -> Result<Exit> {
     let lock = lock_run(&run, &run.load()?, args.force)?;
     let mut state = run.load()?;
     let implements = args.implement && state.goal == Goal::Plan;
-    let was_complete = state.stop.as_ref().is_some_and(|stop| stop.is_finish());
+    let was_complete = state.is_finished();
 
     let new_flags = &args.invocation.flags.0;
     state.flags = config::merge_flags(&state.flags, new_flags);
@@ -63,26 +61,26 @@ pub async fn resume(global: &Global, args: ResumeArgs) -> Result<Exit> {
     if was_complete && !implements && !can_now_verify(&state, &resolved.config) {
         return repeat_summary(global.mode(args.invocation.json), &state, &run, lock);
     }
-    if state.target.is_none() && state.goal.has_plan() {
-        state.in_worktree = resolved.config.git.worktree;
+    if state.checkout.target.is_none() && state.goal.has_plan() {
+        state.checkout.in_worktree = resolved.config.git.worktree;
     } else if new_flags
         .iter()
-        .any(|flag| flag.key == "git.worktree" && flag.value != state.in_worktree)
+        .any(|flag| flag.key == "git.worktree" && flag.value != state.checkout.in_worktree)
     {
         bail!(
             "run {0} cannot move into or out of a worktree now. A fork can: see `vibe fork {0}`",
             run.id
         );
     }
-    if args.invocation.flags.has_no_branch() && !state.in_worktree {
+    if args.invocation.flags.has_no_branch() && !state.checkout.in_worktree {
         require_work_here(&workspace, &state)?;
-        state.target = None;
+        state.checkout.target = None;
     }
     require_own_branch(&workspace, &state)?;
     if implements && workspace.repo.is_none() {
-        return Err(unmet(preflight::NOT_A_REPOSITORY));
+        return Err(unmet(guards::NOT_A_REPOSITORY));
     }
-    state.allow_dirty |= args.allow_dirty;
+    state.checkout.allow_dirty |= args.allow_dirty;
 
     let answers = run.user_answers(&state)?;
     let unanswered = state
@@ -100,10 +98,9 @@ pub async fn resume(global: &Global, args: ResumeArgs) -> Result<Exit> {
     };
     let goal = if implements { Goal::Change } else { state.goal };
     let checkout =
-        invocation::lock_checkout(&workspace, goal, state.in_worktree.then_some(&run.id))?;
+        invocation::lock_checkout(&workspace, goal, state.checkout.in_worktree.then_some(&run.id))?;
     let is_forced = matches!(lock.found.0, Liveness::Unknown | Liveness::Running);
 
-    engine::note_last_output(&run, &mut state);
     let mut invocation =
         Invocation::take_over(workspace, run, resolved, state, (lock, checkout)).await?;
     let Invocation { context, state, start, .. } = &mut invocation;
@@ -117,7 +114,7 @@ pub async fn resume(global: &Global, args: ResumeArgs) -> Result<Exit> {
     if has_answers {
         // The answers are in the state before their page is filed away.
         context.run.save(state)?;
-        context.run.retire_needs_input("answered", state.plan_round)?;
+        context.run.retire_needs_input("answered", state.plan.round())?;
     }
     invocation.drive(global, args.invocation.json).await
 }
@@ -131,12 +128,12 @@ fn latest_that_fits(archive: &Archive, implement: bool) -> Result<RunDir> {
     let is_waiting = |run: &Listing| {
         run.phase.as_deref() != Some("complete") && run.liveness != Liveness::Running
     };
-    // A review that has asked for changes has usually said all that it was meant to.
-    let has_had_its_say =
+    // A stand-alone review that ended by asking for changes is rarely the run that the user means.
+    let is_ended_review =
         |run: &Listing| run.goal.as_deref() == Some("review") && run.status == "stalled";
     let is_ours = |run: &Listing| run.format_version.is_some() || run.status == "unreadable";
     let choices: [&dyn Fn(&Listing) -> bool; 3] =
-        [&|run| is_waiting(run) && !has_had_its_say(run), &is_waiting, &|run| {
+        [&|run| is_waiting(run) && !is_ended_review(run), &is_waiting, &|run| {
             run.standing() == "unverified"
         }];
     for fits in choices {
@@ -191,19 +188,19 @@ pub fn lock_run(run: &RunDir, state: &RunState, force: bool) -> Result<Lock> {
     }
 }
 
-/// The project's file with the user's edits since the last sitting, and without any agent's. With it
+/// The project's file with the user's edits since the run last ran, and without any agent's. With it
 /// comes a warning if there is an edit that could be either's.
 pub fn project_config(
     workspace: &Workspace,
     state: &RunState,
 ) -> Result<(ProjectConfig, Option<String>)> {
     let known = &state.project_config;
-    let is_unsurveyed = state
+    let is_unscanned = state
         .work
         .as_ref()
-        .is_some_and(|work| matches!(work.unsurveyed, Some(Actor::Writer | Actor::Gates)));
-    let agent_had_it_last = !state.in_worktree
-        && (is_unsurveyed || state.in_flight.iter().any(|flight| flight.turn.writes()));
+        .is_some_and(|work| !matches!(work.unscanned, None | Some(Actor::Judges | Actor::User)));
+    let agent_had_it_last = !state.checkout.in_worktree
+        && (is_unscanned || state.agents.in_flight.iter().any(|flight| flight.turn.writes()));
     Ok(match config::read_project_file(&workspace.root) {
         file if agent_had_it_last => {
             let last_seen = file.unwrap_or_default();
@@ -222,14 +219,17 @@ pub fn project_config(
     })
 }
 
-/// Before anything is saved: another branch's config would pass for the user's edits.
+/// This has to come before anything is saved. Otherwise another branch's config would be taken for
+/// the user's edits.
 fn require_own_branch(workspace: &Workspace, state: &RunState) -> Result<()> {
-    let Some(repo) = workspace.repo.as_ref().filter(|_| !state.in_worktree) else { return Ok(()) };
-    let will_be_remade = match (&state.target, &state.branch) {
+    let Some(repo) = workspace.repo.as_ref().filter(|_| !state.checkout.in_worktree) else {
+        return Ok(());
+    };
+    let will_be_remade = match (&state.checkout.target, &state.checkout.branch) {
         (Some(Head::Branch(target)), Some(own)) => target == own && repo.branch_tip(own)?.is_none(),
         _ => false,
     };
-    match preflight::wrong_branch(state, repo)? {
+    match guards::wrong_branch(&state.checkout, repo)? {
         Some(problem) if !will_be_remade => {
             bail!("{problem} To commit where you are instead, pass --no-branch.")
         }
@@ -237,14 +237,16 @@ fn require_own_branch(workspace: &Workspace, state: &RunState) -> Result<()> {
     }
 }
 
-/// Where the run's commits are missing, it would seem that the user had undone them.
+/// Refuses to go on in a checkout that lacks the run's commits, where it would seem that the user
+/// had undone them.
 fn require_work_here(workspace: &Workspace, state: &RunState) -> Result<()> {
-    let (Some(repo), Some(work), Some(tip)) = (&workspace.repo, &state.work, &state.head_sha)
+    let (Some(repo), Some(work), Some(tip)) =
+        (&workspace.repo, &state.work, &state.checkout.head_sha)
     else {
         return Ok(());
     };
-    let has_it = state.head_sha == state.base_sha
-        || state.target == Some(repo.head()?)
+    let has_it = state.checkout.head_sha == state.checkout.base_sha
+        || state.checkout.target == Some(repo.head()?)
         || repo.head_tree()? == work.tree
         || repo.head_commit()?.is_some_and(|head| repo.contains(&head, tip));
     ensure!(
@@ -258,25 +260,25 @@ fn require_work_here(workspace: &Workspace, state: &RunState) -> Result<()> {
 
 /// After a kill the file may be stale or an agent's doing, so only a clean stop makes it the user's.
 fn edited_plan(run: &RunDir, state: &RunState) -> Result<Option<String>> {
-    let Some(draft) = state.draft().filter(|_| state.stop.is_some()) else { return Ok(None) };
+    let Some(version) = state.plan.latest().filter(|_| state.stop.is_some()) else {
+        return Ok(None);
+    };
     let differs = |text: &String| {
-        !text.trim().is_empty() && !text.split_whitespace().eq(draft.document().split_whitespace())
+        !text.trim().is_empty()
+            && !text.split_whitespace().eq(version.document().split_whitespace())
     };
     Ok(run.read_text(PLAN)?.filter(differs))
 }
 
-/// A run that ended unverified is worth reopening once a gate that it lacked has a command.
+/// A run that ended unverified is worth reopening once its checks have changed.
 fn can_now_verify(state: &RunState, config: &Config) -> bool {
-    let lacked_a_gate = state
-        .gate_outcomes
-        .iter()
-        .any(|check| check.required && check.status == CheckStatus::Unavailable);
-    lacked_a_gate && config.checks(None) != Config::of_run(state).checks(None)
+    state.exit() == Some(Exit::Unverified)
+        && !Config::of_run(state).is_ok_and(|before| before.checks(None) == config.checks(None))
 }
 
 fn repeat_summary(mode: Mode, state: &RunState, run: &RunDir, mut lock: Lock) -> Result<Exit> {
     // A kill may have come between the last state and what is made from it.
-    let config = Config::of_run(state);
+    let config = Config::of_run(state)?;
     lock.sign(&run.id, Mark::default().token)?;
     run.save_checkpoint(state)?;
     Publisher::sparing_plan().publish(run, state, &config)?;

@@ -1,14 +1,13 @@
 //! `vibe review`.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use clap::Args;
 
 use super::invocation::{Invocation, InvocationArgs};
 use super::{Global, unmet};
-use crate::engine::{self, preflight};
-use crate::model::{EventKind, Exit, Goal, Head, Judge, ObjectId};
+use crate::engine::{self, guards};
+use crate::model::{Exit, Goal, Head, Judge, ObjectId};
 use crate::repo::Repo;
-use crate::text;
 
 #[derive(Args)]
 pub struct ReviewArgs {
@@ -27,34 +26,30 @@ pub struct ReviewArgs {
 
 pub async fn review(global: &Global, args: ReviewArgs) -> Result<Exit> {
     let workspace = global.checkout()?;
-    let repo = workspace.repo.clone().ok_or_else(|| unmet(preflight::NOT_A_REPOSITORY))?;
-    if let Some(problem) = preflight::unfinished_operation(&repo)? {
+    let repo = workspace.repo.clone().ok_or_else(|| unmet(guards::NOT_A_REPOSITORY))?;
+    if let Some(problem) = guards::unfinished_operation(&repo) {
         return Err(unmet(problem));
     }
     let (name, base) = find_base(&repo, args.base)?;
-    let work = engine::collect(&repo, base.as_ref()).await?;
+    let work = engine::collect(&repo, base.as_ref(), args.fix).await?;
     if work.tree == work.base {
         return Err(unmet(format!(
             "There is nothing to review: nothing has changed since {name}. Name an earlier --base."
         )));
     }
-    let logs: Vec<String> = work.outsiders.keys().cloned().collect();
+    let head = repo.head_commit()?;
     let task = format!("Review {} against {name}", repo.head()?);
+    // A revision such as HEAD~3 would name another commit once HEAD has moved.
+    let origin = repo.branch_tip(&name)?.map(|_| name);
     let goal = if args.fix { Goal::ReviewAndFix } else { Goal::Review };
     let invocation = Invocation::create(workspace, task, goal, &args.invocation, |state| {
-        (state.base_sha, state.work) = (base, Some(work));
+        (state.checkout.base_sha, state.checkout.head_sha, state.work) = (base, head, Some(work));
+        state.checkout.origin = origin;
         if args.again {
             state.rejudge = Judge::ALL.into();
         }
     });
-    let mut invocation = invocation.await?;
-    invocation.start.remarks.extend((!logs.is_empty()).then(|| {
-        EventKind::warning(format!(
-            "These seem to take vibe's output, and are left out unless you `git add` them: {}.",
-            text::some_of(&logs)
-        ))
-    }));
-    invocation.drive(global, args.invocation.json).await
+    invocation.await?.drive(global, args.invocation.json).await
 }
 
 /// The base's name, and the commit at which the work left it.
@@ -68,17 +63,12 @@ fn find_base(repo: &Repo, named: Option<String>) -> Result<(String, Option<Objec
     if names.len() > 1 && repo.head()? == Head::Branch(names[0].clone()) {
         names.remove(0);
     }
-    let mut latest: Option<(String, ObjectId)> = None;
-    for name in names {
-        let tip =
-            repo.commit_named(&name)?.with_context(|| format!("--base {name} names no commit"))?;
-        let base = repo.merge_base(&head, &tip).unwrap_or(tip);
-        if latest.as_ref().is_none_or(|(_, known)| !repo.contains(known, &base)) {
-            latest = Some((name, base));
-        }
-    }
-    let Some((name, base)) = latest else {
-        bail!("this repository has no main or master. Name the base with --base")
-    };
+    let first = names.first().cloned();
+    let first =
+        first.context("this repository has no main or master. Name the base with --base")?;
+    let tip =
+        repo.commit_named(&first)?.with_context(|| format!("--base {first} names no commit"))?;
+    // A base that shares no history with HEAD is compared as it is.
+    let (name, base) = repo.fork_point(&head, names)?.unwrap_or((first, tip));
     Ok((name, Some(base)))
 }

@@ -7,7 +7,7 @@ use clap::Args;
 
 use super::invocation::{Invocation, InvocationArgs};
 use super::{Global, unmet};
-use crate::engine::preflight::NOT_A_REPOSITORY;
+use crate::engine::guards::NOT_A_REPOSITORY;
 use crate::model::{Exit, Goal};
 use crate::text::{file, units};
 
@@ -54,7 +54,7 @@ pub async fn run(global: &Global, args: RunArgs, goal: Goal) -> Result<Exit> {
     }
     let invocation = Invocation::create(workspace, task, goal, &args.invocation, |state| {
         state.extra_context = context;
-        state.allow_dirty = args.allow_dirty;
+        state.checkout.allow_dirty = args.allow_dirty;
     });
     invocation.await?.drive(global, args.invocation.json).await
 }

@@ -11,7 +11,8 @@ use crate::config::Config;
 use crate::engine::Workspace;
 use crate::model::{Event, EventKind, Exit};
 use crate::process::Tail;
-use crate::store::{Liveness, RunDir};
+use crate::store::{Document, Liveness, RunDir};
+use crate::text::secrets::Secrets;
 use crate::view::summary::Scene;
 use crate::view::{Console, EVENT_LOG, Screen, html, print_json, show};
 
@@ -55,14 +56,14 @@ pub async fn show(global: &Global, args: ShowArgs) -> Result<Exit> {
     let (state, liveness) = (run.load()?, run.liveness());
     let scene = Scene {
         state: &state,
-        config: &Config::of_run(&state),
+        config: &Config::of_run(&state)?,
         run: &run,
         cwd: &invocation::current_dir(),
     };
     if let Some(path) = &args.html {
         write_page(&workspace, &scene, path).await?;
     } else if args.json {
-        let mut document = serde_json::to_value(&state)?;
+        let mut document = serde_json::to_value(Document::of(&state))?;
         document["liveness"] = liveness.to_string().into();
         print_json(&document);
     } else {
@@ -71,7 +72,7 @@ pub async fn show(global: &Global, args: ShowArgs) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-/// Replays the live sitting's events, and then keeps up with them.
+/// Replays the live invocation's events, and then keeps up with them.
 async fn follow(run: &RunDir, mut console: Console) -> Result<()> {
     let mut log = Tail::new(run.open(EVENT_LOG)?);
     loop {
@@ -93,7 +94,7 @@ async fn write_page(workspace: &Workspace, scene: &Scene<'_>, path: &Path) -> Re
         (Some(repo), Some(work)) => repo.diff(&work.base, &work.tree, &work.base).await.ok(),
         _ => Some(Vec::new()),
     };
-    let page = html::render(scene, diff.as_deref(), &workspace.secrets())?;
+    let page = html::render(scene, diff.as_deref(), &Secrets::of_project(&workspace.root))?;
     std::fs::write(path, page).with_context(|| format!("cannot write {}", path.display()))?;
     Screen::say(format!("Wrote {}", path.display()));
     Ok(())

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::settings::Config;
 use super::values::{CheckName, Count, Millis, ProjectPath, Version, Words};
-use crate::model::Provider;
+use crate::model::{Provider, RunState};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(
@@ -33,7 +33,7 @@ pub struct CheckEntry {
     artifacts: Vec<ProjectPath>,
 }
 
-/// A gate with every default filled in.
+/// What users call a verification gate, with every default filled in.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Check {
     pub name: String,
@@ -83,12 +83,12 @@ impl Tool {
 }
 
 impl Config {
-    /// Whether the one gate's command has to be found in the project.
+    /// Whether the one check's command has to be found in the project.
     pub fn detects_check(&self) -> bool {
         self.verify.enabled && self.verify.command.is_none() && self.verify.gates.is_none()
     }
 
-    /// The gates in order, whether or not verification is enabled.
+    /// The checks in order, whether or not verification is enabled.
     pub fn checks(&self, detected: Option<&str>) -> Vec<Check> {
         let verify = &self.verify;
         let only_check = [CheckEntry {
@@ -108,6 +108,16 @@ impl Config {
             artifacts: entry.artifacts.iter().map(|path| path.segments().join("/")).collect(),
         };
         verify.gates.as_deref().unwrap_or(&only_check).iter().map(fill_in).collect()
+    }
+
+    pub fn checks_of(&self, state: &RunState) -> Vec<Check> {
+        self.checks(state.verification.detected_command.as_deref())
+    }
+
+    /// The checks that have a command, unless verification is off.
+    pub fn runnable_checks(&self, state: &RunState) -> impl Iterator<Item = Check> + use<> {
+        let enabled = self.verify.enabled;
+        self.checks_of(state).into_iter().filter(move |check| enabled && check.command.is_some())
     }
 
     /// The key and the problem of the first thing wrong with the list of gates as a whole.

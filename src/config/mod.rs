@@ -10,5 +10,4 @@ mod values;
 pub use checks::{Check, Tool, ToolPhase};
 pub use layers::{ConfigError, ONLY_KEY, Resolved, Sources, changed_keys, merge_flags, user_file};
 pub use project::{PROJECT_FILE, follow_user_edits, read_project_file};
-pub use roles::Seat;
-pub use settings::{Auth, Config, Effort, JudgeMode, Sandbox};
+pub use settings::{Auth, Config, JudgeMode, Sandbox};

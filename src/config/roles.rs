@@ -2,15 +2,14 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::time::Duration;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{self, IntoDeserializer, value::MapAccessDeserializer};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::settings::{Config, Effort, JudgeMode, Sandbox, sections};
+use super::settings::{Config, JudgeMode, Sandbox, sections};
 use super::values::{Millis, Url, Words};
-use crate::model::{Goal, Judge, Provider, Role};
+use crate::model::{Effort, Endpoint, Goal, Judge, Provider, Role, Seat};
 
 sections! {
     /// Which agent holds each job.
@@ -49,51 +48,22 @@ struct RoleOptions {
     api_key_env: Option<Words>,
 }
 
-/// All that a role's turns run with.
-#[derive(Clone, Debug)]
-pub struct Seat {
-    pub role: Role,
-    pub provider: Provider,
-    pub model: String,
-    /// The config key that chose the model, for error messages.
-    pub model_key: String,
-    pub effort: Effort,
-    pub timeout: Duration,
-    pub timeout_key: String,
-    pub mcp_servers: Vec<String>,
-    pub endpoint: Option<Endpoint>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Endpoint {
-    pub base_url: String,
-    pub api_key_env: Option<String>,
-}
-
-impl Seat {
-    /// `None` leaves the choice to the CLI.
-    pub fn model_flag(&self) -> Option<&str> {
-        (self.model != "default").then_some(&self.model)
-    }
-}
-
 impl Config {
     pub fn provider(&self, role: Role) -> Provider {
         self.role(role).provider
     }
 
+    /// This is where each vendor's section of the config becomes the same plain facts.
     pub fn seat(&self, role: Role) -> Seat {
-        let own = self.role(role);
-        let (claude, codex) = (&self.claude, &self.codex);
-        let (model, effort) = match own.provider {
-            Provider::Claude => (&claude.model, claude.effort),
-            Provider::Codex => (&codex.model, codex.effort),
-        };
-        let (timeout, timeout_key) = match (own.provider, role == Role::Implementer) {
-            (Provider::Claude, false) => (&claude.plan_timeout_ms, "planTimeoutMs"),
-            (Provider::Claude, true) => (&claude.implement_timeout_ms, "implementTimeoutMs"),
-            (Provider::Codex, false) => (&codex.timeout_ms, "timeoutMs"),
-            (Provider::Codex, true) => (&codex.implement_timeout_ms, "implementTimeoutMs"),
+        let (own, claude, codex) = (self.role(role), &self.claude, &self.codex);
+        let on_codex = own.provider == Provider::Codex;
+        let (model, effort) =
+            if on_codex { (&codex.model, codex.effort) } else { (&claude.model, claude.effort) };
+        let (timeout, timeout_key) = match (on_codex, role == Role::Implementer) {
+            (false, false) => (&claude.plan_timeout_ms, "planTimeoutMs"),
+            (false, true) => (&claude.implement_timeout_ms, "implementTimeoutMs"),
+            (true, false) => (&codex.timeout_ms, "timeoutMs"),
+            (true, true) => (&codex.implement_timeout_ms, "implementTimeoutMs"),
         };
         let key = |is_own: bool, own_key: &str, shared_key: &str| match is_own {
             true => format!("roles.{role}.{own_key}"),
@@ -112,21 +82,24 @@ impl Config {
                 base_url: url.to_string(),
                 api_key_env: own.api_key_env.as_ref().map(|name| name.to_string()),
             }),
+            is_forgetful: on_codex && !codex.persist_session,
+            context_window: codex.context_window.as_deref().copied().filter(|_| on_codex),
+            watches_limit: on_codex && codex.read_rate_limits && own.base_url.is_none(),
         }
     }
 
-    /// The seats that may take a turn on the way to `goal`.
+    /// Whether `role` may take a turn on the way to `goal`.
+    pub fn takes_part(&self, role: Role, goal: Goal) -> bool {
+        match Judge::ALL.into_iter().find(|judge| judge.row().role == role) {
+            Some(judge) => judge.applies_to(goal) && self.judge_mode(judge) != JudgeMode::Off,
+            None if role == Role::Implementer => goal.writes(),
+            None => goal.has_plan() && (role == Role::Planner || self.questions.ask_codex),
+        }
+    }
+
     pub fn seats(&self, goal: Goal) -> Vec<Seat> {
-        let is_on = |judge| self.judge_mode(judge) != JudgeMode::Off;
-        let takes_part = |role: &Role| match role {
-            Role::Planner => goal.has_plan(),
-            Role::Answerer => goal.has_plan() && self.questions.ask_codex,
-            Role::Critic => goal.has_plan() && is_on(Judge::ArchitecturePlan),
-            Role::Implementer => goal.writes(),
-            Role::Reviewer => goal.has_code() && is_on(Judge::FinalDiff),
-            Role::Auditor => goal.has_code() && is_on(Judge::ValidationAdequacy),
-        };
-        Role::ALL.into_iter().filter(takes_part).map(|role| self.seat(role)).collect()
+        let roles = Role::ALL.into_iter().filter(|role| self.takes_part(*role, goal));
+        roles.map(|role| self.seat(role)).collect()
     }
 
     /// `planner, implementer: claude@opus · critic: codex@gpt-5.6-luna`

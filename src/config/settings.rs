@@ -7,13 +7,14 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
 
+use super::ConfigError;
 use super::checks::{CheckEntry, Tool, ToolPhase};
 use super::roles::Roles;
 use super::values::{
     self, Amount, BranchPrefix, Count, Interval, Millis, Pattern, Percent, Positive, Ratio, Share,
     Size, Words,
 };
-use crate::model::{Boundary, Judge, RunState};
+use crate::model::{Boundary, Effort, Judge, RunState};
 
 /// Declares a section with each key's default beside it.
 macro_rules! sections {
@@ -189,8 +190,9 @@ sections! {
         branch_prefix: BranchPrefix = BranchPrefix("vibe/".into()),
         /// Commit after each writing turn.
         commit_each_round: bool = true,
-        /// The commit message. {summary}, {task}, {label} and {runId} are filled in.
-        commit_message: Words = Words("vibe: {summary}".into()),
+        /// The commit message. {subject}, which is the implementer's, and {summary}, {task}, {label}
+        /// and {runId} are filled in.
+        commit_message: Words = Words("{subject}".into()),
         /// Work in .vibe/worktrees/<run-id> and leave your checkout alone.
         worktree: bool = false,
         /// A shell command that prepares a new worktree, such as "npm ci".
@@ -223,16 +225,6 @@ sections! {
         /// a long wait.
         command: Option<Words> = None,
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Effort {
-    Low,
-    Medium,
-    High,
-    Xhigh,
-    Max,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -275,12 +267,15 @@ pub enum Pause {
     Stop,
 }
 
-crate::model::display_as_serialized!(Effort, Sandbox);
+crate::model::display_as_serialized!(Sandbox);
 
 impl Config {
     /// The settings that a run last ran with.
-    pub fn of_run(state: &RunState) -> Self {
-        Self::deserialize(&state.config).unwrap_or_default()
+    pub fn of_run(state: &RunState) -> Result<Self, ConfigError> {
+        serde_path_to_error::deserialize(&state.config).map_err(|error| ConfigError::Syntax {
+            file: format!("the config in state.json of run {}", state.id),
+            problem: format!("{error}. Mend that value, or set \"config\" to {{}}"),
+        })
     }
 
     /// For editors. Remarks such as `$schema` are let through, as vibe lets them through.

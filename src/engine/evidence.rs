@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use super::RunContext;
+use super::context::RunContext;
 use crate::model::{Evidence, EvidenceKind, RunState};
 use crate::text::{self, secrets};
 
@@ -52,7 +52,7 @@ pub fn look_up(context: &RunContext, state: &RunState, evidence: &mut Evidence) 
 }
 
 /// `cited` relative to `base`, if by its spelling it stays inside.
-fn relative(base: &Path, cited: &str) -> Option<PathBuf> {
+pub fn relative(base: &Path, cited: &str) -> Option<PathBuf> {
     let cited = PathBuf::from(cited.trim().replace('\\', "/"));
     let mut path = PathBuf::new();
     for component in cited.strip_prefix(base).unwrap_or(&cited).components() {

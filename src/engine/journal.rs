@@ -1,135 +1,154 @@
-//! The state, and the order in which it reaches the disk and the screen.
+//! The state, and how it reaches the disk and the screen.
+//!
+//! Saves run on another thread, one at a time, so that a slow disk never holds up a signal.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
-use super::{RunContext, Sink, turn};
-use crate::model::{Event, EventKind, InFlight, RunState, Stop, Timestamp};
-use crate::store::StoreError;
+use tokio::task::JoinHandle;
+
+use super::context::RunContext;
+use crate::config::Config;
+use crate::model::{Event, EventKind, Exit, InFlight, RunState, Stop, Timestamp};
 use crate::store::records::Publisher;
-use crate::workflow::Step;
+use crate::store::{RunDir, StoreError};
+
+/// Where events go.
+pub type Sink<'a> = &'a mut dyn FnMut(&Event);
 
 pub struct Journal<'a> {
     pub context: &'a RunContext,
-    /// Shared with the steps in flight, and copied only when it changes under one.
-    pub state: Rc<RunState>,
+    /// Shared with the steps and the save in flight, and copied only when it changes under one.
+    pub state: Arc<RunState>,
     sink: Sink<'a>,
-    publisher: Publisher,
     shown_events: usize,
-    is_saved: bool,
-    /// Turns whose raw output is the only copy of their result until the next save.
-    pub finished_turns: Vec<InFlight>,
-    /// The state at each boundary that has no checkpoint yet.
-    boundaries: Vec<Rc<RunState>>,
-    /// There is work for [`Self::catch_up`].
-    pub is_behind: bool,
+    has_changed: bool,
+    last_boundary: Option<u32>,
+    /// What the next save has to do besides writing the state.
+    chores: Vec<Chore>,
+    publisher: Publisher,
+    saving: Option<JoinHandle<(Save, Result<(), StoreError>)>>,
+}
+
+enum Chore {
+    /// Write this state as its checkpoint.
+    Checkpoint(Arc<RunState>),
+    /// Remove a turn's raw output, which is the only copy of its result until the state is saved.
+    DiscardOutput(InFlight),
+}
+
+struct Save {
+    run: RunDir,
+    config: Config,
+    chores: Vec<Chore>,
+    publisher: Publisher,
 }
 
 impl<'a> Journal<'a> {
-    pub fn new(
-        context: &'a RunContext,
-        state: RunState,
-        shown_events: usize,
-        sink: Sink<'a>,
-    ) -> Self {
-        let (state, publisher) = (Rc::new(state), Publisher::default());
+    pub fn new(context: &'a RunContext, state: RunState, shown: usize, sink: Sink<'a>) -> Self {
         Self {
             context,
-            state,
+            state: Arc::new(state),
             sink,
-            publisher,
-            shown_events,
-            is_saved: false,
-            finished_turns: Vec::new(),
-            boundaries: Vec::new(),
-            is_behind: true,
+            shown_events: shown,
+            has_changed: true,
+            last_boundary: None,
+            chores: Vec::new(),
+            publisher: Publisher::default(),
+            saving: None,
         }
     }
 
     pub fn edit(&mut self) -> &mut RunState {
-        (self.is_saved, self.is_behind) = (false, true);
-        Rc::make_mut(&mut self.state)
+        self.has_changed = true;
+        self.edit_lazily()
     }
 
-    /// For what is not worth a save of its own, and goes with the next one.
+    /// For a change that is not worth a save of its own, and goes with the next one.
     pub fn edit_lazily(&mut self) -> &mut RunState {
-        Rc::make_mut(&mut self.state)
+        Arc::make_mut(&mut self.state)
     }
 
-    pub fn edit_for(&mut self, step: &Step) -> &mut RunState {
-        if step.is_free_to_repeat() { self.edit_lazily() } else { self.edit() }
+    pub fn discard_output_once_saved(&mut self, flight: InFlight) {
+        self.chores.push(Chore::DiscardOutput(flight));
     }
 
-    /// Saves the state if it has changed, then brings the artifacts and the screen up to date.
-    pub fn commit(&mut self) -> Result<(), Stop> {
-        let saved = if self.is_saved { Ok(()) } else { self.save() };
-        self.show_events();
-        Ok(saved?)
-    }
-
-    /// Sets the state aside for a checkpoint, if it has just passed a boundary.
-    pub fn note_boundary(&mut self) {
-        let number = |state: &RunState| state.checkpoint.as_ref().map(|checkpoint| checkpoint.n);
-        let is_noted =
-            self.boundaries.last().is_some_and(|last| number(last) == number(&self.state));
-        if !is_noted && number(&self.state).is_some_and(|n| !self.context.run.has_checkpoint(n)) {
-            self.boundaries.push(Rc::clone(&self.state));
-        }
-    }
-
-    /// Commits, and then does what no step has to wait for.
-    pub fn catch_up(&mut self) -> Result<(), Stop> {
-        self.is_behind = false;
-        self.commit()?;
-        self.file_away();
-        Ok(())
-    }
-
-    /// An event that is shown and not stored.
+    /// Shows an event that is not stored, after those that are.
     pub fn emit(&mut self, kind: EventKind) {
+        self.catch_up();
         (self.sink)(&Event { at: Timestamp::now(), kind });
     }
 
-    /// The last save of a sitting.
-    pub fn close(&mut self, asks_user: bool) {
-        // From here on, whatever differs on disk is taken for the user's edit, not an agent's.
-        self.publisher = Publisher::default();
-        let run = &self.context.run;
-        self.note_boundary();
-        let saved = run.heal().and_then(|_| self.save()).map(|()| self.file_away());
-        let asked =
-            saved.and_then(|()| if asks_user { run.ask_user(&self.state, &[]) } else { Ok(()) });
-        self.show_events();
-        if let Err(error) = asked {
-            self.emit(EventKind::warning(format!("This stop could not be recorded: {error}.")));
-        }
-    }
-
-    fn save(&mut self) -> Result<(), StoreError> {
-        let state = self.edit_lazily();
-        state.last_activity_at = Some(Timestamp::now());
-        if let Some(latest) = state.in_flight.iter().map(|flight| flight.started_at).max() {
-            state.turn_started_at = Some(latest);
-            state.last_output_at =
-                state.in_flight.iter().filter_map(|flight| flight.last_output_at).max();
-        }
-        let RunContext { run, config, .. } = self.context;
-        run.save(&self.state)?;
-        self.is_saved = true;
-        self.publisher.publish(run, &self.state, config)
-    }
-
-    fn file_away(&mut self) {
-        let run = &self.context.run;
-        self.finished_turns.drain(..).for_each(|flight| turn::discard_output(run, &flight));
-        for state in self.boundaries.drain(..) {
-            if let Err(error) = run.save_checkpoint(&state) {
-                tracing::warn!(%error, "cannot write a checkpoint");
-            }
-        }
-    }
-
-    pub fn show_events(&mut self) {
+    /// Shows the new events, and sets the state aside for a checkpoint if it has passed a boundary.
+    pub fn catch_up(&mut self) {
         self.state.events.iter().skip(self.shown_events).for_each(&mut *self.sink);
         self.shown_events = self.state.events.len();
+        let boundary = self.state.checkpoint.as_ref().map(|checkpoint| checkpoint.n);
+        if std::mem::replace(&mut self.last_boundary, boundary) != boundary {
+            self.chores.push(Chore::Checkpoint(Arc::clone(&self.state)));
+        }
+    }
+
+    /// Starts a save if one is needed and none is running. Returns whether one is running now.
+    pub fn keep_saving(&mut self) -> bool {
+        self.catch_up();
+        if self.saving.is_none() && std::mem::take(&mut self.has_changed) {
+            self.edit_lazily().last_activity_at = Some(Timestamp::now());
+            let mut save = Save {
+                run: self.context.run.clone(),
+                config: self.context.config.clone(),
+                chores: std::mem::take(&mut self.chores),
+                publisher: std::mem::take(&mut self.publisher),
+            };
+            let state = Arc::clone(&self.state);
+            self.saving = Some(tokio::task::spawn_blocking(move || {
+                let result = save.write(&state);
+                (save, result)
+            }));
+        }
+        self.saving.is_some()
+    }
+
+    /// Waits for the save that is running, and for ever if none is. It is safe to cancel.
+    pub async fn saved(&mut self) -> Result<(), Stop> {
+        let Some(saving) = &mut self.saving else { return std::future::pending().await };
+        let ended = saving.await;
+        self.saving = None;
+        let (save, result) = ended.map_err(|error| Exit::Error.because(error.to_string()))?;
+        self.chores.splice(0..0, save.chores);
+        self.publisher = save.publisher;
+        Ok(result?)
+    }
+
+    pub async fn flush(&mut self) -> Result<(), Stop> {
+        while self.keep_saving() {
+            self.saved().await?;
+        }
+        Ok(())
+    }
+
+    /// The last save. It compares every artifact with the disk and undoes an agent's edits, because
+    /// from now on whatever differs is taken for the user's.
+    pub async fn close(&mut self) -> Result<(), Stop> {
+        if self.saving.is_some() {
+            let _ = self.saved().await;
+        }
+        (self.publisher, self.has_changed) = (Publisher::default(), true);
+        self.context.run.heal()?;
+        self.flush().await
+    }
+}
+
+impl Save {
+    fn write(&mut self, state: &RunState) -> Result<(), StoreError> {
+        self.run.save(state)?;
+        self.publisher.publish(&self.run, state, &self.config)?;
+        for chore in self.chores.drain(..) {
+            match chore {
+                Chore::DiscardOutput(flight) => self.run.discard_turn_output(&flight),
+                Chore::Checkpoint(state) => (self.run.save_checkpoint(&state))
+                    .unwrap_or_else(|error| tracing::warn!(%error, "cannot write a checkpoint")),
+            }
+        }
+        Ok(())
     }
 }

@@ -3,38 +3,39 @@
 
 mod context;
 mod evidence;
+pub mod guards;
+mod job;
 mod journal;
 mod notify;
 mod opening;
 pub mod preflight;
 mod reconcile;
 mod recovery;
+mod steps;
 mod tree;
 mod turn;
 mod workspace;
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 pub use context::RunContext;
-use journal::Journal;
-pub use recovery::{clear_up_after, note_last_output, recover_turns};
+use journal::{Journal, Sink};
+pub use recovery::{clear_up_after, recover_turns};
 pub use tree::collect;
 pub use workspace::Workspace;
 
-use crate::agents::Health;
-use crate::model::{Event, EventKind, Exit, RunState, Stop, Timestamp};
+use crate::agents::{Billing, Health};
+use crate::model::{Event, EventKind, Exit, Hold, RunState, Stop, Timestamp};
 use crate::process::os::Interrupts;
 use crate::store::needs_input;
 use crate::workflow::{self, Next};
 
-/// Where events go.
-pub type Sink<'a> = &'a mut dyn FnMut(&Event);
-
-/// How this sitting of a run begins.
+/// How this invocation of a run begins.
+#[derive(Default)]
 pub struct Start {
     pub resumed: bool,
     pub skip_probe: bool,
-    /// The events before this index were shown in an earlier sitting.
+    /// The events before this index were shown in an earlier invocation.
     pub shown_events: usize,
     /// Told after the run has been announced.
     pub remarks: Vec<EventKind>,
@@ -55,7 +56,7 @@ pub async fn drive(
         run_id: context.run.id.clone(),
         resumed: start.resumed,
         roles: context.config.describe_seats(journal.state.goal),
-        spent: journal.state.spent(),
+        spent: journal.state.agents.spent(),
         max_tokens: *context.config.budget.max_tokens,
     };
     let at = Timestamp::now();
@@ -67,21 +68,30 @@ pub async fn drive(
     let stop = match repeated.clone() {
         Some(stop) => stop,
         None => match prepare(&mut journal, start.skip_probe, &mut interrupts).await {
-            Ok(()) => reconcile::until_stop(&mut journal, &mut interrupts).await,
+            Ok(billing) => reconcile::until_stop(&mut journal, billing, &mut interrupts).await,
             Err(stop) => stop,
         },
     };
 
     workflow::conclude(journal.edit(), &context.config, Timestamp::now(), stop);
     let keeps_page = repeated.is_some() && context.run.path().join(needs_input::NAME).exists();
-    journal.close(!keeps_page);
+    let closed = loop {
+        tokio::select! {
+            closed = journal.close() => break closed,
+            signal = interrupts.next() => reconcile::interrupt(&mut journal, signal),
+        }
+    };
+    let ask = || if keeps_page { Ok(()) } else { context.run.ask_user(&journal.state, &[]) };
+    if let Err(Stop { message, .. }) = closed.and_then(|()| Ok(ask()?)) {
+        journal.emit(EventKind::warning(format!("This stop could not be recorded. {message}")));
+    }
     let ending = Event { at: Timestamp::now(), kind: EventKind::ended(&journal.state) };
     tokio::select! {
         warning = notify::send(context, &ending) => warning.into_iter().for_each(|warning| journal.emit(warning)),
         _ = interrupts.next() => {}
     }
     journal.emit(ending.kind);
-    Rc::unwrap_or_clone(journal.state)
+    Arc::unwrap_or_clone(journal.state)
 }
 
 fn still_waiting(context: &RunContext, state: &RunState, unanswered: &[usize]) -> Option<Stop> {
@@ -97,37 +107,23 @@ async fn prepare(
     journal: &mut Journal<'_>,
     skip_probe: bool,
     interrupts: &mut Interrupts,
-) -> Result<(), Stop> {
-    let context = journal.context;
-    journal.catch_up()?;
-    context.run.retire_needs_input("stalled", journal.state.plan_round)?;
-    let state = Rc::clone(&journal.state);
-    let past_runs = async {
-        // Only a planner is told of them.
-        if state.goal.has_plan() && !state.plan_is_approved() {
-            context.run_ids().await;
-        }
-    };
-    let checks = async {
-        tokio::join!(biased; past_runs, preflight::for_run(context, &state, skip_probe)).1
-    };
+) -> Result<Billing, Stop> {
+    let (context, state) = (journal.context, Arc::clone(&journal.state));
+    let checks =
+        async { tokio::join!(journal.flush(), preflight::for_run(context, &state, skip_probe)) };
     let report = tokio::select! {
-        report = checks => report,
+        (saved, report) = checks => saved.map(|()| report)?,
         signal = interrupts.next() => return Err(reconcile::interrupted(signal)),
     };
-    drop(state);
-    context.billing.set(report.billing);
+    context.run.retire_needs_input("stalled", state.plan.round())?;
 
     let (state, now) = (journal.edit_lazily(), Timestamp::now());
     let lines = |health| {
-        report
-            .probes
-            .iter()
-            .filter(move |probe| probe.health == health)
-            .map(|p| format!("{}: {}", p.name, p.detail))
+        let probes = report.probes.iter().filter(move |probe| probe.health == health);
+        probes.map(|probe| format!("{}: {}", probe.name, probe.detail))
     };
-    if !state.in_worktree {
-        state.detected_command = report.detected_command.clone();
+    if !state.checkout.in_worktree {
+        state.verification.detected_command = report.detected_command.clone();
     }
     state.record_all(now, report.billing.describe().map(EventKind::note));
     state.record_all(now, lines(Health::Warning).map(EventKind::warning));
@@ -138,10 +134,9 @@ async fn prepare(
             reasons.join("\n- ")
         );
         state.record(now, EventKind::PreflightFailed { reasons });
-        return Err(Exit::Precondition.because(message));
+        return Err(Exit::Precondition.because(message).holding(Hold::Preflight));
     }
     state.record(now, EventKind::PreflightOk { checked: lines(Health::Ok).collect() });
     workflow::recompute(state, &context.config, now);
-    journal.show_events();
-    Ok(())
+    Ok(report.billing)
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::RunContext;
+use super::context::RunContext;
 use crate::model::{Event, EventKind};
 use crate::text;
 

@@ -1,10 +1,10 @@
 //! Works out what judges are shown: the parts of a review, why it is needed, and whether the same
 //! input has been judged before.
 
-use super::context::Job;
+use super::job::Job;
 use crate::model::{
-    Exit, Goal, Judge, Need, ObjectId, Part, Review, Revision, Round, Source, Stop, Timestamp,
-    Turn, Work,
+    Exit, Goal, Judge, Need, ObjectId, Part, Review, Revision, Round, Source, Stop, Subject,
+    Timestamp, Turn, Work,
 };
 use crate::prompts::{ChangeView, Packing};
 use crate::repo::{FileDiff, Repo};
@@ -24,7 +24,7 @@ pub async fn critique(job: &Job<'_>) -> Result<StepResult, Stop> {
     let judge = Judge::ArchitecturePlan;
     // A plan is judged against the code. Outside git nothing says whether that is still the same.
     let code = match job.repo() {
-        Ok(repo) if state.goal == Goal::Change && !state.allow_dirty => {
+        Ok(repo) if state.goal == Goal::Change && !state.checkout.allow_dirty => {
             repo.head_tree()?.to_string()
         }
         Ok(repo) => repo.snapshot().await?.tree.to_string(),
@@ -32,13 +32,17 @@ pub async fn critique(job: &Job<'_>) -> Result<StepResult, Stop> {
     };
     let reviews = vec![request(job, judge, &code, vec![Vec::new()], Vec::new())];
     let subject = state.subject(judge).unwrap_or_default();
-    Ok(StepResult::Opened(Round { number: state.plan_round, subject, reviews, ..Round::default() }))
+    Ok(StepResult::Opened(Round {
+        number: state.plan.round(),
+        subject,
+        reviews,
+        ..Round::default()
+    }))
 }
 
 pub async fn review(job: &Job<'_>) -> Result<StepResult, Stop> {
     let state = &job.state;
     let Some(work) = &state.work else { return Ok(StepResult::Cancelled) };
-    job.forget_diffs();
     let diff = job.diff(&work.base, &work.tree).await?;
     let packing = Packing::new(&diff);
     let parts = packing.files_by_part();
@@ -63,23 +67,22 @@ pub async fn review(job: &Job<'_>) -> Result<StepResult, Stop> {
     }
 
     let trees = format!("{} {}", work.base, work.tree);
-    let checks = job.config().checks(state.detected_command.as_deref());
-    let commands = checks
-        .iter()
-        .filter(|_| job.config().verify.enabled)
-        .filter_map(|check| check.command.as_deref());
-    let evidence = commands.fold(trees.clone(), |input, command| input + "\n" + command);
+    let commands = job.config().runnable_checks(state).filter_map(|check| check.command);
+    let evidence = commands.fold(trees.clone(), |input, command| input + "\n" + &command);
     let all_files = vec![diff.iter().map(|file| file.path.clone()).collect()];
-    let reviews = vec![
-        request(job, Judge::FinalDiff, &trees, parts, reasons.clone()),
-        request(job, Judge::ValidationAdequacy, &evidence, all_files, reasons),
-    ];
+    let open = |judge: Judge| match judge.row().subject {
+        Subject::Plan => None,
+        Subject::Diff => Some(request(job, judge, &trees, parts.clone(), reasons.clone())),
+        Subject::Tests => Some(request(job, judge, &evidence, all_files.clone(), reasons.clone())),
+    };
+    // The judges start in this order, and the last in the table has the most to read.
+    let reviews = Judge::ALL.into_iter().rev().filter_map(open).collect();
     let (number, subject, truncated) =
         (state.next_round_number(), work.tree.to_string(), packing.truncated);
     Ok(StepResult::Opened(Round { number, subject, reviews, truncated, ..Round::default() }))
 }
 
-/// `input` is what the gate is shown besides the task and the plan.
+/// `input` is what the judge is shown besides the task and the plan.
 fn request(
     job: &Job<'_>,
     judge: Judge,
@@ -89,10 +92,12 @@ fn request(
 ) -> Review {
     let (state, now) = (&job.state, Timestamp::now());
     let plan = state
-        .draft()
-        .map(|draft| format!("{}\n{}", state.task, draft.document()))
+        .plan
+        .latest()
+        .map(|version| format!("{}\n{}", state.task, version.document()))
         .unwrap_or_default();
-    let answers = workflow::answers_shown(state, judge.role()).filter_map(|asked| asked.answer());
+    let answers =
+        workflow::answers_shown(state, judge.row().role).filter_map(|asked| asked.answer());
     let (name, rules) = (judge.to_string(), house_rules(job).unwrap_or_default());
     let context = state.extra_context.as_deref().unwrap_or_default();
     let input_hash =
@@ -132,7 +137,8 @@ pub fn house_rules(job: &Job<'_>) -> Option<String> {
         (Ok(repo), Some(work)) => repo.file_in(&work.base, HOUSE_RULES, LARGEST_SOURCE_FILE),
         (Ok(repo), None) => repo.file_in(&repo.head_tree().ok()?, HOUSE_RULES, LARGEST_SOURCE_FILE),
         (Err(_), _) => {
-            text::file::read(&job.dir.join(HOUSE_RULES), LARGEST_SOURCE_FILE as u64).ok()
+            text::file::read_if_present(&job.dir.join(HOUSE_RULES), LARGEST_SOURCE_FILE as u64)
+                .ok()?
         }
     };
     rules.map(|rules| text::clip(text::printable(&rules).trim(), HOUSE_RULES_LIMIT))
@@ -146,10 +152,10 @@ pub async fn change_view(
     part: Option<u32>,
 ) -> Result<Option<ChangeView>, Stop> {
     let (state, secrets) = (&job.state, &job.context.secrets);
-    let Some(work) = state.work.as_ref().filter(|_| judge != Judge::ArchitecturePlan) else {
+    let Some(work) = state.work.as_ref().filter(|_| !judge.reads_plan()) else {
         return Ok(None);
     };
-    let conversation = workflow::conversation(state, job.config(), turn);
+    let conversation = workflow::conversation(state, turn);
     let remembered = conversation.judged_round.filter(|_| !conversation.briefed.is_empty());
     let remembered = state
         .rounds
@@ -157,7 +163,7 @@ pub async fn change_view(
         .find(|round| Some(round.number) == remembered && round.subject != work.tree.as_str());
     let diff = job.diff(&work.base, &work.tree).await?;
     let (repo, packing) = (job.repo()?, Packing::new(&diff));
-    if judge == Judge::ValidationAdequacy {
+    if judge.row().subject == Subject::Tests {
         let history = history(&repo, work);
         let seen = remembered
             .and_then(|round| history.iter().rposition(|step| step.to.as_str() == round.subject));
@@ -191,13 +197,16 @@ pub async fn change_view(
     Ok(Some(packing.review(work, index, memory, secrets)))
 }
 
-/// The steps of the work. One whose result this repository lacks joins the step after it.
+/// The steps of the work. If this repository lacks a tree of one, the whole change is one step.
 fn history(repo: &Repo, work: &Work) -> Vec<Revision> {
-    let known = work.history.iter().filter(|revision| repo.has_tree(&revision.to));
-    let link = |from: &mut ObjectId, revision: &Revision| {
-        Some(Revision { from: std::mem::replace(from, revision.to.clone()), ..revision.clone() })
-    };
-    known.scan(work.base.clone(), link).collect()
+    match work.history.iter().all(|step| repo.has_tree(&step.from) && repo.has_tree(&step.to)) {
+        true => work.history.clone(),
+        false => vec![Revision {
+            label: "the change".into(),
+            from: work.base.clone(),
+            to: work.tree.clone(),
+        }],
+    }
 }
 
 pub async fn changed_tests(
@@ -205,17 +214,13 @@ pub async fn changed_tests(
     from: &ObjectId,
     to: &ObjectId,
 ) -> Result<Vec<FileDiff>, Stop> {
-    let (repo, rules) = (job.repo()?, risk_rules(job));
-    let old_text = |path: &str| repo.file_in(from, path, LARGEST_SOURCE_FILE);
-    Ok(job
-        .diff(from, to)
-        .await?
-        .iter()
-        .filter(|file| rules.concerns_tests(file, old_text))
-        .cloned()
-        .collect())
+    let (repo, rules, mut diff) = (job.repo()?, risk_rules(job), job.diff(from, to).await?);
+    diff.retain(|file| {
+        rules.concerns_tests(file, |path| repo.file_in(from, path, LARGEST_SOURCE_FILE))
+    });
+    Ok(diff)
 }
 
 fn risk_rules(job: &Job<'_>) -> RiskRules {
-    RiskRules::new(job.config(), job.state.detected_command.as_deref())
+    RiskRules::new(job.config(), job.state.verification.detected_command.as_deref())
 }

@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 
-use super::{RunContext, Workspace};
+use super::context::RunContext;
+use super::guards::{NOT_A_REPOSITORY, dirty_tree, unfinished_operation};
+use super::workspace::Workspace;
 use crate::agents::{Agents, Billing, Health, Probe};
-use crate::config::{Check, Config, Seat, Tool, ToolPhase};
-use crate::model::{Goal, Head, Provider, Role, RunState};
+use crate::config::{Check, Config, Tool, ToolPhase};
+use crate::model::{Goal, Provider, Role, RunState, Seat};
 use crate::process::{self, Launcher};
-use crate::repo::{Repo, RepoError};
+use crate::repo::RepoError;
 use crate::{text, verify};
-
-pub const NOT_A_REPOSITORY: &str = "This is not a git repository, and vibe needs one to commit and review. Run `git init`, or use `vibe plan`.";
 
 const TOOL_TIMEOUT: Duration = Duration::from_secs(30);
 const SIGNING_TIMEOUT: Duration = Duration::from_secs(3);
@@ -41,28 +41,32 @@ pub async fn for_run(context: &RunContext, state: &RunState, skip_probe: bool) -
     let RunContext { workspace, config, launcher, .. } = context;
     let mut seats = config.seats(state.goal);
     seats.retain(|seat| {
-        !(state.plan_is_approved()
+        !(state.plan.is_approved()
             && matches!(seat.role, Role::Planner | Role::Critic | Role::Answerer))
     });
-    // Once the run has written, uncommitted changes are its own, or the user's edits to it.
+    // Once the run has written, uncommitted changes are either its own or the user's edits to it.
     let is_the_users_tree = state.work.is_none()
-        || (state.forked_from.is_some() && state.target.is_none() && config.git.use_branch);
-    let needs_clean_tree =
-        state.goal == Goal::Change && is_the_users_tree && !state.in_worktree && !state.allow_dirty;
+        || (state.forked_from.is_some()
+            && state.checkout.target.is_none()
+            && config.git.use_branch);
+    let needs_clean_tree = state.goal == Goal::Change
+        && is_the_users_tree
+        && !state.checkout.in_worktree
+        && !state.checkout.allow_dirty;
     let (if_dirty, detected_command) =
-        (needs_clean_tree.then_some(Health::Failed), state.detected_command.clone());
-    Preflight {
+        (needs_clean_tree.then_some(Health::Failed), state.verification.detected_command.clone());
+    let goal = state.goal;
+    let preflight = Preflight {
         workspace,
         config,
         launcher,
         seats,
-        goal: state.goal,
+        goal,
         if_dirty,
         skip_probe,
         detected_command,
-    }
-    .run()
-    .await
+    };
+    preflight.run().await
 }
 
 impl Preflight<'_> {
@@ -82,35 +86,15 @@ impl Preflight<'_> {
                 .filter(|_| !self.skip_probe)
                 .map(|(name, tool)| self.probe_tool(name, tool)),
         );
-        let ((billing, agents), tools, repository) =
-            tokio::join!(self.probe_agents(), tool_probes, self.probe_repository());
+        let Self { launcher, config, .. } = self;
+        let agents = Agents { launcher, config, dir: root, billing: Billing::Login };
+        let ((billing, agents), tools, repository) = tokio::join!(
+            agents.prepare(&self.seats, self.skip_probe),
+            tool_probes,
+            self.probe_repository()
+        );
         let checks = self.probe_checks(detected_command.as_deref());
         Report { probes: [agents, tools, repository, checks].concat(), billing, detected_command }
-    }
-
-    async fn probe_agents(&self) -> (Billing, Vec<Probe>) {
-        let Self { launcher, config, workspace, .. } = self;
-        let seats_on = |provider| {
-            self.seats.iter().filter(|seat| seat.provider == provider).collect::<Vec<_>>()
-        };
-        let probe = async |provider, billing| match &seats_on(provider)[..] {
-            seats if seats.is_empty() || self.skip_probe => Vec::new(),
-            seats => {
-                Agents { launcher, config, dir: &workspace.root, billing }
-                    .probe(provider, seats)
-                    .await
-            }
-        };
-        let claude = async {
-            let billing = match seats_on(Provider::Claude).is_empty() {
-                true => Billing::Login,
-                false => Billing::decide(launcher, config, &workspace.root).await,
-            };
-            (billing, probe(Provider::Claude, billing).await)
-        };
-        let ((billing, claude), codex) =
-            tokio::join!(claude, probe(Provider::Codex, Billing::Login));
-        (billing, [claude, codex].concat())
     }
 
     /// The contract for the phases ahead: what the config lists, and what the detected project needs.
@@ -197,7 +181,7 @@ impl Preflight<'_> {
             let Some(health) = self.if_dirty else { return Ok(None) };
             let dirty = repo.dirty_paths().await?;
             let problem =
-                unfinished_operation(&repo)?.or((!dirty.is_empty()).then(|| dirty_tree(&dirty)));
+                unfinished_operation(&repo).or((!dirty.is_empty()).then(|| dirty_tree(&dirty)));
             Ok::<_, RepoError>(Some(match problem {
                 Some(problem) => health.of(name, problem),
                 None => Health::Ok.of(name, format!("clean, on {}", repo.head()?)),
@@ -256,36 +240,6 @@ impl Preflight<'_> {
             .map(describe)
             .collect()
     }
-}
-
-pub fn dirty_tree(paths: &[String]) -> String {
-    format!(
-        "Tracked files have uncommitted changes: {}. Commit or stash them, pass --allow-dirty to carry \
-         them as a commit of their own, or start with --worktree to leave them alone.",
-        text::some_of(paths)
-    )
-}
-
-pub fn unfinished_operation(repo: &Repo) -> Result<Option<String>, RepoError> {
-    Ok(repo
-        .operation_in_progress()?
-        .map(|operation| format!("A {operation} is in progress. Finish or abort it, then resume.")))
-}
-
-/// The problem, if HEAD is not where the run commits and that place still exists.
-pub fn wrong_branch(state: &RunState, repo: &Repo) -> Result<Option<String>, RepoError> {
-    let here = repo.head()?;
-    let way_back = match state.target.as_ref().filter(|target| **target != here) {
-        None => return Ok(None),
-        Some(Head::Branch(branch)) => branch.clone(),
-        Some(Head::Detached) => {
-            format!("--detach {}", state.head_sha.as_ref().map_or("", |commit| commit.short()))
-        }
-    };
-    let target = state.target.as_ref().unwrap_or(&here);
-    Ok(Some(format!(
-        "The run commits to {target}, but the checkout is on {here}. Run `git checkout {way_back}`, then resume."
-    )))
 }
 
 /// Whether the first version number in `output` is `minimum` or later.

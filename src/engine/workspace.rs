@@ -4,8 +4,6 @@ use std::path::{Path, PathBuf};
 
 use crate::repo::{Repo, RepoError};
 use crate::store::{Archive, At, StoreError};
-use crate::text::file;
-use crate::text::secrets::Secrets;
 
 #[derive(Debug, thiserror::Error)]
 pub enum WorkspaceError {
@@ -40,17 +38,5 @@ impl Workspace {
         let archive =
             Archive::open(&root, repo.as_ref().map(|repo| (&*repo.git_dir, &*repo.common_dir)))?;
         Ok(Self { root, repo, archive })
-    }
-
-    /// The secrets in our environment and in the project's own `.env` files.
-    pub fn secrets(&self) -> Secrets {
-        let environment = std::env::vars_os().filter_map(|(name, value)| {
-            Some((name.into_string().ok()?, value.into_string().ok()?))
-        });
-        let dotenvs = [".env", ".env.local"]
-            .map(|name| file::read(&self.root.join(name), 1 << 20).unwrap_or_default());
-        Secrets::among(environment.chain(
-            dotenvs.iter().flat_map(|dotenv| dotenvy::from_read_iter(dotenv.as_bytes()).flatten()),
-        ))
     }
 }

@@ -244,7 +244,7 @@ impl EventKind {
         Self::Warning { message: message.into() }
     }
 
-    /// The last event of a sitting.
+    /// The last event of an invocation.
     pub fn ended(state: &RunState) -> Self {
         let (exit, message) = state
             .stop
@@ -253,9 +253,16 @@ impl EventKind {
         Self::RunEnded {
             run_id: Some(state.id.clone()),
             exit_code: exit.code(),
-            status: state.status,
+            status: state.status(),
             message,
-            spent: state.spent(),
+            spent: state.agents.spent(),
+        }
+    }
+
+    pub fn turn_succeeded(turn: TurnRecord) -> Self {
+        match turn.provider {
+            Provider::Claude => Self::ClaudeTurn(turn),
+            Provider::Codex => Self::CodexTurn(turn),
         }
     }
 

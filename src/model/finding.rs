@@ -107,7 +107,8 @@ impl Finding {
                 || similarity::alike(&self.title, &other.title))
     }
 
-    /// Judges who cannot see each other may give one id to different things, so both are told.
+    /// Judges who cannot see each other may give one id to different problems. The worse finding
+    /// leads, and the other is added to its detail so that the fixer hears of both.
     fn absorb(&mut self, mut other: Self) {
         if other.severity < self.severity {
             std::mem::swap(self, &mut other);

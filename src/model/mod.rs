@@ -1,10 +1,14 @@
 //! Plain data. Whatever is `Serialize` here is part of a stored or documented format.
 
+mod crew;
 mod event;
 mod finding;
 mod ids;
+mod judge;
+mod paths;
 mod plan;
 mod question;
+mod report;
 mod review;
 mod role;
 mod state;
@@ -14,11 +18,15 @@ mod turn;
 mod verification;
 mod work;
 
+pub use crew::*;
 pub use event::*;
 pub use finding::*;
 pub use ids::*;
+pub use judge::*;
+pub use paths::*;
 pub use plan::*;
 pub use question::*;
+pub use report::*;
 pub use review::*;
 pub use role::*;
 pub use state::*;

@@ -1,13 +1,14 @@
 //! A plan, as the planner returns it. Doc comments on fields reach the model as the schema's
 //! descriptions.
 
-use std::fmt::Write;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, Question, Round};
-use crate::text::{self, markdown::inline};
+use super::{Answer, Asked, Question, Round};
+use crate::text::{
+    self,
+    markdown::{inline, list_section},
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Plan {
@@ -54,6 +55,63 @@ pub enum CriterionKind {
 
 super::display_as_serialized!(CriterionKind);
 
+/// The plan's versions, the questions that they raised, and where it stands.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Planning {
+    pub stage: PlanStage,
+    pub versions: Vec<PlanVersion>,
+    /// Every question of every version, with what became of it.
+    pub questions: Vec<Asked>,
+}
+
+/// Where the plan stands. `workflow::recompute` moves it on.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum PlanStage {
+    /// The run has no plan.
+    #[default]
+    Skipped,
+    Unwritten,
+    /// The latest version is with the answerer and the critic.
+    Judging,
+    /// It waits for the user to answer the questions with these indexes.
+    Asking(Vec<usize>),
+    /// An answer differs from the one that it was written for.
+    Outdated,
+    /// The critique blocks it.
+    Blocked,
+    /// The acceptance criteria no longer change.
+    Approved(Vec<Criterion>),
+}
+
+impl Planning {
+    pub fn latest(&self) -> Option<&PlanVersion> {
+        self.versions.last()
+    }
+
+    /// The number of the latest version, from 0.
+    pub fn round(&self) -> u32 {
+        self.versions.len().saturating_sub(1) as u32
+    }
+
+    /// How many turns the answerer has taken.
+    pub fn question_round(&self) -> u32 {
+        self.versions.iter().filter(|version| version.answers.is_some()).count() as u32
+    }
+
+    pub fn is_approved(&self) -> bool {
+        matches!(self.stage, PlanStage::Approved(_))
+    }
+
+    pub fn is_pending(&self) -> bool {
+        !matches!(self.stage, PlanStage::Skipped | PlanStage::Approved(_))
+    }
+
+    pub fn critiques(&self) -> impl DoubleEndedIterator<Item = &Round> + Clone {
+        self.versions.iter().filter_map(|version| version.critique.as_ref())
+    }
+}
+
 /// One version of the plan, and what was said about it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -74,19 +132,14 @@ impl PlanVersion {
             return edited.clone();
         }
         let Plan { plan_md, assumptions, out_of_scope, acceptance_criteria, .. } = &self.plan;
-        let mut document = text::printable(plan_md.trim()) + "\n";
-        let mut section = |title: &str, items: Vec<String>| {
-            if !items.is_empty() {
-                let _ = write!(document, "\n## {title}\n\n- {}\n", items.join("\n- "));
-            }
-        };
-        section("Assumptions", assumptions.iter().map(Assumption::markdown).collect());
-        section("Out of scope", out_of_scope.iter().map(Exclusion::markdown).collect());
-        section(
-            "Acceptance criteria",
-            acceptance_criteria.iter().map(Criterion::markdown).collect(),
-        );
-        document
+        let criteria = acceptance_criteria.iter().map(Criterion::markdown).collect();
+        [
+            text::printable(plan_md.trim()) + "\n",
+            list_section("Assumptions", assumptions.iter().map(Assumption::markdown).collect()),
+            list_section("Out of scope", out_of_scope.iter().map(Exclusion::markdown).collect()),
+            list_section("Acceptance criteria", criteria),
+        ]
+        .concat()
     }
 
     /// The list items in the last section of the plan of record that has this title.

@@ -55,7 +55,7 @@ super::display_as_serialized!(QuestionKind);
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Asked {
-    /// The draft that asked it.
+    /// The version of the plan that asked it.
     pub plan_round: u32,
     pub question: Question,
     pub fate: Fate,

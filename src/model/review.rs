@@ -1,28 +1,8 @@
-//! Review gates: the one mechanism behind the plan critique and both code reviews.
+//! Rounds of judging: the one mechanism behind the plan critique and both code reviews.
 
 use serde::{Deserialize, Serialize};
 
-use super::{Finding, Judgement, Role, Timestamp, Verdict};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "kebab-case")]
-pub enum Judge {
-    ArchitecturePlan,
-    ValidationAdequacy,
-    FinalDiff,
-}
-
-impl Judge {
-    pub const ALL: [Self; 3] = [Self::ArchitecturePlan, Self::ValidationAdequacy, Self::FinalDiff];
-
-    pub fn role(self) -> Role {
-        match self {
-            Self::ArchitecturePlan => Role::Critic,
-            Self::ValidationAdequacy => Role::Auditor,
-            Self::FinalDiff => Role::Reviewer,
-        }
-    }
-}
+use super::{Finding, Judge, Judgement, Timestamp, Verdict};
 
 /// Everything that the judges said about one plan or one tree.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -40,7 +20,7 @@ pub struct Round {
     pub outcome: Option<Outcome>,
     /// Fix turns that have answered this round.
     pub fixes: u32,
-    /// Its subject may be unchanged, but the round no longer speaks for it.
+    /// The verdicts no longer count, because the plan or the base has changed under the subject.
     pub lapsed: bool,
 }
 
@@ -53,7 +33,7 @@ pub enum Outcome {
     Blocked,
 }
 
-/// One gate's share of a round.
+/// One judge's share of a round.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Review {
@@ -62,7 +42,7 @@ pub struct Review {
     pub request_id: String,
     pub input_hash: String,
     pub need: Need,
-    /// What makes the gate required if it is on `auto`.
+    /// What makes the judge required if it is on `auto`.
     pub reasons: Vec<String>,
     pub parts: Vec<Part>,
     pub source: Source,
@@ -110,7 +90,7 @@ pub enum Decision {
     RequestChanges,
 }
 
-/// A person's decision to go on without a gate's approval. It holds for one subject.
+/// A person's decision to go on without a judge's approval. It holds for one subject.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Exception {
     #[serde(rename = "gate")]
@@ -142,10 +122,10 @@ pub enum ReviewStatus {
     Overridden,
 }
 
-super::display_as_serialized!(Judge, Outcome, Decision, ExceptionKind, ReviewStatus);
+super::display_as_serialized!(Outcome, Decision, ExceptionKind, ReviewStatus);
 
 impl Review {
-    /// Differs for each time that an input is put to a gate, so that a late report is seen as stale.
+    /// Differs for each time that an input is put to a judge, so that a late report is seen as stale.
     pub fn request_id(judge: Judge, input_hash: &str, now: Timestamp) -> String {
         format!("{judge}-{}", &crate::text::digest([input_hash, &now.to_string()])[..12])
     }
@@ -210,7 +190,7 @@ impl Round {
         self.reviews.iter().filter(|review| review.need == Need::Required)
     }
 
-    /// All that was said, by waived gates too: the round's artifact.
+    /// All that was said, by waived judges too: the round's artifact.
     pub fn record(&self) -> Judgement {
         self.merge(self.reviews.iter())
     }
@@ -222,6 +202,10 @@ impl Round {
 
     pub fn blockers(&self) -> Vec<Finding> {
         self.findings().into_iter().filter(Finding::is_blocker).collect()
+    }
+
+    pub fn blocker_ids(&self) -> Vec<String> {
+        self.blockers().into_iter().map(|finding| finding.id).collect()
     }
 
     fn merge<'a>(&self, reviews: impl Iterator<Item = &'a Review>) -> Judgement {

@@ -1,4 +1,4 @@
-//! `state.json`: everything that is known about a run.
+//! Everything that is known about a run. `store::state_file` adds the fields that scripts read.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -8,88 +8,45 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Asked, Attempts, CheckOutcome, Conversation, Criterion, Event, EventKind, Exception, Head,
-    InFlight, Judge, LimitWindow, ObjectId, PlanVersion, Provider, Report, Round, RunId, Spend,
-    Stop, Timestamp, Work,
+    Checkout, Crew, Event, EventKind, Exception, Exit, Hold, Judge, ObjectId, PlanStage, Planning,
+    Provider, Report, Round, RunId, Spend, Stop, Subject, Timestamp, Verification, Work, Write,
 };
-
-/// Raise this, and migrate in `store::state_file`, when a stored run would no longer load whole.
-pub const FORMAT_VERSION: u32 = 1;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RunState {
-    pub format_version: u32,
     pub id: RunId,
     pub task: String,
+    pub follow_ups: Vec<FollowUp>,
     pub goal: Goal,
-    pub status: Status,
-    pub phase: Phase,
     pub created_at: Timestamp,
+    pub last_activity_at: Option<Timestamp>,
     pub forked_from: Option<ForkOrigin>,
     pub stop: Option<Stop>,
-
-    pub cost_usd: f64,
-    pub tokens_used: u64,
-    pub codex_tokens: u64,
-    pub codex_rate_limit: Option<LimitWindow>,
-
-    pub plan_round: u32,
-    pub question_round: u32,
-    pub verify_round: u32,
-    pub review_round: u32,
-
-    pub turn_started_at: Option<Timestamp>,
-    pub last_activity_at: Option<Timestamp>,
-    pub last_output_at: Option<Timestamp>,
-    pub in_flight: Vec<InFlight>,
-    pub turns_started: u32,
-    pub conversations: BTreeMap<String, Conversation>,
-    pub handoffs: Vec<String>,
 
     /// The settings in effect, for people and scripts. A resume works them out afresh.
     pub config: Value,
     pub flags: Vec<Setting>,
     pub project_config: ProjectConfig,
     pub extra_context: Option<String>,
-    /// The user's steer for the next turn.
+    /// What the user has asked the next turn to bear in mind.
     pub note: Option<String>,
 
-    /// The branch that vibe made for the run.
-    pub branch: Option<String>,
-    /// Where the run's commits go.
-    pub target: Option<Head>,
-    pub in_worktree: bool,
-    pub allow_dirty: bool,
-    pub base_sha: Option<ObjectId>,
-    /// The last commit that the run saw at `target`.
-    pub head_sha: Option<ObjectId>,
-    /// `refs/vibe/<id>/start` has been written, so writing turns may begin.
-    pub start_kept: bool,
+    pub agents: Crew,
+    pub checkout: Checkout,
+    pub plan: Planning,
+    /// The change and where it stands. There is none until the run has a base to compare with.
     pub work: Option<Work>,
-
-    pub drafts: Vec<PlanVersion>,
-    pub questions: Vec<Asked>,
-    /// Set when the plan is approved.
-    pub acceptance_criteria: Option<Vec<Criterion>>,
     pub reports: Vec<Report>,
+    pub verification: Verification,
 
-    pub detected_command: Option<String>,
-    pub checks: Vec<Attempts>,
-    /// The tree that `checks` are about.
-    pub checked_tree: Option<ObjectId>,
-    /// Fingerprints of the gate failures since the gates last passed.
-    pub failure_streak: Vec<String>,
-    pub gate_outcomes: Vec<CheckOutcome>,
-
+    /// The reviews of the code. Those of the plan are kept with its versions.
     pub rounds: Vec<Round>,
-    pub review_coverage: Option<Coverage>,
     pub exceptions: Vec<Exception>,
-    /// Gates that must be judged anew, even if their input has been judged before.
+    /// Judges that must be asked anew, even if their input has been judged before.
     pub rejudge: Vec<Judge>,
-    /// The tolerated findings have had their fix, which is not reviewed.
-    pub final_fix_done: bool,
-    pub after_review: LateChanges,
+    /// Set once the tolerated findings have had their fix, which is not reviewed.
+    pub final_fix: Option<LateChanges>,
 
     /// The user resumed past a brake, which holds off all brakes for one author turn.
     pub brake_released: bool,
@@ -100,6 +57,24 @@ pub struct RunState {
 
     #[serde(skip)]
     pub invocation: Invocation,
+}
+
+/// A further request that was made of a finished run. Caps and budgets apply to each request on its
+/// own, so it records how much had been used before it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct FollowUp {
+    pub text: String,
+    pub after: Used,
+}
+
+/// What counts towards the caps and budgets.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Used {
+    pub rounds: usize,
+    pub verify_fixes: u32,
+    pub tokens: u64,
+    pub cost_usd: f64,
 }
 
 /// What holds only until this process ends: a resume starts with a clean slate.
@@ -115,7 +90,7 @@ pub struct Invocation {
     /// Time spent on rate limits.
     pub waited: Duration,
     pub limit_hits: u32,
-    pub limits: LimitReading,
+    pub limits: BTreeMap<Provider, LimitReading>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -131,10 +106,8 @@ pub struct Wait {
     pub for_limit: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum LimitReading {
-    #[default]
-    Unread,
     ReadAt(Timestamp),
     Unavailable,
 }
@@ -164,10 +137,9 @@ impl Goal {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Status {
-    #[default]
     Planning,
     Implementing,
     Reviewing,
@@ -178,10 +150,9 @@ pub enum Status {
     Error,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Phase {
-    #[default]
     Planning,
     Implementing,
     Reviewing,
@@ -229,16 +200,7 @@ pub struct ForkOrigin {
     pub branch_from: Option<ObjectId>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Coverage {
-    /// From 1.
-    pub round: u32,
-    pub chunks: usize,
-    pub files: Vec<String>,
-    pub truncated: Vec<String>,
-}
-
-/// What the final fix, and any fix of a gate after it, changed unseen by a judge.
+/// What the final fix, and any fix of a check after it, changed unseen by a judge.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct LateChanges {
     pub files: Vec<String>,
@@ -265,8 +227,10 @@ pub struct ProjectConfig {
 }
 
 impl RunState {
-    pub fn new(id: RunId, task: String, goal: Goal, now: Timestamp) -> Self {
-        Self { format_version: FORMAT_VERSION, id, task, goal, created_at: now, ..Self::default() }
+    pub fn new(task: String, goal: Goal, now: Timestamp) -> Self {
+        let stage = if goal.has_plan() { PlanStage::Unwritten } else { PlanStage::Skipped };
+        let plan = Planning { stage, ..Planning::default() };
+        Self { task, goal, plan, created_at: now, ..Self::default() }
     }
 
     pub fn record(&mut self, at: Timestamp, kind: EventKind) {
@@ -277,60 +241,98 @@ impl RunState {
         self.events.extend(kinds.into_iter().map(|kind| Event { at, kind }));
     }
 
-    pub fn draft(&self) -> Option<&PlanVersion> {
-        self.drafts.last()
+    pub fn exit(&self) -> Option<Exit> {
+        self.stop.as_ref().map(|stop| stop.exit)
     }
 
-    pub fn plan_is_approved(&self) -> bool {
-        self.acceptance_criteria.is_some()
+    pub fn is_finished(&self) -> bool {
+        self.stop.as_ref().is_some_and(Stop::is_finish)
     }
 
-    pub fn critiques(&self) -> impl DoubleEndedIterator<Item = &Round> + Clone {
-        self.drafts.iter().filter_map(|draft| draft.critique.as_ref())
+    pub fn phase(&self) -> Phase {
+        match self.goal {
+            _ if self.is_finished() => Phase::Complete,
+            Goal::Plan => Phase::Planning,
+            Goal::Change if self.plan.is_pending() => Phase::Planning,
+            Goal::Change if self.reports.is_empty() => Phase::Implementing,
+            _ => Phase::Reviewing,
+        }
     }
 
-    /// The code round that speaks for the tree as it is now.
+    pub fn status(&self) -> Status {
+        let stop = self.stop.as_ref().filter(|stop| stop.hold != Some(Hold::Fork));
+        match (self.phase(), stop.map(|stop| (stop.exit, &stop.hold))) {
+            (Phase::Complete, _) if self.goal == Goal::Plan => Status::Planned,
+            (Phase::Complete, _) => Status::Done,
+            (_, Some((Exit::Error, _) | (_, Some(Hold::Preflight)))) => Status::Error,
+            (_, Some((Exit::NeedsInput, _))) => Status::NeedsInput,
+            (_, Some(_)) => Status::Stalled,
+            (Phase::Planning, None) => Status::Planning,
+            (Phase::Implementing, None) => Status::Implementing,
+            (Phase::Reviewing, None) => Status::Reviewing,
+        }
+    }
+
+    /// How many turns have been taken to fix a failing check.
+    pub fn verify_round(&self) -> u32 {
+        let number = |report: &Report| match report.write {
+            Write::VerifyFix(number) => Some(number),
+            _ => None,
+        };
+        self.reports.iter().rev().find_map(number).unwrap_or(0)
+    }
+
+    /// The number of the latest review of the code, or of the fix that leads to the next one.
+    pub fn review_round(&self) -> u32 {
+        let fixes = self.reports.iter().filter_map(|report| match report.write {
+            Write::Fix(number) | Write::FinalFix(number) => Some(number),
+            _ => None,
+        });
+        fixes.chain(self.rounds.last().map(|round| round.number)).max().unwrap_or(0)
+    }
+
+    /// What the latest request has used. That is the task itself unless there is a follow-up.
+    pub fn used(&self) -> Used {
+        let before = self.follow_ups.last().map(|request| request.after).unwrap_or_default();
+        let Spend { tokens, cost_usd } = self.agents.spent();
+        Used {
+            rounds: self.rounds.len().saturating_sub(before.rounds),
+            verify_fixes: self.verify_round().saturating_sub(before.verify_fixes),
+            tokens: tokens.saturating_sub(before.tokens),
+            cost_usd: cost_usd.unwrap_or(0.0) - before.cost_usd,
+        }
+    }
+
+    /// The latest review of the code, unless the code or the plan has changed since.
     pub fn current_round(&self) -> Option<&Round> {
         let tree = &self.work.as_ref()?.tree;
         self.rounds.last().filter(|round| !round.lapsed && round.subject == tree.as_str())
     }
 
-    /// A round has the number of the fix before it, unless the user's edits called for it.
-    /// One that stayed blank gives its number to the next.
+    /// A review has the number of the fix before it, or one more if the user's edits called for it.
+    /// If no judge said anything in the last round, its number is used again.
     pub fn next_round_number(&self) -> u32 {
         let after = |last: &Round| last.number + u32::from(!last.is_blank());
-        self.rounds.last().map_or(0, after).max(self.review_round)
+        self.rounds.last().map_or(0, after).max(self.review_round())
     }
 
-    /// The last round that `gate` belongs to, current or not.
+    /// The last round that `judge` belongs to, current or not.
     pub fn latest_round(&self, judge: Judge) -> Option<&Round> {
-        match judge {
-            Judge::ArchitecturePlan => self.critiques().next_back(),
-            _ => self.rounds.last(),
-        }
+        if judge.reads_plan() { self.plan.critiques().next_back() } else { self.rounds.last() }
     }
 
     pub fn latest_round_mut(&mut self, judge: Judge) -> Option<&mut Round> {
-        match judge {
-            Judge::ArchitecturePlan => {
-                self.drafts.iter_mut().rev().find_map(|draft| draft.critique.as_mut())
-            }
-            _ => self.rounds.last_mut(),
+        match judge.reads_plan() {
+            true => self.plan.versions.iter_mut().rev().find_map(|plan| plan.critique.as_mut()),
+            false => self.rounds.last_mut(),
         }
     }
 
-    /// What `gate` would judge now.
+    /// What `judge` would judge now: a digest of the plan, or the id of the tree.
     pub fn subject(&self, judge: Judge) -> Option<String> {
-        match judge {
-            Judge::ArchitecturePlan => {
-                Some(crate::text::digest([self.draft()?.document().as_str()]))
-            }
-            _ => Some(self.work.as_ref()?.tree.to_string()),
-        }
-    }
-
-    pub fn spent(&self) -> Spend {
-        let claude_was_charged = self.cost_usd > 0.0;
-        Spend { tokens: self.tokens_used, cost_usd: claude_was_charged.then_some(self.cost_usd) }
+        Some(match judge.row().subject {
+            Subject::Plan => crate::text::digest([self.plan.latest()?.document().as_str()]),
+            Subject::Diff | Subject::Tests => self.work.as_ref()?.tree.to_string(),
+        })
     }
 }

@@ -42,7 +42,7 @@ pub struct Stop {
     pub hold: Option<Hold>,
 }
 
-/// What a resume has to release.
+/// What the stop is waiting for, where that matters to a resume or to the run's status.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Hold {
@@ -52,6 +52,12 @@ pub enum Hold {
     Pause,
     /// Indexes into the question ledger, in the order of `NEEDS-INPUT.md`.
     Questions(Vec<usize>),
+    /// Resuming says that the user has dealt with the paths that the stop named.
+    Contest,
+    /// The run could not start on this machine, and nothing was spent.
+    Preflight,
+    /// The run is a fork that nobody has resumed yet.
+    Fork,
 }
 
 impl Stop {

@@ -41,6 +41,11 @@ impl Timestamp {
         Self(later.unwrap_or(DateTime::<Utc>::MAX_UTC))
     }
 
+    pub fn minus_millis(self, millis: u64) -> Self {
+        let span = i64::try_from(millis).ok().and_then(TimeDelta::try_milliseconds);
+        span.and_then(|span| self.0.checked_sub_signed(span)).map_or(self, Self)
+    }
+
     /// Zero if `earlier` is in fact later.
     pub fn since(self, earlier: Self) -> Duration {
         (self.0 - earlier.0).to_std().unwrap_or_default()
@@ -64,12 +69,6 @@ impl Timestamp {
 impl From<SystemTime> for Timestamp {
     fn from(time: SystemTime) -> Self {
         Self(DateTime::<Utc>::from(time).trunc_subsecs(3))
-    }
-}
-
-impl From<Timestamp> for SystemTime {
-    fn from(time: Timestamp) -> Self {
-        time.0.into()
     }
 }
 

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, Judge, Judgement, Plan, Provider, Role, Timestamp};
+use super::{Account, Answer, Judge, Judgement, Plan, Provider, Role, Timestamp};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -25,6 +25,10 @@ pub enum Turn {
         part: Option<u32>,
     },
     Write(Write),
+    /// Asks the writer about changes that its report does not list.
+    Files(Write),
+    /// Sends files or a commit message that cannot be used back to the writer.
+    Amend(Write),
     /// The summary that lets an author carry on in a fresh conversation.
     Handoff {
         of: Role,
@@ -46,8 +50,8 @@ impl Turn {
         match self {
             Self::Plan { .. } => Role::Planner,
             Self::Answers { .. } => Role::Answerer,
-            Self::Judge { judge, .. } => judge.role(),
-            Self::Write(_) => Role::Implementer,
+            Self::Judge { judge, .. } => judge.row().role,
+            Self::Write(_) | Self::Files(_) | Self::Amend(_) => Role::Implementer,
             Self::Handoff { of } => of,
         }
     }
@@ -60,8 +64,19 @@ impl Turn {
         }
     }
 
+    /// The user's note is kept for a turn that can act on it.
+    pub fn is_shown_the_note(self) -> bool {
+        !matches!(self, Self::Handoff { .. } | Self::Files(_))
+    }
+
+    /// The turn may edit files, so it is not taken again merely because its answer is unusable.
+    pub fn does_work(self) -> bool {
+        matches!(self, Self::Write(_) | Self::Amend(_))
+    }
+
+    /// The turn runs with the writer's tools.
     pub fn writes(self) -> bool {
-        matches!(self, Self::Write(_))
+        matches!(self, Self::Write(_) | Self::Files(_) | Self::Amend(_))
     }
 }
 
@@ -73,18 +88,24 @@ impl fmt::Display for Turn {
             Self::Plan { round } => write!(f, "revise-{round}"),
             Self::Answers { round } => write!(f, "answers-{round}"),
             Self::Judge { judge, round, part } => {
-                match judge {
-                    Judge::ArchitecturePlan => write!(f, "critique-{round}")?,
-                    Judge::ValidationAdequacy => write!(f, "audit-{round}")?,
-                    Judge::FinalDiff => write!(f, "review-{round}")?,
-                }
+                write!(f, "{}-{round}", judge.row().label)?;
                 part.map_or(Ok(()), |part| write!(f, "-part{part}"))
             }
-            Self::Write(Write::Implement) => f.write_str("implement"),
-            Self::Write(Write::VerifyFix(round)) => write!(f, "verify-fix-{round}"),
-            Self::Write(Write::Fix(round)) => write!(f, "fix-{round}"),
-            Self::Write(Write::FinalFix(round)) => write!(f, "final-fix-{round}"),
+            Self::Write(write) => write!(f, "{write}"),
+            Self::Files(write) => write!(f, "{write}-files"),
+            Self::Amend(write) => write!(f, "{write}-amend"),
             Self::Handoff { .. } => f.write_str("compact"),
+        }
+    }
+}
+
+impl fmt::Display for Write {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Implement => f.write_str("implement"),
+            Self::VerifyFix(round) => write!(f, "verify-fix-{round}"),
+            Self::Fix(round) => write!(f, "fix-{round}"),
+            Self::FinalFix(round) => write!(f, "final-fix-{round}"),
         }
     }
 }
@@ -114,7 +135,14 @@ impl std::ops::Add for Spend {
 
     fn add(self, other: Self) -> Self {
         let cost_usd = self.cost_usd.into_iter().chain(other.cost_usd).reduce(|a, b| a + b);
-        Self { tokens: self.tokens.saturating_add(other.tokens), cost_usd }
+        Self { tokens: self.tokens.saturating_add(other.tokens), cost_usd }.rounded()
+    }
+}
+
+impl Spend {
+    /// Keeps sums such as 0.1 + 0.2 readable in the records.
+    pub fn rounded(self) -> Self {
+        Self { cost_usd: self.cost_usd.map(|dollars| (dollars * 1e6).round() / 1e6), ..self }
     }
 }
 
@@ -134,7 +162,7 @@ pub struct ContextSize {
     pub model: String,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Conversation {
     pub provider: Provider,
@@ -155,16 +183,7 @@ pub struct Conversation {
 
 impl Conversation {
     pub fn new(provider: Provider) -> Self {
-        Self {
-            provider,
-            id: None,
-            briefed: Vec::new(),
-            charged: Spend::default(),
-            context: None,
-            handoff: None,
-            handoff_failed: false,
-            judged_round: None,
-        }
+        Self { provider, ..Self::default() }
     }
 }
 
@@ -173,7 +192,6 @@ impl Conversation {
 #[serde(rename_all = "camelCase")]
 pub struct InFlight {
     pub turn: Turn,
-    pub label: String,
     /// Counts the run's turns, retries included, and so names this attempt's files.
     pub sequence: u32,
     pub provider: Provider,
@@ -205,7 +223,7 @@ pub struct Activity {
 }
 
 impl Activity {
-    /// An empty stream is no evidence either way.
+    /// A turn that reported no items at all may have used tools, so it does not count.
     pub fn used_no_tool(&self) -> bool {
         !self.items.is_empty() && self.tool_items == 0
     }
@@ -254,6 +272,7 @@ pub enum Product {
     Plan(Plan),
     Answers(Vec<Answer>),
     Judgement(Judgement),
+    Account(Account),
     Text(String),
 }
 
@@ -291,7 +310,7 @@ impl FailureKind {
     }
 }
 
-/// The fuller of Codex's rate-limit windows.
+/// The fullest of a provider's rate-limit windows.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct LimitWindow {

@@ -2,7 +2,28 @@
 
 use serde::{Deserialize, Serialize};
 
-/// The attempts of one gate on the current tree.
+use super::ObjectId;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Verification {
+    /// The project's test command, if the config names none.
+    pub detected_command: Option<String>,
+    pub checks: Vec<Attempts>,
+    /// The tree that `checks` are about.
+    pub checked_tree: Option<ObjectId>,
+    /// The fingerprints of the failures since each check last passed.
+    pub failure_streak: Vec<String>,
+    pub outcomes: Vec<CheckOutcome>,
+}
+
+impl Verification {
+    pub fn failed_check(&self) -> Option<&Attempts> {
+        self.checks.iter().find(|check| check.failure.is_some())
+    }
+}
+
+/// The attempts of one check on the current tree.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Attempts {
     pub name: String,
@@ -72,17 +93,25 @@ pub enum KeptStatus {
     Failed,
 }
 
-/// A gate's standing, as scripts read it from `state.json`.
+/// A check's standing, as scripts read it from `state.json`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CheckOutcome {
     pub name: String,
     pub status: CheckStatus,
     pub command: Option<String>,
     /// Attempts made.
+    #[serde(default)]
     pub runs: u32,
     pub required: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub artifacts: Option<KeptArtifacts>,
+}
+
+impl CheckOutcome {
+    /// Whether the check leaves the run unverified.
+    pub fn is_missing(&self) -> bool {
+        self.required && self.status == CheckStatus::Unavailable
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

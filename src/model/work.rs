@@ -1,14 +1,34 @@
-//! The run's change to the repository.
+//! The run's change to the repository, and where it stands.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CheckFailure, ObjectId, Timestamp, Turn, Write};
+use super::{CheckFailure, ObjectId, PathSet, Timestamp, Write};
+
+/// Where the run works and commits.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Checkout {
+    /// The branch that vibe made for the run.
+    pub branch: Option<String>,
+    /// Where the run's commits go.
+    pub target: Option<Head>,
+    /// The branch that the run started from, and that its change is meant for.
+    pub origin: Option<String>,
+    pub in_worktree: bool,
+    pub allow_dirty: bool,
+    pub base_sha: Option<ObjectId>,
+    /// The last commit that the run saw at `target`.
+    pub head_sha: Option<ObjectId>,
+    /// `refs/vibe/<id>/start` has been written, so writing turns may begin.
+    pub start_kept: bool,
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Work {
+    pub stage: CodeStage,
     /// The tree that reviews compare against.
     pub base: ObjectId,
     /// The base plus the run's own changes: what is committed and judged.
@@ -16,88 +36,195 @@ pub struct Work {
     /// The last snapshot of the working tree, the user's untracked files included.
     pub seen: ObjectId,
     /// Who may have touched the working tree since `seen`.
-    pub unsurveyed: Option<Actor>,
+    pub unscanned: Option<Actor>,
     /// HEAD's tree when it was last looked at.
-    #[serde(default)]
     pub head: Option<ObjectId>,
-    /// The last sign of life of an earlier sitting, until the tree has been surveyed in this one.
-    #[serde(default)]
-    pub stopped_at: Option<Timestamp>,
-    /// The working tree as a writer left it, if the survey of that turn stopped the run.
-    #[serde(default)]
-    pub left_by_writer: Option<ObjectId>,
-    /// When the last gate or hook ended. `None` while one may be running.
-    #[serde(default)]
-    pub gates_idle_since: Option<Timestamp>,
-    /// Changes that stay out of `tree` though they look like the run's. The summary names them.
-    pub byproducts: Vec<String>,
-    /// Untracked files that a change during a writing turn does not simply bring into `tree`.
-    #[serde(default)]
-    pub outsiders: BTreeMap<String, Outsider>,
-    /// Untracked files that a writer committed by itself. They leave the tree, but not the history.
-    #[serde(default)]
-    pub exposed: BTreeSet<String>,
-    /// A gate rewrites tracked files, so none may run beside a judge.
-    #[serde(default)]
-    pub gates_rewrite: bool,
     /// Each step from `base` to `tree`.
     pub history: Vec<Revision>,
-    /// What the commit that is still owed will be for.
-    pub uncommitted: Option<Change>,
-    /// Why the pre-commit hook refused that commit.
+    #[serde(flatten)]
+    pub others: OtherFiles,
+}
+
+/// What is known of the files in the checkout that are not part of the change.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct OtherFiles {
+    /// The unignored paths at which the checkout differs from the run's tree.
+    pub left_out: PathSet,
+    /// The writer has been asked about these, and did not list them.
+    pub disowned: PathSet,
+    /// A check or a hook has written these.
+    pub byproducts: PathSet,
+    /// A writer committed these by itself. They have left the tree, but are still in the history.
+    pub exposed: PathSet,
+    /// Repositories inside this one, and uncommitted files in submodules, that no writer made.
+    pub nested: PathSet,
+    /// The tracked files among the by-products. If there are any, no check may run beside a judge.
+    pub rewritten: PathSet,
+}
+
+/// Where the code stands. The first four stages end when their step does. The last four follow from
+/// the checks and the reviews, and `workflow::recompute` moves between them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum CodeStage {
+    Writing(Box<Writing>),
+    Committing(PendingCommit),
+    /// The pre-commit hook has refused the commit.
+    Refused(PendingCommit, Box<CheckFailure>),
+    /// The writer's work is committed, and the user has to decide about these paths.
+    Contested(BTreeMap<String, Contest>),
+    /// The change needs this writing turn, unless a brake stops the run.
+    Wanting(Write),
+    Verifying,
+    Reviewing,
+    Accepted,
+}
+
+/// One piece of writing, from the start of its turn until it is known what to commit.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Writing {
+    pub write: Write,
+    pub step: WritingStep,
+    pub started_at: Timestamp,
+    /// The snapshot from before the turn. It stays the same if the turn has to be taken again.
+    pub before: ObjectId,
+    /// The files and folders that the writer says it changed, as it spelled them.
+    pub listed: Vec<String>,
+    pub commit: PendingCommit,
+    /// The hook's refusal that this turn has to mend, if that is what it is for.
     pub refusal: Option<CheckFailure>,
-    /// A writing turn that ended early and has to be taken again.
-    pub unfinished: Option<Write>,
+    /// The writer has been told that some of the files which it listed cannot be committed.
+    pub files_sent_back: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", rename_all_fields = "camelCase")]
+pub enum WritingStep {
+    /// The turn itself is under way, or is due again.
+    Work { was_cut_short: bool },
+    /// The writer has answered, and a scan will compare its list with the working tree.
+    Scan(Answered),
+    /// The writer is asked about changes that it did not list.
+    Ask { unlisted: PathSet, lacks_report: bool },
+    /// The writer is told why files that it listed cannot be committed.
+    AmendFiles(BTreeMap<String, Hazard>),
+    /// The writer is told what a hook said about its commit message.
+    AmendMessage(String),
+}
+
+/// What the writer's latest answer was.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Answered {
+    WithReport,
+    WithoutReport,
+    AboutUnlistedFiles,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PendingCommit {
+    pub change: Change,
+    /// The writer's subject. Without one, vibe describes the change itself.
+    pub subject: Option<String>,
+    pub message_sent_back: bool,
+    /// What stays out of this commit and stops the run after it.
+    pub contested: BTreeMap<String, Contest>,
+}
+
+/// Why a new file is not committed even if the writer lists it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Hazard {
+    Secret,
+    Dependencies,
+    TooLarge,
+    Ignored,
+}
+
+/// Why only the user can say whether a change is committed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Contest {
+    /// A tracked file changed during the writer's turn, and the writer says that it did not do it.
+    Unclaimed,
+    /// The writer has listed it again after it was sent back.
+    Insisted(Hazard),
+}
+
+impl Hazard {
+    pub const LARGEST_FILE: u64 = 10_000_000;
+
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::Secret => "a file of this name usually holds secrets",
+            Self::Dependencies => "it is a folder of installed dependencies",
+            Self::TooLarge => "it is larger than 10 MB",
+            Self::Ignored => "git ignores it, or did when the run began",
+        }
+    }
 }
 
 impl Work {
     pub fn new(base: ObjectId, tree: ObjectId, seen: ObjectId, history: Vec<Revision>) -> Self {
-        Self {
-            base,
-            tree,
-            seen,
-            unsurveyed: None,
-            head: None,
-            stopped_at: None,
-            left_by_writer: None,
-            gates_idle_since: None,
-            byproducts: Vec::new(),
-            outsiders: BTreeMap::new(),
-            exposed: BTreeSet::new(),
-            gates_rewrite: false,
-            history,
-            uncommitted: None,
-            refusal: None,
-            unfinished: None,
+        let (stage, others) = (CodeStage::Verifying, OtherFiles::default());
+        Self { stage, base, tree, seen, unscanned: None, head: None, history, others }
+    }
+
+    pub fn writing(&self) -> Option<&Writing> {
+        if let CodeStage::Writing(writing) = &self.stage { Some(writing) } else { None }
+    }
+
+    /// The commit that is still owed, if `tree` has changed or may change before the next one.
+    pub fn pending_commit(&self) -> Option<&PendingCommit> {
+        match &self.stage {
+            CodeStage::Writing(writing) => Some(&writing.commit),
+            CodeStage::Committing(commit) | CodeStage::Refused(commit, _) => Some(commit),
+            _ => None,
         }
     }
 
-    pub fn was_just_tidied(&self) -> bool {
-        self.history.last().is_some_and(|last| last.label == Change::Tidied.label())
+    pub fn advance(&mut self, change: Change, to: ObjectId) {
+        let from = std::mem::replace(&mut self.tree, to.clone());
+        self.history.push(Revision { label: change.label(), from, to });
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Outsider {
-    /// A gate or some other program writes it, so a writer has to claim what it does to it.
-    Byproduct,
-    /// It takes vibe's own output, as with `nohup` or `tee`.
-    Log,
-    /// It changed at this time, after a killed writer was last heard from. It is the user's unless
-    /// that turn, taken again, touches it.
-    Disputed(Timestamp),
+impl PendingCommit {
+    pub fn subject(&self) -> String {
+        self.subject.clone().unwrap_or(format!("vibe: {}", self.change.summary()))
+    }
 }
 
+impl From<Change> for PendingCommit {
+    fn from(change: Change) -> Self {
+        Self { change, subject: None, message_sent_back: false, contested: BTreeMap::new() }
+    }
+}
+
+/// Who has had the working tree. After a kill, the user has had it too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Actor {
     Writer,
-    Gates,
+    WriterOrUser,
+    Hooks,
+    Checks,
+    ChecksOrUser,
     Judges,
     User,
-    /// The run was killed during a gate, and the user has had the tree since.
-    GatesOrUser,
+}
+
+impl Actor {
+    pub fn may_be_writer(self) -> bool {
+        matches!(self, Self::Writer | Self::WriterOrUser)
+    }
+
+    pub fn may_be_user(self) -> bool {
+        matches!(self, Self::User | Self::WriterOrUser | Self::ChecksOrUser)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -115,7 +242,7 @@ pub enum Change {
     Carried,
     /// The user's edits while the run was stopped.
     Edited,
-    /// What a gate or hook did to the run's own files, as a formatter does.
+    /// What a check or hook did to the run's own files, as a formatter does.
     Tidied,
 }
 
@@ -136,7 +263,7 @@ impl Change {
 
     pub fn label(self) -> String {
         match self {
-            Self::Written(write) => Turn::Write(write).to_string(),
+            Self::Written(write) => write.to_string(),
             Self::Carried => "uncommitted changes".to_owned(),
             Self::Tidied => "edits during verification".to_owned(),
             Self::Edited => "the user's edits".to_owned(),
@@ -158,24 +285,5 @@ impl std::fmt::Display for Head {
             Self::Branch(name) => name,
             Self::Detached => "a detached HEAD",
         })
-    }
-}
-
-/// A writing turn's account of itself.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Report {
-    pub write: Write,
-    pub text: String,
-}
-
-impl Report {
-    /// Whether a line `Commit: <path>` names `path`. Codex's sandbox does not allow `git add`.
-    pub fn claims(&self, path: &str) -> bool {
-        let is_markup = |c: char| c.is_whitespace() || matches!(c, '-' | '*' | '`');
-        let names = |list: &str| {
-            list.split(',').chain([list]).any(|item| item.trim_matches(is_markup) == path)
-        };
-        let mut lines = self.text.lines().map(|line| line.trim_start_matches(is_markup));
-        lines.any(|line| line.strip_prefix("Commit:").is_some_and(names))
     }
 }

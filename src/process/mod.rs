@@ -6,13 +6,13 @@ mod table;
 mod tail;
 
 use std::ffi::OsStr;
-use std::io;
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 pub use command::{Child, Command, Ending, Output};
-pub use table::{Identity, Mark, host_name};
+use same_file::Handle;
+pub use table::{Identity, Mark, host_name, is_running_in};
 pub use tail::Tail;
 use tokio_util::sync::CancellationToken;
 
@@ -79,13 +79,15 @@ impl Launcher {
     pub fn shell(&self, script: &str) -> Command {
         self.command(os::SHELL).args(["-c", &format!("exec 2>&1; {script}"), SHELL_NAME])
     }
+}
 
-    /// A child that touches `file` when vibe dies, which closes its input. Dropping it kills it.
-    pub fn witness(&self, file: &Path) -> Result<Child, ProcessError> {
-        self.shell(r#"read _; touch -c "$1""#).arg(file).spawn(
-            Stdio::piped(),
-            Stdio::null(),
-            Stdio::null(),
-        )
-    }
+/// Whether the file takes vibe's output. If that goes into a pipe, a file in the current directory
+/// that is still empty may be the one that `tee` has just made.
+pub fn may_take_our_output(path: &Path) -> bool {
+    let Some(Ok(file)) = path.is_file().then(|| Handle::from_path(path)) else { return false };
+    let is_it = |other: io::Result<Handle>| other.is_ok_and(|other| other == file);
+    let awaits_a_pipe = !io::stdout().is_terminal()
+        && path.metadata().is_ok_and(|file| file.len() == 0)
+        && std::env::current_dir().ok().as_deref() == path.parent();
+    awaits_a_pipe || is_it(Handle::stdout()) || is_it(Handle::stderr())
 }

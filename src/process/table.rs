@@ -1,5 +1,6 @@
 //! Finds processes in the system's table: by the mark in their environment, or by identity.
 
+use std::path::Path;
 use std::time::Duration;
 
 use sysinfo::{
@@ -71,7 +72,8 @@ impl Mark {
                     .iter()
                     .any(|pair| pair.as_encoded_bytes().starts_with(prefix.as_bytes()))
         };
-        let system = load(ProcessesToUpdate::All, UpdateKind::Always);
+        let details = ProcessRefreshKind::nothing().with_environ(UpdateKind::Always);
+        let system = load(ProcessesToUpdate::All, details);
         let mut bearers: Vec<&Process> = system
             .iter()
             .flat_map(|system| system.processes().values())
@@ -105,20 +107,29 @@ impl Identity {
     /// The live process with this pid, if there is one.
     pub fn of(pid: u32) -> Option<Self> {
         let key = Pid::from_u32(pid);
-        let system = load(ProcessesToUpdate::Some(&[key]), UpdateKind::Never)?;
+        let system = load(ProcessesToUpdate::Some(&[key]), ProcessRefreshKind::nothing())?;
         let process =
             system.process(key).filter(|process| process.status() != ProcessStatus::Zombie)?;
         Some(Self { pid, start_time: process.start_time() })
     }
 }
 
+/// Whether a process of `program` is at work in `dir` or below it.
+pub fn is_running_in(program: &str, dir: &Path) -> bool {
+    let is_there = |process: &Process| {
+        Path::new(process.name()).file_stem().is_some_and(|name| name == program)
+            && process.cwd().is_some_and(|cwd| cwd.starts_with(dir))
+    };
+    load(ProcessesToUpdate::All, ProcessRefreshKind::nothing().with_cwd(UpdateKind::Always))
+        .is_none_or(|system| system.processes().values().any(is_there))
+}
+
 pub fn host_name() -> String {
     System::host_name().unwrap_or_default()
 }
 
-fn load(processes: ProcessesToUpdate<'_>, environment: UpdateKind) -> Option<System> {
+fn load(processes: ProcessesToUpdate<'_>, details: ProcessRefreshKind) -> Option<System> {
     let mut system = System::new().ok()?;
-    let details = ProcessRefreshKind::nothing().without_tasks().with_environ(environment);
-    system.refresh_processes_specifics(processes, false, details);
+    system.refresh_processes_specifics(processes, false, details.without_tasks());
     Some(system)
 }

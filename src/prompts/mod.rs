@@ -10,24 +10,28 @@ pub use change::{ChangeView, Packing};
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
 use minijinja::{Environment, UndefinedBehavior};
-pub use schema::{answer_schema, expect_answer, parse_answer};
+pub use schema::{answer_schema, parse_answer};
 use serde_json::{Value, json};
 
 use crate::config::{Check, Config};
 use crate::model::{
-    Attempts, CheckFailure, Fate, Finding, Goal, Judge, Outcome, Outsider, Part, Round, RunState,
-    Source, Turn, Write,
+    Attempts, CheckFailure, Fate, Finding, Judge, Outcome, Part, Round, RunState, Source, Turn,
+    Work, Write, Writing, WritingStep,
 };
 use crate::{text, workflow};
 
 const REPORT_LIMIT: usize = 30_000;
 const LISTED_FILES: usize = 100;
+const ASKED_FILES: usize = 300;
 
 macro_rules! templates {
     ($($name:literal),+) => { [$(($name, include_str!(concat!("templates/", $name)))),+] };
 }
 
-const TEMPLATES: [(&str, &str); 13] = templates![
+const TEMPLATES: [(&str, &str); 16] = templates![
+    "amend.md",
+    "files.md",
+    "recap.md",
     "answers.md",
     "audit.md",
     "change.md",
@@ -49,6 +53,7 @@ pub struct Material {
     /// As the agent can reach them from where it works.
     pub runs_dir: String,
     pub past_runs: Vec<String>,
+    pub recent_subjects: Vec<String>,
     /// `REVIEW.md`.
     pub house_rules: Option<String>,
     pub change: Option<ChangeView>,
@@ -58,7 +63,7 @@ pub fn render(
     state: &RunState,
     config: &Config,
     turn: Turn,
-    material: &Material,
+    material: Material,
 ) -> Result<String, minijinja::Error> {
     let mut environment = Environment::new();
     environment
@@ -70,7 +75,7 @@ pub fn render(
             .find(|(known, _)| *known == name)
             .map(|(_, source)| (*source).to_owned()))
     });
-    let mut values = common(state, config, turn, material);
+    let mut values = common(state, config, turn, &material);
     if let (Some(values), Value::Object(own)) =
         (values.as_object_mut(), particular(state, config, turn))
     {
@@ -83,15 +88,11 @@ pub fn render(
 }
 
 fn common(state: &RunState, config: &Config, turn: Turn, material: &Material) -> Value {
-    let conversation = workflow::conversation(state, config, turn);
+    let conversation = workflow::conversation(state, turn);
     // A second author in the same conversation has already seen the notes, and the long context.
     let is_first = conversation.briefed.is_empty();
     let handoff =
-        conversation.handoff.and_then(|number| state.handoffs.get(number.checked_sub(1)?));
-    let checks = config
-        .checks(state.detected_command.as_deref())
-        .into_iter()
-        .filter(|_| config.verify.enabled);
+        conversation.handoff.and_then(|number| state.agents.handoffs.get(number.checked_sub(1)?));
     let answers = workflow::answers_shown(state, turn.role()).filter_map(|asked| {
         let by = if matches!(asked.fate, Fate::AnsweredByUser { .. }) {
             "The user"
@@ -100,21 +101,26 @@ fn common(state: &RunState, config: &Config, turn: Turn, material: &Material) ->
         };
         Some(json!({ "question": asked.question.question, "answer": asked.answer()?, "by": by }))
     });
-    let report = state.reports.last().map(|report| text::clip(report.text.trim(), REPORT_LIMIT));
+    let report = state
+        .reports
+        .last()
+        .map(|report| text::clip(report.account.document().trim(), REPORT_LIMIT));
     json!({
         "briefed": conversation.briefed.contains(&turn.role()),
         "task": state.goal.has_plan().then_some(&state.task),
+        "follow_ups": Vec::from_iter(state.follow_ups.iter().map(|request| &request.text)),
         "context": state.extra_context.as_deref().filter(|_| is_first).map(str::trim),
         "handoff": handoff.filter(|_| is_first),
-        "plan": state.draft().map(|draft| draft.document().trim_end().to_owned()),
+        "plan": state.plan.latest().map(|version| version.document().trim_end().to_owned()),
         "answers": answers.collect::<Vec<_>>(),
-        "gates": checks.filter_map(|check| Some(format!("`{}`", check.command?))).collect::<Vec<_>>(),
+        "gates": config.runnable_checks(state).filter_map(|check| Some(format!("`{}`", check.command?))).collect::<Vec<_>>(),
         "report": report,
-        "tolerance": if state.goal == Goal::Review { 0 } else { *config.rounds.p1_tolerance },
-        "note": state.note.as_ref().filter(|_| !matches!(turn, Turn::Handoff { .. })),
+        "tolerance": workflow::tolerance(state, config),
+        "note": state.note.as_ref().filter(|_| turn.is_shown_the_note()),
         "complaint": state.invocation.retries.get(&turn.to_string()).and_then(|retry| retry.complaint.as_ref()),
         "runs_dir": material.runs_dir,
         "run_dir": format!("{}/{}", material.runs_dir, state.id),
+        "recent_subjects": material.recent_subjects,
         "past_runs": material.past_runs,
         "house_rules": material.house_rules,
         "change": material.change,
@@ -122,9 +128,9 @@ fn common(state: &RunState, config: &Config, turn: Turn, material: &Material) ->
 }
 
 fn particular(state: &RunState, config: &Config, turn: Turn) -> Value {
-    let critique = state.draft().and_then(|draft| draft.critique.as_ref());
+    let critique = state.plan.latest().and_then(|version| version.critique.as_ref());
     let of_this_draft =
-        || state.questions.iter().filter(|asked| asked.plan_round == state.plan_round);
+        || state.plan.questions.iter().filter(|asked| asked.plan_round == state.plan.round());
     match turn {
         Turn::Plan { .. } => json!({
             "body": "plan.md",
@@ -138,22 +144,24 @@ fn particular(state: &RunState, config: &Config, turn: Turn) -> Value {
         Turn::Answers { .. } => {
             let asked = workflow::questions_for_answerer(state, config);
             let questions: Vec<_> =
-                asked.iter().map(|&index| &state.questions[index].question).collect();
+                asked.iter().map(|&index| &state.plan.questions[index].question).collect();
             json!({ "body": "answers.md", "questions": questions })
         }
-        Turn::Judge { judge: judge @ Judge::ArchitecturePlan, round, part } => json!({
-            "body": "critique.md",
-            "findings": to_recheck(state.critiques(), judge, round, part),
+        Turn::Judge { judge, round, part } if judge.reads_plan() => json!({
+            "body": format!("{}.md", judge.row().label),
+            "findings": to_recheck(state.plan.critiques(), judge, round, part),
             "questions": of_this_draft().map(|asked| &asked.question).collect::<Vec<_>>(),
-            "unresearched": state.draft().is_some_and(|draft| draft.unresearched),
+            "unresearched": state.plan.latest().is_some_and(|version| version.unresearched),
         }),
         Turn::Judge { judge, round, part } => json!({
-            "body": if judge == Judge::FinalDiff { "review.md" } else { "audit.md" },
+            "body": format!("{}.md", judge.row().label),
             "findings": to_recheck(state.rounds.iter(), judge, round, part),
+            "left_out": state.work.as_ref().map(|work| text::first_of(LISTED_FILES, &work.others.left_out.names())),
             "verification": verification(state, config),
             "reasons": state.rounds.last().and_then(|round| Some(&round.review(judge)?.reasons)),
         }),
         Turn::Write(write) => writing(state, write, critique),
+        Turn::Files(_) | Turn::Amend(_) => about_the_commit(state),
         Turn::Handoff { .. } => json!({ "body": "handoff.md" }),
     }
 }
@@ -181,15 +189,11 @@ fn writing(state: &RunState, write: Write, critique: Option<&Round>) -> Value {
             "artifacts": failure.artifacts.as_ref().map(|kept| &kept.dir),
         })
     };
-    let outsiders = |is_wanted: fn(&Outsider) -> bool| {
-        let all = work.iter().flat_map(|work| &work.outsiders);
-        text::first_of(
-            LISTED_FILES,
-            &Vec::from_iter(all.filter(|one| is_wanted(one.1)).map(|one| one.0)),
-        )
-    };
-    let refusal = work.and_then(|work| Some(describe(work.refusal.as_ref()?, None)));
-    let failed_check = workflow::failed_check(state)
+    let writing = work.and_then(Work::writing);
+    let refusal = writing.and_then(|writing| Some(describe(writing.refusal.as_ref()?, None)));
+    let failed_check = state
+        .verification
+        .failed_check()
         .and_then(|check| Some(describe(check.failure.as_ref()?, Some(check))));
     json!({
         "body": "write.md",
@@ -197,12 +201,36 @@ fn writing(state: &RunState, write: Write, critique: Option<&Round>) -> Value {
         "findings": to_act_on(round),
         "imported_summary": imported_summary(round),
         "failure": refusal.or(failed_check),
-        "interrupted": work.is_some_and(|work| work.unfinished.is_some()),
-        "disputed": outsiders(|outsider| matches!(outsider, Outsider::Disputed(_))),
-        "byproducts": outsiders(|outsider| *outsider == Outsider::Byproduct),
+        "interrupted": writing.is_some_and(|w| w.step == WritingStep::Work { was_cut_short: true }),
         "base": work.map(|work| &work.base),
         "tree": work.map(|work| &work.tree),
     })
+}
+
+/// For the turns that settle what a writer's commit holds and says.
+fn about_the_commit(state: &RunState) -> Value {
+    let Some(Writing { step, commit, .. }) = state.work.as_ref().and_then(Work::writing) else {
+        return Value::Null;
+    };
+    // As JSON strings, so that a name with a line break or a quote can be answered exactly.
+    let quoted = |path: &String| json!(path).to_string();
+    match step {
+        WritingStep::Ask { unlisted, lacks_report } => {
+            let mut paths = Vec::from_iter(unlisted.0.iter().take(ASKED_FILES).map(quoted));
+            let more = unlisted.0.len() - paths.len();
+            paths.extend((more > 0).then(|| format!("and {more} more: see `git status`")));
+            json!({ "body": "files.md", "unlisted": paths, "lacks_report": lacks_report })
+        }
+        WritingStep::AmendFiles(refused) => {
+            let refused =
+                refused.iter().take(ASKED_FILES).map(|(path, why)| (quoted(path), why.reason()));
+            json!({ "body": "amend.md", "hook_said": null, "refused": Vec::from_iter(refused) })
+        }
+        WritingStep::AmendMessage(said) => {
+            json!({ "body": "amend.md", "hook_said": said, "subject": commit.subject() })
+        }
+        WritingStep::Work { .. } | WritingStep::Scan(_) => Value::Null,
+    }
 }
 
 /// A round's findings for the author, worst first and without those that were deferred.
@@ -212,7 +240,7 @@ fn to_act_on(round: Option<&Round>) -> Vec<Value> {
     findings.iter().filter(|finding| !finding.defer).map(finding).collect()
 }
 
-/// The blockers that this gate last raised. Each part gets its own, and part 1 any that have no
+/// The blockers that this judge last raised. Each part gets its own, and part 1 any that have no
 /// part any more.
 fn to_recheck<'a>(
     rounds: impl DoubleEndedIterator<Item = &'a Round> + Clone,
@@ -262,7 +290,7 @@ fn imported_summary(round: Option<&Round>) -> Option<&str> {
 }
 
 fn verification(state: &RunState, config: &Config) -> Vec<String> {
-    let checks = config.checks(state.detected_command.as_deref());
+    let checks = config.checks_of(state);
     let describe = |check: Check| match check.command.filter(|_| config.verify.enabled) {
         Some(command) => format!("{}: `{command}` passed on this code.", check.name),
         None => format!("{}: not run.", check.name),

@@ -1,6 +1,6 @@
 //! Answer schemas, generated from the model's types and cut down to what both vendors accept.
 
-use std::sync::{LazyLock, OnceLock};
+use std::sync::LazyLock;
 
 use jsonschema::Validator;
 use schemars::generate::SchemaSettings;
@@ -9,13 +9,13 @@ use schemars::{JsonSchema, Schema};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::model::{Answers, Failure, FailureKind, Judgement, Plan, Product, Turn};
+use crate::model::{Account, Answers, Failure, FailureKind, Judgement, Plan, Product, Turn};
 use crate::text::{self, secrets::Secrets};
 
-/// The form of one kind of answer. Its validator is compiled on first use.
+/// The form of one kind of answer.
 struct Form {
     schema: Value,
-    validator: OnceLock<Result<Validator, String>>,
+    validator: Result<Validator, String>,
 }
 
 impl Form {
@@ -24,11 +24,13 @@ impl Form {
         static PLAN: LazyLock<Form> = LazyLock::new(Form::new::<Plan>);
         static ANSWERS: LazyLock<Form> = LazyLock::new(Form::new::<Answers>);
         static JUDGEMENT: LazyLock<Form> = LazyLock::new(Form::new::<Judgement>);
+        static ACCOUNT: LazyLock<Form> = LazyLock::new(Form::new::<Account>);
         match turn {
             Turn::Plan { .. } => Some(&PLAN),
             Turn::Answers { .. } => Some(&ANSWERS),
             Turn::Judge { .. } => Some(&JUDGEMENT),
-            Turn::Write(_) | Turn::Handoff { .. } => None,
+            Turn::Write(_) | Turn::Files(_) | Turn::Amend(_) => Some(&ACCOUNT),
+            Turn::Handoff { .. } => None,
         }
     }
 
@@ -36,12 +38,8 @@ impl Form {
         let mut settings = SchemaSettings::draft07().with_transform(RecursiveTransform(make_plain));
         (settings.inline_subschemas, settings.meta_schema) = (true, None);
         let schema = settings.into_generator().into_root_schema_for::<T>().into();
-        Self { schema, validator: OnceLock::new() }
-    }
-
-    fn validator(&self) -> Result<&Validator, &String> {
-        let compile = || jsonschema::draft7::new(&self.schema).map_err(|error| error.to_string());
-        self.validator.get_or_init(compile).as_ref()
+        let validator = jsonschema::draft7::new(&schema).map_err(|error| error.to_string());
+        Self { schema, validator }
     }
 }
 
@@ -50,24 +48,21 @@ pub fn answer_schema(turn: Turn) -> Option<&'static Value> {
     Form::of(turn).map(|form| &form.schema)
 }
 
-/// Compiles what [`parse_answer`] will need, which is best done while the agent is at work.
-pub fn expect_answer(turn: Turn, secrets: &Secrets) {
-    Form::of(turn).map(Form::validator);
-    secrets.mask("");
-}
-
 /// Codex passes the schema to its model, but does not hold the answer to it. An answer goes on
 /// into other prompts and into reports, so the secrets that it quotes are masked here.
 pub fn parse_answer(turn: Turn, text: &str, secrets: &Secrets) -> Result<Product, Failure> {
+    let prose = || Product::Text(text::printable(&secrets.mask(text)));
     let product = match turn {
         Turn::Plan { .. } => parse(turn, text, secrets).map(Product::Plan),
         Turn::Answers { .. } => {
             parse(turn, text, secrets).map(|Answers { answers }| Product::Answers(answers))
         }
         Turn::Judge { .. } => parse(turn, text, secrets).map(Product::Judgement),
-        Turn::Write(_) | Turn::Handoff { .. } => {
-            Ok(Product::Text(text::printable(&secrets.mask(text))))
+        Turn::Files(_) => parse(turn, text, secrets).map(Product::Account),
+        Turn::Write(_) | Turn::Amend(_) => {
+            Ok(parse(turn, text, secrets).map_or_else(|_| prose(), Product::Account))
         }
+        Turn::Handoff { .. } => Ok(prose()),
     };
     product.map_err(|problem| {
         FailureKind::Malformed.because(text::headline(&secrets.mask(&problem), 300))
@@ -82,7 +77,7 @@ fn parse<T: DeserializeOwned>(turn: Turn, text: &str, secrets: &Secrets) -> Resu
     let mut answer: Value = serde_json::from_str(fenced.unwrap_or(text)).map_err(|error| {
         format!("the answer is not JSON ({error}): {:?}", text::headline(text, 80))
     })?;
-    let validator = Form::of(turn).ok_or("the turn has no schema")?.validator()?;
+    let validator = Form::of(turn).ok_or("the turn has no schema")?.validator.as_ref()?;
     validator.validate(&answer).map_err(|error| {
         format!(
             "the answer does not fit the schema at \"{}\": {}",
@@ -99,10 +94,10 @@ fn mask(value: &mut Value, secrets: &Secrets) {
     match value {
         Value::String(text) => *text = secrets.mask(text),
         Value::Array(items) => items.iter_mut().for_each(|item| mask(item, secrets)),
-        // A masked path could not be looked up, and its finding would be downgraded.
+        // A masked path could not be looked up, so a finding or a file would be dropped.
         Value::Object(fields) => fields
             .iter_mut()
-            .filter(|(key, _)| *key != "path")
+            .filter(|(key, _)| !["path", "files"].contains(&key.as_str()))
             .for_each(|(_, field)| mask(field, secrets)),
         _ => {}
     }

@@ -3,15 +3,16 @@
 use serde_json::{Value, json};
 
 use super::answer_schema;
-use crate::model::{Judge, Turn};
+use crate::model::{Judge, Turn, Write};
 
 const REVIEW: Turn = Turn::Judge { judge: Judge::FinalDiff, round: 0, part: None };
 
-fn schemas() -> [(&'static str, Value); 3] {
+fn schemas() -> [(&'static str, Value); 4] {
     [
         ("plan", Turn::Plan { round: 0 }),
         ("answers", Turn::Answers { round: 0 }),
         ("findings", REVIEW),
+        ("report", Turn::Write(Write::Implement)),
     ]
     .map(|(name, turn)| (name, answer_schema(turn).unwrap().clone()))
 }

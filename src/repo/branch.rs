@@ -2,6 +2,7 @@
 
 use super::{Repo, RepoError, object_id};
 use crate::model::{Head, ObjectId, Timestamp};
+use crate::text;
 
 const STASH: &str = "refs/stash";
 
@@ -37,10 +38,14 @@ impl Repo {
         self.run(["branch", "--no-track", "--", branch, at.as_str()]).await.map(drop)
     }
 
-    /// Goes to `branch`, making it at HEAD if need be. git refuses if that would lose a change.
+    /// Goes to `branch`, making it at HEAD if need be. git refuses if that would lose a change
+    /// or replace an ignored file.
     pub async fn switch(&self, branch: &str) -> Result<(), RepoError> {
         let result = match self.branch_tip(branch)? {
-            Some(_) => self.run(["switch", "--quiet", "--no-guess", "--", branch]).await,
+            Some(_) => {
+                self.run(["switch", "-q", "--no-guess", "--no-overwrite-ignore", "--", branch])
+                    .await
+            }
             None => self.run(["switch", "--quiet", "--no-track", "--create", branch]).await,
         };
         // A failing post-checkout hook sets the exit code, though the switch has happened.
@@ -87,17 +92,6 @@ impl Repo {
         commit.is_some_and(|commit| Timestamp::from_epoch(commit.time().seconds() + 1) > Some(time))
     }
 
-    /// The tree of the last commit from `base` to HEAD that was made before `time`.
-    pub fn head_tree_before(
-        &self,
-        time: Timestamp,
-        base: Option<&ObjectId>,
-    ) -> Result<ObjectId, RepoError> {
-        let added = self.commits_since(base, usize::MAX)?;
-        let earlier = added.iter().take_while(|commit| !self.is_made_after(commit, time));
-        self.tree_of(earlier.last().or(base))
-    }
-
     /// Whether `branch` lacks `commit`, which is here, and by its log has never had it.
     pub fn has_yet_to_reach(&self, branch: &str, commit: &ObjectId) -> Result<bool, RepoError> {
         let name = format!("refs/heads/{branch}");
@@ -122,6 +116,52 @@ impl Repo {
             self.reader.revparse_single(commit.as_str()).ok().map(|object| object.id())
         };
         object_id(self.reader.merge_base(id(a)?, id(b)?).ok()?).ok()
+    }
+
+    /// Of the revisions in `names`, the one that `head` left last, and the commit at which it did.
+    pub fn fork_point(
+        &self,
+        head: &ObjectId,
+        names: Vec<String>,
+    ) -> Result<Option<(String, ObjectId)>, RepoError> {
+        let mut latest: Option<(String, ObjectId)> = None;
+        for name in names {
+            let fork = self.commit_named(&name)?.and_then(|tip| self.merge_base(head, &tip));
+            let is_later =
+                |fork: &_| latest.as_ref().is_none_or(|(_, old)| !self.contains(old, fork));
+            latest = fork.filter(is_later).map(|fork| (name, fork)).or(latest);
+        }
+        Ok(latest)
+    }
+
+    /// The copy that a rebase onto `fork` has made of `commit`, known by its author's time and message.
+    pub fn rebased(
+        &self,
+        commit: &ObjectId,
+        fork: &ObjectId,
+    ) -> Result<Option<ObjectId>, RepoError> {
+        let identity = |commit: &ObjectId| {
+            let commit = self.reader.find_commit(self.oid(commit).ok()?).ok()?;
+            Some((commit.author().when(), commit.message_bytes().to_vec()))
+        };
+        let mut added = self.commits_since(Some(fork), usize::MAX)?.into_iter();
+        Ok(added.find(|copy| identity(copy) == identity(commit) && self.contains(copy, fork)))
+    }
+
+    /// The name of `branch`, and that of the remote branch which it follows.
+    pub fn with_upstream(&self, branch: &str) -> Vec<String> {
+        let upstream = self.reader.branch_upstream_name(&format!("refs/heads/{branch}")).ok();
+        let upstream = upstream.map(|name| String::from_utf8_lossy(&name).into_owned());
+        [branch.to_owned()].into_iter().chain(upstream).collect()
+    }
+
+    /// The latest commits' subjects, newest first, without those of merges.
+    pub fn recent_subjects(&self, limit: usize) -> Vec<String> {
+        let head = self.reader.head().and_then(|head| head.peel_to_commit()).ok();
+        let commits = std::iter::successors(head, |commit| commit.parents().next_back());
+        let own = commits.take(limit * 10).filter(|commit| commit.parent_count() < 2).take(limit);
+        own.map(|commit| text::headline(&String::from_utf8_lossy(commit.message_bytes()), 100))
+            .collect()
     }
 
     /// The local and remote names of the branch that work is merged into, where they exist.

@@ -7,7 +7,8 @@ use std::time::Duration;
 use serde::Deserialize;
 use tokio::time::{Instant, sleep};
 
-use super::{Entry, Repo, RepoError, succeed};
+use super::lock::patiently;
+use super::{Entry, Repo, RepoError, require_success, succeed};
 use crate::model::ObjectId;
 use crate::process::Ending;
 
@@ -17,38 +18,45 @@ const SIGNING_LIMIT: Duration = Duration::from_secs(30);
 #[derive(Debug)]
 pub enum CommitOutcome {
     Made,
-    /// The pre-commit hook objects to the content, which an agent can mend.
-    HookRefused {
+    /// The pre-commit hook objects to the content.
+    ContentRefused {
         ending: Ending,
         output: String,
     },
-    /// The message, the signature or git itself, which no agent can mend.
+    /// The commit-msg hook said this.
+    MessageRefused(String),
+    /// The signature or git itself failed, which no agent can mend.
     Failed(String),
 }
 
 impl Repo {
-    /// Commits exactly `tree` on top of HEAD. The working tree is not touched. `untracked` files stay
-    /// out even if a hook adds them, and its `git add -A` does not see the `hidden` ones.
+    /// Commits `tree` on top of HEAD, with any edits that a hook stages. The working tree is not
+    /// touched. The `kept_out` changes stay out even if a hook adds them, and its `git add -A` does
+    /// not see the `hidden` files at all.
     pub async fn commit(
         &self,
         tree: &ObjectId,
-        untracked: &[Entry],
-        hidden: &[Entry],
+        kept_out: &[Entry],
+        hidden: &[&Entry],
         message: &str,
         timeout: Duration,
     ) -> Result<CommitOutcome, RepoError> {
         self.stage(tree).await?;
-        let scratch = self.scratch_dir()?;
+        if self.run(["write-tree"]).await?.text() != tree.as_str() {
+            return Err(RepoError::WrongTree);
+        }
+        let (parent, scratch) = (self.head_commit()?, self.scratch_dir()?);
         let trace = scratch.path().join("trace");
         let stalled = self.launcher.cancel.child_token();
         let hiding = self.hide(hidden, &scratch.path().join("excludes"))?;
-        // A background gc would compete with the gates, and a resume would end it as a stray.
-        let git = self
-            .launched_by(&self.launcher.cancelled_by(stalled.clone()))
-            .git(hiding)?
-            .args(["-c", "maintenance.auto=false", "commit", "--quiet", "--file=-"]);
-        let commit =
-            git.input(message.into()).env("GIT_TRACE2_EVENT", &trace).timeout(timeout).output();
+        let commit = patiently(|| {
+            let _ = fs::remove_file(&trace);
+            let git =
+                self.launched_by(&self.launcher.cancelled_by(stalled.clone())).git(&hiding)?;
+            // A background gc would compete with the checks, and a resume would end it as a stray.
+            let git = git.args(["-c", "maintenance.auto=false", "commit", "--quiet", "--file=-"]);
+            Ok(git.input(message.into()).env("GIT_TRACE2_EVENT", &trace).timeout(timeout))
+        });
         let watch_signing = async {
             let mut other_work_seen = Instant::now();
             while other_work_seen.elapsed() < SIGNING_LIMIT {
@@ -64,11 +72,10 @@ impl Repo {
             output = commit => output?,
             never = watch_signing => never,
         };
-        let pre_commit_failed =
-            last_helper(&trace).is_some_and(|helper| helper.is_failed_pre_commit());
+        let failed_hook = last_helper(&trace).and_then(Helper::failed_hook);
         Ok(match output.ending {
             ending if ending.is_success() => {
-                self.take_back(tree, untracked).await?;
+                self.correct_commit(tree, parent, kept_out).await?;
                 CommitOutcome::Made
             }
             Ending::Cancelled if self.launcher.cancel.is_cancelled() => {
@@ -77,10 +84,13 @@ impl Repo {
             Ending::Cancelled => CommitOutcome::Failed(
                 "signing did not finish, and may be waiting for a passphrase".into(),
             ),
-            ending @ Ending::Exited(_) if pre_commit_failed => {
+            ending @ Ending::Exited(_) if failed_hook.as_deref() == Some("pre-commit") => {
                 let output =
                     String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-                CommitOutcome::HookRefused { ending, output }
+                CommitOutcome::ContentRefused { ending, output }
+            }
+            Ending::Exited(_) if failed_hook.as_deref() == Some("commit-msg") => {
+                CommitOutcome::MessageRefused(output.complaint())
             }
             _ => CommitOutcome::Failed(output.complaint()),
         })
@@ -88,26 +98,15 @@ impl Repo {
 
     /// Makes the index match `tree`. The working tree is not touched.
     pub async fn stage(&self, tree: &ObjectId) -> Result<(), RepoError> {
-        let compare = [
-            "diff-index",
-            "--cached",
-            "-R",
-            "-z",
-            "--raw",
-            "--no-renames",
-            "--ignore-submodules=none",
-            tree.as_str(),
-        ];
-        // Reading the whole tree would always do, but takes as long as a status. The index nearly
-        // always matches HEAD, so that difference goes in while git looks for any other.
-        let expected = self.changes(&self.head_tree()?, tree)?;
-        let (updated, compared) = tokio::join!(self.update_index(&expected), self.run(compare));
-        let (mut changes, _) = self.parse_raw(&updated.and(compared)?.stdout);
+        // Reading the whole tree would do too, but git would then have to read every file again.
+        let compare =
+            ["diff-index", "--cached", "-R", "-z", "--no-renames", "--ignore-submodules=none"];
+        let differences = succeed("diff-index", self.git(compare)?.arg(tree.as_str())).await?;
+        let (changes, _) = self.parse_raw(&differences.stdout);
         if changes.iter().any(|entry| entry.status == b'U') {
             let reset = ["read-tree", "--reset", "--no-recurse-submodules", tree.as_str()];
             return self.run(reset).await.map(drop);
         }
-        changes.retain(|entry| entry.find_in(&expected).is_none());
         self.update_index(&changes).await
     }
 
@@ -116,23 +115,39 @@ impl Repo {
         self.update_index(&files.map(Entry::removal).collect::<Vec<_>>()).await
     }
 
-    /// A `!` rule or `git add -f` gets past [`Self::hide`], so the new commit is checked too.
-    async fn take_back(&self, tree: &ObjectId, untracked: &[Entry]) -> Result<(), RepoError> {
-        let mut swept_in = self.changes(tree, &self.head_tree()?)?;
-        swept_in.retain(|entry| entry.find_in(untracked).is_some());
-        if !swept_in.is_empty() {
-            self.unstage(swept_in.iter()).await?;
-            let amend =
-                ["commit", "--quiet", "--amend", "--no-edit", "--no-verify", "--allow-empty"];
-            succeed("commit --amend", self.git(amend)?.timeout(SIGNING_LIMIT)).await?;
+    /// Compares the new commit with the `tree` that was meant. A `!` rule or `git add -f` gets past
+    /// [`Self::hide`], and a hook or a fault in git may have dropped files that are still on disk.
+    async fn correct_commit(
+        &self,
+        tree: &ObjectId,
+        parent: Option<ObjectId>,
+        kept_out: &[Entry],
+    ) -> Result<(), RepoError> {
+        let mut undo = self.changes(&self.head_tree()?, tree)?;
+        if undo.iter().any(|entry| entry.is_added() && self.root.join(entry.name()).is_file()) {
+            match parent {
+                Some(parent) => self.run(["update-ref", "HEAD", parent.as_str()]).await?,
+                None => self.run(["update-ref", "-d", "HEAD"]).await?,
+            };
+            self.stage(tree).await?;
+            return Err(RepoError::WrongTree);
+        }
+        undo.retain(|entry| entry.find_in(kept_out).is_some());
+        if !undo.is_empty() {
+            self.update_index(&undo).await?;
+            let amend = ["commit", "-q", "--amend", "--no-edit", "--no-verify", "--allow-empty"];
+            let amended = patiently(|| Ok(self.git(amend)?.timeout(SIGNING_LIMIT))).await?;
+            require_success("commit --amend", amended)?;
         }
         Ok(())
     }
 
     async fn update_index(&self, changes: &[Entry]) -> Result<(), RepoError> {
         if !changes.is_empty() {
-            let git = self.git(["update-index", "-z", "--index-info"])?;
-            succeed("update-index", git.input(self.index_info(changes))).await?;
+            let update = ["update-index", "-z", "--index-info"];
+            let output =
+                patiently(|| Ok(self.git(update)?.input(self.index_info(changes)))).await?;
+            require_success("update-index", output)?;
         }
         Ok(())
     }
@@ -183,8 +198,8 @@ struct Helper {
 }
 
 impl Helper {
-    fn is_failed_pre_commit(&self) -> bool {
-        self.hook_name.as_deref() == Some("pre-commit") && self.code.is_some_and(|code| code != 0)
+    fn failed_hook(self) -> Option<String> {
+        self.hook_name.filter(|_| self.code.is_some_and(|code| code != 0))
     }
 
     /// gpg and gpgsm are run with `-bsau`, ssh-keygen with `-Y sign`.
@@ -193,7 +208,8 @@ impl Helper {
     }
 }
 
-/// From git's own trace, since its messages do not say which hook refused and may be translated.
+/// The last program that `git commit` started. It is read from git's trace, because git's messages
+/// do not say which hook refused and may be translated.
 fn last_helper(trace: &Path) -> Option<Helper> {
     let text = fs::read(trace).ok()?;
     let events: Vec<Helper> = text

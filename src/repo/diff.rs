@@ -71,14 +71,11 @@ impl Repo {
 
         let patches = String::from_utf8_lossy(patches);
         let mut patches = split_before(&patches, "diff --git ");
-        let size = |entry: &Entry| {
-            Some(self.reader.odb().ok()?.read_header(entry.node?.id).ok()?.0 as u64)
-        };
         let describe = |entry: &Entry| {
             // A file that became a link, or the reverse, is one entry and two patches.
             let patch: String =
                 patches.by_ref().take(if entry.status == b'T' { 2 } else { 1 }).collect();
-            let (path, bytes) = (entry.name(), size(entry).unwrap_or(0));
+            let (path, bytes) = (entry.name(), self.size_of(entry));
             let old_path =
                 entry.old_path.as_ref().map(|path| String::from_utf8_lossy(path).into_owned());
             let omitted =

@@ -4,8 +4,8 @@
 mod branch;
 mod commit;
 mod diff;
-mod file_times;
 mod ignore;
+mod lock;
 mod snapshot;
 mod submodule;
 mod tree;
@@ -14,6 +14,7 @@ mod worktree;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::sync::Once;
 
 pub use commit::CommitOutcome;
 pub use diff::{FileDiff, Omission};
@@ -38,6 +39,11 @@ pub enum RepoError {
     Answer(#[from] InvalidId),
     #[error("commit {} would stay behind", .0.short())]
     LeftBehind(ObjectId),
+    #[error(
+        "git would not commit the files that vibe gave it, so no commit was made and the work is \
+         kept. Look at the hooks and at `git status`, or commit the work yourself, then resume"
+    )]
+    WrongTree,
     #[error("git was cancelled")]
     Cancelled,
 }
@@ -56,6 +62,7 @@ pub struct Repo {
 impl Repo {
     /// The working tree that holds `dir`, if any.
     pub fn discover(dir: &Path) -> Result<Option<Self>, RepoError> {
+        accept_partial_clones();
         let ceilings = std::env::var_os("GIT_CEILING_DIRECTORIES").unwrap_or_default();
         let flags = git2::RepositoryOpenFlags::empty();
         let repository = match Repository::open_ext(dir, flags, std::env::split_paths(&ceilings)) {
@@ -117,6 +124,14 @@ impl Repo {
         })
     }
 
+    /// The tree of a commit or a tree. A partial clone fetches it if need be, which only git can do.
+    pub async fn fetched_tree(&self, object: &ObjectId) -> Result<ObjectId, RepoError> {
+        if !self.has_tree(object) {
+            self.run(["ls-tree", "-r", "-d", object.as_str()]).await?;
+        }
+        self.tree_of(Some(object))
+    }
+
     pub fn head_tree(&self) -> Result<ObjectId, RepoError> {
         self.tree_of(self.head_commit()?.as_ref())
     }
@@ -141,8 +156,8 @@ impl Repo {
     }
 
     /// The merge, rebase or the like that is under way, if any.
-    pub fn operation_in_progress(&self) -> Result<Option<&'static str>, RepoError> {
-        Ok(match self.reader.state() {
+    pub fn operation_in_progress(&self) -> Option<&'static str> {
+        match self.reader.state() {
             RepositoryState::Clean => None,
             RepositoryState::Merge => Some("merge"),
             RepositoryState::Revert | RepositoryState::RevertSequence => Some("revert"),
@@ -152,7 +167,7 @@ impl Repo {
             RepositoryState::Bisect => Some("bisect"),
             RepositoryState::ApplyMailbox => Some("am"),
             _ => Some("rebase"),
-        })
+        }
     }
 
     fn entry_in(&self, tree: &ObjectId, path: &str) -> Option<git2::TreeEntry<'static>> {
@@ -164,8 +179,17 @@ impl Repo {
     }
 
     async fn run<const N: usize>(&self, args: [&str; N]) -> Result<Output, RepoError> {
-        succeed(args[0], self.git(args)?).await
+        require_success(args[0], lock::patiently(|| self.git(args)).await?)
     }
+}
+
+/// Older versions of git mark a partial clone with an extension, which libgit2 refuses unless it is
+/// told that the caller copes with missing objects.
+#[expect(unsafe_code, reason = "git2 has no safe call for this")]
+fn accept_partial_clones() {
+    static ONCE: Once = Once::new();
+    // SAFETY: this changes a static of libgit2's, once, before any repository has been opened.
+    ONCE.call_once(|| drop(unsafe { git2::opts::set_extensions(&["partialclone"]) }));
 }
 
 /// `Name <email>`, as a commit made in `dir` would have it.
@@ -177,13 +201,19 @@ pub async fn identity(launcher: &Launcher, dir: &Path) -> Result<String, RepoErr
 fn git(launcher: &Launcher, dir: &Path) -> Result<Command, RepoError> {
     Ok(launcher
         .command(process::locate("git")?)
+        // With `feature.manyFiles` and `core.splitIndex` together, git 2.47 writes an index that it
+        // reads back as empty, unless the index has its checksum.
+        .args(["-c", "index.skipHash=false"])
         .dir(dir)
         .env("GIT_TERMINAL_PROMPT", "0")
         .sparing_leftovers())
 }
 
 async fn succeed(action: &str, git: Command) -> Result<Output, RepoError> {
-    let output = git.output().await?;
+    require_success(action, git.output().await?)
+}
+
+fn require_success(action: &str, output: Output) -> Result<Output, RepoError> {
     match output.ending {
         Ending::Cancelled => Err(RepoError::Cancelled),
         ending if ending.is_success() => Ok(output),

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 use super::tree::Node;
 use super::{Entry, Repo, RepoError, io_error, succeed};
-use crate::model::ObjectId;
+use crate::model::{ObjectId, PathSet};
 use crate::process::os::path_from_bytes;
 
 pub struct Snapshot {
@@ -18,39 +18,33 @@ pub struct Snapshot {
     pub untracked: HashSet<Vec<u8>>,
     /// Tracked paths that differ from HEAD, staged or not.
     pub dirty: Vec<String>,
-    /// Submodules with changes of their own, which no tree of ours can hold.
-    pub dirty_submodules: Vec<String>,
-    /// Untracked repositories inside this one, which no tree can hold either.
+    /// Untracked repositories inside this one, which no tree can hold. Their names end in `/`.
     pub nested_repositories: Vec<String>,
-}
-
-impl Snapshot {
-    /// Stands in for a snapshot that was not worth taking.
-    pub fn unchanged(tree: ObjectId, untracked: Vec<Entry>) -> Self {
-        Self {
-            tree,
-            untracked: untracked.into_iter().map(|entry| entry.path).collect(),
-            dirty: Vec::new(),
-            dirty_submodules: Vec::new(),
-            nested_repositories: Vec::new(),
-        }
-    }
+    pub ignored: PathSet,
 }
 
 /// What `git status` says, sorted by what a snapshot has to do about it.
 #[derive(Default)]
 pub(super) struct Status {
-    pub deleted: Vec<Vec<u8>>,
-    pub modified: Vec<Vec<u8>>,
+    deleted: Vec<Vec<u8>>,
+    modified: Vec<Vec<u8>>,
     pub untracked: Vec<Vec<u8>>,
-    dirty: Vec<String>,
-    dirty_submodules: Vec<String>,
+    pub dirty: Vec<String>,
+    ignored: PathSet,
+}
+
+/// How much of what git does not track a status lists.
+#[derive(Clone, Copy)]
+pub(super) enum Untracked {
+    None,
+    Folders,
+    FilesAndIgnored,
 }
 
 impl Repo {
     pub async fn snapshot(&self) -> Result<Snapshot, RepoError> {
-        let Status { deleted, modified, mut untracked, dirty, dirty_submodules } =
-            self.status("all").await?;
+        let Status { deleted, modified, mut untracked, dirty, ignored } =
+            self.status(Untracked::FilesAndIgnored).await?;
         let nested_repositories = untracked
             .iter()
             .filter(|path| path.ends_with(b"/") && !path.starts_with(b".vibe/"))
@@ -72,13 +66,8 @@ impl Repo {
             index.update(&["--add", "--remove", "--replace", "--stdin"], present).await?;
             index.write_tree().await?
         };
-        Ok(Snapshot {
-            tree,
-            untracked: untracked.into_iter().collect(),
-            dirty,
-            dirty_submodules,
-            nested_repositories,
-        })
+        let untracked = untracked.into_iter().collect();
+        Ok(Snapshot { tree, untracked, dirty, nested_repositories, ignored })
     }
 
     /// What the user's index holds. One with conflicts has no tree.
@@ -91,14 +80,14 @@ impl Repo {
 
     /// Tracked paths that differ from HEAD.
     pub async fn dirty_paths(&self) -> Result<Vec<String>, RepoError> {
-        Ok(self.status("no").await?.dirty)
+        Ok(self.status(Untracked::None).await?.dirty)
     }
 
     /// All that no commit holds, in submodules too, and whatever a status has been told to overlook.
     pub async fn uncommitted_paths(&self) -> Result<Vec<String>, RepoError> {
         let mut paths = Vec::new();
         for repo in [self.clone()].into_iter().chain(self.submodules()?) {
-            let Status { dirty, untracked, .. } = repo.status("normal").await?;
+            let Status { dirty, untracked, .. } = repo.status(Untracked::Folders).await?;
             let files = untracked.into_iter().chain(repo.overlooked_edits().await?);
             let files = dirty.into_iter().map(String::into_bytes).chain(files);
             paths.extend(files.map(|path| self.name_in(&repo, &path)));
@@ -152,33 +141,32 @@ impl Repo {
         removals.into_iter().chain(rest).flat_map(line).collect()
     }
 
-    pub(super) async fn status(&self, untracked: &str) -> Result<Status, RepoError> {
-        let args = [
-            "status",
-            "--porcelain=v2",
-            "-z",
-            "--no-renames",
-            &format!("--untracked-files={untracked}"),
-        ];
-        let output = succeed("status", self.git(args)?.env("GIT_OPTIONAL_LOCKS", "0")).await?;
+    pub(super) async fn status(&self, untracked: Untracked) -> Result<Status, RepoError> {
+        let git =
+            self.git(["status", "--porcelain=v2", "-z", "--no-renames"])?.args(match untracked {
+                Untracked::None => ["--untracked-files=no", "--ignored=no"],
+                Untracked::Folders => ["--untracked-files=normal", "--ignored=no"],
+                Untracked::FilesAndIgnored => ["--untracked-files=all", "--ignored=matching"],
+            });
+        let output = succeed("status", git.env("GIT_OPTIONAL_LOCKS", "0")).await?;
         let mut status = Status::default();
         for record in output.stdout.split(|&byte| byte == 0) {
             let field_count = match record.first() {
-                Some(b'?') => 2,
+                Some(b'?' | b'!') => 2,
                 Some(b'1') => 9,
                 Some(b'u') => 11,
                 _ => continue,
             };
             match record.splitn(field_count, |&byte| byte == b' ').collect::<Vec<_>>()[..] {
                 [b"?", path] => status.untracked.push(path.to_vec()),
+                [b"!", path] if !path.starts_with(b".vibe/") => {
+                    let name = String::from_utf8_lossy(path.strip_suffix(b"/").unwrap_or(path));
+                    status.ignored.0.insert(name.into_owned());
+                }
                 // Untracked files inside a submodule are no more a change than they are outside one.
                 [_, b".M", b"S..U", ..] => {}
-                [kind, &[_, on_disk], submodule, .., path] => {
-                    let name = String::from_utf8_lossy(path).into_owned();
-                    if matches!(submodule, [b'S', _, b'M', _]) {
-                        status.dirty_submodules.push(name.clone());
-                    }
-                    status.dirty.push(name);
+                [kind, &[_, on_disk], .., path] => {
+                    status.dirty.push(String::from_utf8_lossy(path).into_owned());
                     match (kind, on_disk) {
                         (b"1", b'.') => {}
                         (b"1", b'D') => status.deleted.push(path.to_vec()),

@@ -1,8 +1,7 @@
 //! Work inside submodules, which no commit of the superproject holds.
 
-use super::snapshot::Status;
+use super::snapshot::Untracked;
 use super::{Repo, RepoError};
-use crate::model::Timestamp;
 use crate::process::os::path_from_bytes;
 
 impl Repo {
@@ -17,21 +16,17 @@ impl Repo {
                 .is_empty())
     }
 
-    /// The uncommitted files in submodules that have changed since `time`. A status leaves out
-    /// untracked files there, and all files under `submodule.<name>.ignore`.
-    pub async fn written_in_submodules(&self, time: Timestamp) -> Result<Vec<String>, RepoError> {
+    /// Our own status leaves out untracked files in submodules, and all their files under
+    /// `submodule.<name>.ignore`, so each is asked itself.
+    pub async fn uncommitted_in_submodules(&self) -> Result<Vec<String>, RepoError> {
         let mut found = Vec::new();
         for module in self.submodules()? {
-            let Status { deleted, modified, mut untracked, .. } = module.status("all").await?;
+            let status = module.status(Untracked::FilesAndIgnored).await?;
+            let name = |path: &Vec<u8>| self.name_in(&module, path);
             // A cache that the project's own tests leave there is no work.
-            let is_ignored = |name| self.reader.is_path_ignored(name).unwrap_or(false);
-            untracked.retain(|path| !is_ignored(self.name_in(&module, path)));
-            let is_recent = |path: &[u8]| module.path_changed_at(path) >= Some(time);
-            // Of a deleted file, only its directory can tell.
-            let parent = |path: &[u8]| path.iter().rposition(|&byte| byte == b'/').unwrap_or(0);
-            let deleted = deleted.iter().filter(|path| is_recent(&path[..parent(path)]));
-            let written = modified.iter().chain(&untracked).filter(|path| is_recent(path));
-            found.extend(deleted.chain(written).map(|path| self.name_in(&module, path)));
+            let is_work = |name: &String| !self.reader.is_path_ignored(name).unwrap_or(false);
+            found.extend(status.untracked.iter().map(name).filter(is_work));
+            found.extend(status.dirty.iter().map(|path| self.name_in(&module, path.as_bytes())));
         }
         Ok(found)
     }

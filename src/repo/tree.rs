@@ -45,10 +45,6 @@ impl Entry {
         changes.get(changes.binary_search_by(|other| other.path.cmp(&self.path)).ok()?)
     }
 
-    pub fn agrees_with(&self, other: &Self) -> bool {
-        self.node == other.node
-    }
-
     pub(super) fn removal(&self) -> Self {
         Self { status: b'D', node: None, ..self.clone() }
     }
@@ -79,6 +75,12 @@ impl Repo {
         }
         entries.sort_by(|a, b| a.path.cmp(&b.path));
         Ok(entries)
+    }
+
+    /// The size of the file that `entry` adds or changes to.
+    pub fn size_of(&self, entry: &Entry) -> u64 {
+        let header = || self.reader.odb().ok()?.read_header(entry.node?.id).ok();
+        header().map_or(0, |(size, _)| size as u64)
     }
 
     /// Whether `tree` has the file of `entry` just as `entry` does.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::lock::{self, Liveness};
 use super::mirror::Mirror;
 use super::{At, RunDir, StoreError, refuse_link, state_file};
-use crate::model::{RunId, Timestamp};
+use crate::model::{CheckOutcome, Exit, RunId, Stop, Timestamp};
 use crate::text;
 
 #[derive(Clone, Debug)]
@@ -40,7 +40,10 @@ pub struct Listing {
     #[serde(skip_deserializing)]
     pub liveness: Liveness,
     #[serde(skip_serializing)]
-    gate_outcomes: Option<Vec<Outcome>>,
+    stop: Option<Stop>,
+    /// The TypeScript tool's runs have no stop, and only this says that one was unverified.
+    #[serde(skip_serializing)]
+    gate_outcomes: Option<Vec<CheckOutcome>>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -50,21 +53,15 @@ pub struct Parent {
     pub checkpoint: u32,
 }
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-struct Outcome {
-    status: String,
-    required: bool,
-}
-
 impl Listing {
     /// The stored status, unless that would call a run done that nothing verified.
     pub fn standing(&self) -> &str {
-        let mut gates = self.gate_outcomes.iter().flatten();
+        let is_unverified = match &self.stop {
+            Some(stop) => stop.exit == Exit::Unverified,
+            None => self.gate_outcomes.iter().flatten().any(CheckOutcome::is_missing),
+        };
         match self.status.as_str() {
-            "done" if gates.any(|gate| gate.required && gate.status == "unavailable") => {
-                "unverified"
-            }
+            "done" if is_unverified => "unverified",
             "" => "unknown",
             status => status,
         }
@@ -93,7 +90,12 @@ impl Archive {
         self.dir().join("runs")
     }
 
-    pub fn worktrees_dir(&self) -> PathBuf {
+    /// Where the run's worktree is, or would be.
+    pub fn worktree(&self, id: &RunId) -> PathBuf {
+        self.worktrees_dir().join(id.as_str())
+    }
+
+    fn worktrees_dir(&self) -> PathBuf {
         self.dir().join("worktrees")
     }
 
@@ -151,7 +153,7 @@ impl Archive {
     /// The runs that have a worktree, whether or not they still have records.
     pub fn worktree_ids(&self) -> Result<Vec<RunId>, StoreError> {
         let mut ids = ids_in(&self.worktrees_dir())?;
-        ids.retain(|id| self.worktrees_dir().join(id.as_str()).is_dir());
+        ids.retain(|id| self.worktree(id).is_dir());
         Ok(ids)
     }
 

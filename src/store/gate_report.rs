@@ -27,6 +27,7 @@ pub fn name(judge: Judge) -> String {
 /// The report of the gate's last verdict, if it has had one.
 pub fn latest(state: &RunState, judge: Judge) -> Option<String> {
     state
+        .plan
         .critiques()
         .chain(&state.rounds)
         .rev()

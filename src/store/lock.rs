@@ -78,7 +78,7 @@ impl Archive {
         &self,
         worktree: Option<&RunId>,
     ) -> Result<Option<Result<Lock, Option<Holder>>>, StoreError> {
-        let root = worktree.map_or(self.root.clone(), |id| self.worktrees_dir().join(id.as_str()));
+        let root = worktree.map_or(self.root.clone(), |id| self.worktree(id));
         let Some(path) = self.checkout_lock(&root) else { return Ok(None) };
         path.parent().map_or(Ok(()), fs::create_dir_all).at(&path)?;
         Lock::acquire(path).map(Some)

@@ -1,24 +1,29 @@
 //! `.vibe/`: state, checkpoints, locks, artifacts and the files through which people answer.
 
 mod archive;
+mod document;
 pub mod gate_report;
 mod lock;
+mod migration;
 mod mirror;
 pub mod needs_input;
 pub mod records;
 mod run_dir;
 mod state_file;
+mod turn_files;
 mod verdicts;
 
 use std::io;
 use std::path::{Path, PathBuf};
 
 pub use archive::{Archive, Listing};
+pub use document::{Document, FORMAT_VERSION};
 pub use lock::{Holder, Liveness, Lock, RUN_LOCK};
 pub use run_dir::{Durability, RunDir};
+pub use turn_files::TurnFile;
 pub use verdicts::Verdict;
 
-use crate::model::{FORMAT_VERSION, InvalidId, RunId};
+use crate::model::{InvalidId, RunId};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {

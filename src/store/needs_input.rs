@@ -17,14 +17,14 @@ pub fn questions(state: &RunState) -> Vec<&Asked> {
         .stop
         .iter()
         .flat_map(Stop::questions)
-        .filter_map(|&index| state.questions.get(index))
+        .filter_map(|&index| state.plan.questions.get(index))
         .collect()
 }
 
 impl RunDir {
     /// Writes the file for the run's stop, if that is one that a person has to deal with.
     pub fn ask_user(&self, state: &RunState, answers: &[Option<String>]) -> Result<(), StoreError> {
-        match (&state.stop, state.status) {
+        match (&state.stop, state.status()) {
             (Some(stop), Status::NeedsInput | Status::Stalled) if !stop.exit.is_signal() => {
                 self.write(NAME, render(state, stop, answers).as_bytes(), Durability::Synced)
             }
@@ -179,12 +179,9 @@ mod tests {
             .because(filler)
             .holding(Hold::Questions((0..questions.len()).collect()));
         let questions = questions.iter().map(ask).collect();
-        let state = RunState {
-            task: filler.into(),
-            questions,
-            stop: Some(stop.clone()),
-            ..RunState::default()
-        };
+        let mut state =
+            RunState { task: filler.into(), stop: Some(stop.clone()), ..RunState::default() };
+        state.plan.questions = questions;
         render(&state, &stop, answers)
     }
 

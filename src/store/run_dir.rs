@@ -1,9 +1,10 @@
 //! The files of one run. No name given here can lead outside its directory by a link.
 
-use std::cell::Cell;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use atomic_write_file::AtomicWriteFile;
 
@@ -14,13 +15,14 @@ use crate::text;
 /// The most that is read of a file that a person may have edited.
 const EDITED_FILE_LIMIT: u64 = 1 << 20;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct RunDir {
     pub archive: Archive,
     pub id: RunId,
     path: PathBuf,
-    /// Files were put back while whoever removed them may still have been at it.
-    was_wiped: Cell<bool>,
+    /// Files have been put back during a write. Whatever removed them may have gone on to remove
+    /// more, so [`Self::heal`] looks again.
+    was_wiped: Arc<AtomicBool>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -34,7 +36,7 @@ pub enum Durability {
 impl RunDir {
     pub(super) fn new(archive: Archive, id: RunId) -> Self {
         let path = archive.runs_dir().join(id.as_str());
-        Self { archive, id, path, was_wiped: Cell::new(false) }
+        Self { archive, id, path, was_wiped: Arc::default() }
     }
 
     pub fn path(&self) -> &Path {
@@ -123,7 +125,7 @@ impl RunDir {
     /// The path at which to create `name`, with its directories made and no link on the way.
     pub fn prepare(&self, name: &str) -> Result<PathBuf, StoreError> {
         if !self.archive.is_intact() || !self.path.exists() {
-            self.was_wiped.set(true);
+            self.was_wiped.store(true, Ordering::Relaxed);
             self.archive.restore()?;
         }
         let path = self.path.join(name);
@@ -147,9 +149,11 @@ impl RunDir {
         }
     }
 
-    /// Puts back what an agent or gate has removed. Returns whether there was any such thing.
+    /// Puts back what an agent or a check has removed. Returns whether there was any such thing.
     pub fn heal(&self) -> Result<bool, StoreError> {
-        let was_wiped = self.was_wiped.take() || !self.archive.is_intact() || !self.path.exists();
+        let was_wiped = self.was_wiped.swap(false, Ordering::Relaxed)
+            || !self.archive.is_intact()
+            || !self.path.exists();
         if was_wiped {
             self.archive.restore()?;
         }

@@ -4,8 +4,8 @@ use std::fs;
 
 use serde::Deserialize;
 
-use super::{At, Durability, RunDir, StoreError};
-use crate::model::{Checkpoint, FORMAT_VERSION, RunState};
+use super::{At, Document, Durability, FORMAT_VERSION, RunDir, StoreError, migration};
+use crate::model::{Checkpoint, RunState};
 
 pub const STATE: &str = "state.json";
 
@@ -92,68 +92,42 @@ impl RunDir {
     }
 
     fn write_state(&self, name: &str, state: &RunState) -> Result<(), StoreError> {
-        let json = serde_json::to_vec_pretty(state).map_err(std::io::Error::from).at(self.path())?;
+        let json = serde_json::to_vec_pretty(&Document::of(state))
+            .map_err(std::io::Error::from)
+            .at(self.path())?;
         self.write(name, &json, Durability::Synced)
     }
 
     fn read_state(&self, name: &str) -> Result<RunState, StoreError> {
         let path = self.existing(name)?;
         let bytes = fs::read(&path).at(&path)?;
-        if let Ok(state) = serde_json::from_slice::<RunState>(&bytes)
-            && state.format_version == FORMAT_VERSION
-        {
-            // The directory names the run, even if it was copied under another name.
-            return Ok(RunState { id: self.id.clone(), ..state });
-        }
-        let reread = serde_path_to_error::deserialize::<_, RunState>(
-            &mut serde_json::Deserializer::from_slice(&bytes),
-        );
-        Err(match serde_json::from_slice(&bytes).unwrap_or_default() {
-            Stamp { format_version: Some(found), .. } if found > FORMAT_VERSION.into() => {
-                StoreError::Newer { path, found }
+        let state = match serde_json::from_slice(&bytes).unwrap_or_default() {
+            Stamp { format_version: Some(found), .. } if found > FORMAT_VERSION => {
+                return Err(StoreError::Newer { path, found });
             }
             Stamp { format_version: None, task: Some(_), goal: None } => {
-                StoreError::Foreign(self.id.clone())
+                return Err(StoreError::Foreign(self.id.clone()));
             }
-            _ => {
-                let problem = reread
-                    .err()
-                    .map_or("it is not a state of this format".into(), |error| error.to_string());
-                StoreError::Damaged { path, problem, advice: "Choose another checkpoint".into() }
-            }
-        })
+            Stamp { format_version, .. } => parse(&bytes, format_version),
+        };
+        let advice = "Choose another checkpoint".into();
+        let state = state.map_err(|problem| StoreError::Damaged { path, problem, advice })?;
+        // The directory names the run, even if it was copied under another name.
+        Ok(RunState { id: self.id.clone(), ..state })
     }
+}
+
+/// A file of an earlier format stays as it is until the run is next saved.
+fn parse(bytes: &[u8], format_version: Option<u64>) -> Result<RunState, String> {
+    let state = if format_version == Some(1) {
+        let old = serde_json::from_slice(bytes).map_err(|error| error.to_string())?;
+        serde_path_to_error::deserialize(migration::from_version_1(old))
+    } else {
+        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(bytes))
+    };
+    state.map_err(|error| error.to_string())
 }
 
 fn checkpoint_name(n: u32) -> String {
     format!("checkpoint-{n}.json")
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::Value;
-
-    use super::*;
-
-    /// Whether `kept` has all that `stored` has. It may have more.
-    fn holds(kept: &Value, stored: &Value) -> bool {
-        match (kept, stored) {
-            (Value::Object(kept), Value::Object(stored)) => stored
-                .iter()
-                .all(|(key, value)| kept.get(key).is_some_and(|kept| holds(kept, value))),
-            (Value::Array(kept), Value::Array(stored)) => {
-                kept.len() == stored.len() && kept.iter().zip(stored).all(|(a, b)| holds(a, b))
-            }
-            _ => kept == stored,
-        }
-    }
-
-    #[test]
-    fn a_run_of_the_first_format_opens_whole() {
-        let stored = include_str!("../../fixtures/runs/format-1/state.json");
-        let state: RunState = serde_json::from_str(stored).unwrap();
-        assert_eq!(state.format_version, FORMAT_VERSION, "this format now needs a migration");
-        let kept = serde_json::to_value(state).unwrap();
-        assert!(holds(&kept, &serde_json::from_str(stored).unwrap()));
-    }
 }

@@ -25,8 +25,13 @@ pub fn read(path: &Path, limit: u64) -> Result<String, ReadError> {
     }
 }
 
-/// Like [`read`], but a missing file is `None`.
+/// For a file that vibe looks for by itself. A missing one is `None`, and anything but a regular
+/// file is refused: opening a named pipe would wait for a writer that may never come.
 pub fn read_if_present(path: &Path, limit: u64) -> Result<Option<String>, ReadError> {
+    if path.exists() && !path.is_file() {
+        let cause = io::Error::other("it is not a regular file");
+        return Err(ReadError::Io { name: path.display().to_string(), cause });
+    }
     match read(path, limit) {
         Err(ReadError::Io { cause, .. }) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
         other => other.map(Some),
@@ -46,6 +51,13 @@ pub fn read_from(source: impl Read, name: String, limit: u64) -> Result<String, 
         return Err(ReadError::NotText { name });
     }
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// Whether package managers install into a folder of this name.
+pub fn is_dependency_folder(path: &str) -> bool {
+    const NAMES: &str = "node_modules bower_components jspm_packages .pnpm-store .venv venv .tox \
+        .nox site-packages __pypackages__ Pods .terraform elm-stuff";
+    NAMES.split(' ').any(|name| path.rsplit('/').next() == Some(name))
 }
 
 #[cfg(test)]

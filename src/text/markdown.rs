@@ -19,7 +19,7 @@ pub fn inline(text: &str) -> String {
 pub fn code(text: &str) -> String {
     let text = one_line(text);
     let ticks = "`".repeat(longest_backtick_run(&text) + 1);
-    let pad = if text.contains('`') { " " } else { "" };
+    let pad = if text.contains('`') || text.is_empty() { " " } else { "" };
     format!("{ticks}{pad}{text}{pad}{ticks}")
 }
 
@@ -29,6 +29,14 @@ pub fn fenced(text: &str) -> String {
     format!("{fence}\n{}\n{fence}", printable(text).trim_end())
 }
 
+/// A heading and a list, or nothing if there are no items. The items have to be Markdown already.
+pub fn list_section(title: &str, items: Vec<String>) -> String {
+    if items.is_empty() {
+        return String::new();
+    }
+    format!("\n## {title}\n\n- {}\n", items.join("\n- "))
+}
+
 fn longest_backtick_run(text: &str) -> usize {
     text.split(|c| c != '`').map(str::len).max().unwrap_or(0)
 }
@@ -36,13 +44,15 @@ fn longest_backtick_run(text: &str) -> usize {
 fn escape_line_start(line: &str) -> String {
     let rest = line.trim_start();
     let indent = &line[..line.len() - rest.len()];
-    let is_rule = !rest.is_empty() && rest.chars().all(|c| matches!(c, '-' | '=' | '_' | ' '));
+    let is_rule =
+        !rest.is_empty() && rest.chars().all(|c| matches!(c, '-' | '=' | '_' | ' ' | '|' | ':'));
     let opens_block =
         ["#", ">", "*", "__", "```", "~~~"].iter().any(|start| rest.starts_with(start));
     if is_rule || opens_block { format!("{indent}\\{rest}") } else { line.to_owned() }
 }
 
-/// Code spans are left alone: a backslash there would show.
+/// Code spans are left alone, because a backslash there would show. Every other backtick is escaped:
+/// it could pair with one in the text around it, and turn a span's contents back into markup.
 fn escape_inline(text: &str) -> String {
     let mut spans = Parser::new(text)
         .into_offset_iter()
@@ -53,7 +63,7 @@ fn escape_inline(text: &str) -> String {
     for (at, c) in text.char_indices() {
         while spans.next_if(|span| span.end <= at).is_some() {}
         let in_code = spans.peek().is_some_and(|span| span.contains(&at));
-        let is_markup = matches!(c, '<' | '*') || (c == '[' && text[..at].ends_with('!'));
+        let is_markup = matches!(c, '<' | '*' | '`') || (c == '[' && text[..at].ends_with('!'));
         if is_markup && !in_code && !after_backslash {
             escaped.push('\\');
         }
@@ -75,10 +85,25 @@ mod tests {
         \# Title
         \> quote
         \*\*Your answer:\*\*
-        \```
+        \`\`\`
         \<b>x\</b> !\[i](u) `Vec<T>` \\\<i>
         \---
         ");
+    }
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded(4000))]
+
+        #[test]
+        fn no_mixture_of_pieces_lets_html_through(
+            pieces in proptest::collection::vec(r#"(`|``|<b>|<a x="|">|\\|\n|\n\n| |    |- |\||-|\[|\]\(|\)|\]: |!|x){0,9}"#, 3),
+        ) {
+            let [a, b, c] = &pieces[..] else { unreachable!() };
+            let page = format!("{}\n\n- {}: {} {}\n", block(a), inline(b), code(c), inline(a));
+            let mut events = Parser::new_ext(&page, pulldown_cmark::Options::ENABLE_TABLES);
+            let is_html = |event| matches!(event, Event::Html(_) | Event::InlineHtml(_));
+            proptest::prop_assert!(!events.any(is_html), "{page}");
+        }
     }
 
     #[test]

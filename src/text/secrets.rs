@@ -1,8 +1,12 @@
 //! Keeps credentials out of prompts and reports.
 
+use std::path::Path;
 use std::sync::LazyLock;
 
 use regex::bytes::{Regex, RegexBuilder};
+use walkdir::{DirEntry, WalkDir};
+
+use super::file;
 
 pub const MASK: &str = "[secret withheld]";
 
@@ -25,6 +29,9 @@ const TOKEN_SHAPES: &str = r"(?x)
     | \b (?:AKIA|ASIA)[A-Z0-9]{16}\b
     | \b AIza[\w-]{35}
     | \b eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]+
+    | https://(?: hooks\.(?:slack|zapier)\.com | (?:\w+\.)?discord(?:app)?\.com/api/(?:v\d+/)?webhooks
+        | [\w.-]*(?:webhook|outlook)\.office\.com/webhook\w* | chat\.googleapis\.com/v1/spaces
+      ) /[\w/@%?=&.-]{20,}
     | (?<before>://[\w.%+-]*:) [^\s/@$\{<]+ (?<after>@)
 ";
 
@@ -38,6 +45,33 @@ static TOKENS: LazyLock<Regex> = LazyLock::new(|| {
 pub struct Secrets(Vec<String>);
 
 impl Secrets {
+    /// The secrets in our environment and in the `.env` files of the project and its packages.
+    pub fn of_project(root: &Path) -> Self {
+        // The limit only matters outside a project, such as for `vibe plan` in a home directory.
+        const MOST_ENTRIES: usize = 500_000;
+        let is_own = |entry: &DirEntry| {
+            let name = entry.file_name().to_string_lossy();
+            let is_foreign = || {
+                [".git", ".vibe"].contains(&&*name)
+                    || file::is_dependency_folder(&name)
+                    || entry.path().join("CACHEDIR.TAG").exists()
+            };
+            entry.depth() == 0 || !entry.file_type().is_dir() || !is_foreign()
+        };
+        let is_dotenv = |name: &str| name.contains(".env") && is_secret_file(name);
+        let entries =
+            WalkDir::new(root).into_iter().filter_entry(is_own).take(MOST_ENTRIES).flatten();
+        let dotenvs = entries.filter(|entry| is_dotenv(&entry.file_name().to_string_lossy()));
+        let texts =
+            dotenvs.filter_map(|entry| file::read_if_present(entry.path(), 1 << 20).ok()?);
+        let variables = texts
+            .flat_map(|text| Vec::from_iter(dotenvy::from_read_iter(text.as_bytes()).flatten()));
+        let environment = std::env::vars_os().filter_map(|(name, value)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        });
+        Self::among(environment.chain(variables))
+    }
+
     /// Keeps the values of the variables whose names look secret.
     pub fn among(variables: impl IntoIterator<Item = (String, String)>) -> Self {
         let mut values: Vec<String> = variables
@@ -77,33 +111,25 @@ fn looks_secret(name: &str) -> bool {
     let is_git_setting = name.starts_with("GIT_CONFIG_KEY");
     let has_secret_word =
         name.split('_').any(|word| ENDINGS.iter().any(|ending| word.ends_with(ending)));
-    !names_a_place && !is_git_setting && (has_secret_word || name.ends_with("_PWD"))
+    // Whoever knows the address of a webhook can post to it.
+    (name.contains("WEBHOOK") && name.ends_with("URL"))
+        || name.ends_with("WEBHOOK")
+        || (!names_a_place && !is_git_setting && (has_secret_word || name.ends_with("_PWD")))
 }
 
 /// Whether the file at `path` exists to hold credentials.
 pub fn is_secret_file(path: &str) -> bool {
-    const NAMES: [&str; 12] = [
-        ".envrc",
-        ".netrc",
-        ".npmrc",
-        ".pypirc",
-        ".pgpass",
-        ".git-credentials",
-        "credentials",
-        "credentials.json",
-        "id_rsa",
-        "id_dsa",
-        "id_ecdsa",
-        "id_ed25519",
-    ];
-    const ENDINGS: [&str; 8] =
-        [".env", ".pem", ".key", ".p12", ".pfx", ".jks", ".keystore", ".ppk"];
-    const TEMPLATES: [&str; 4] = [".example", ".sample", ".template", ".dist"];
+    const NAMES: &str = ".envrc .netrc .npmrc .pypirc .pgpass .git-credentials credentials \
+        credentials.json id_rsa id_dsa id_ecdsa id_ed25519";
+    const ENDINGS: &str = ".pem .key .p12 .pfx .jks .keystore .ppk";
+    const TEMPLATE_WORDS: &str = "example sample template tmpl tpl dist defaults";
     let name = path.rsplit('/').next().unwrap_or(path).to_ascii_lowercase();
-    let ends_with_any = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
-    NAMES.contains(&name.as_str())
-        || ends_with_any(&ENDINGS)
-        || (name.starts_with(".env.") && !ends_with_any(&TEMPLATES))
+    let is_dotenv = name.starts_with(".env.") || name.ends_with(".env");
+    let marks_a_template = |word: &str| TEMPLATE_WORDS.split(' ').any(|known| known == word);
+    if is_dotenv {
+        return !name.split(['.', '-', '_']).any(marks_a_template);
+    }
+    NAMES.split(' ').any(|known| known == name) || ENDINGS.split(' ').any(|end| name.ends_with(end))
 }
 
 #[cfg(test)]
@@ -115,6 +141,7 @@ mod tests {
         let variables = [
             ("MYSQL_PWD", "correct horse"),
             ("SIGNING_KEY", "first line\nsecond line"),
+            ("ALERT_WEBHOOK_URL", "https://chat.test/hooks/x1y2"),
             ("EDITOR", "long-editor-name"),
             ("API_KEY", "short"),
         ];
@@ -129,6 +156,11 @@ mod tests {
             ("pw is correct horse.", "pw is [secret withheld]."),
             (&format!("é t = \"{github}\""), "é t = \"[secret withheld]\""),
             ("postgres://app:s3cret@db/x", "postgres://app:[secret withheld]@db/x"),
+            ("POST https://chat.test/hooks/x1y2", "POST [secret withheld]"),
+            (
+                &format!("to https://hooks.slack.com/services/T0/B0/{}!", "x".repeat(24)),
+                "to [secret withheld]!",
+            ),
             (&pem, "+[secret withheld]\n+code()"),
         ] {
             assert_eq!(secrets.mask(text), expected);
@@ -142,7 +174,14 @@ mod tests {
         for path in [".env", "api/.env.local", "prod.env", "tls/server.KEY", "home/id_ed25519"] {
             assert!(is_secret_file(path), "{path}");
         }
-        for path in [".env.example", "src/env.rs", "id_ed25519.pub", "keys.rs"] {
+        for path in [
+            ".env.example",
+            "sample.env",
+            ".env.local.dist",
+            "src/env.rs",
+            "id_ed25519.pub",
+            "keys.rs",
+        ] {
             assert!(!is_secret_file(path), "{path}");
         }
     }

@@ -1,4 +1,4 @@
-//! One attempt of one gate.
+//! One attempt of one check.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use regex::bytes::{Regex, RegexBuilder};
+use tokio::task::spawn_blocking;
 
 use super::artifacts;
 use crate::config::{Check, Config};
@@ -13,7 +14,6 @@ use crate::model::{CheckFailure, RunState};
 use crate::process::{Ending, Launcher, ProcessError, SHELL_NAME};
 use crate::store::{At, Durability, RunDir, StoreError};
 use crate::text::{self, secrets::Secrets};
-use crate::workflow;
 
 const HEAD_BYTES: u64 = 4_000;
 const TAIL_BYTES: u64 = 12_000;
@@ -77,16 +77,20 @@ impl CheckRunner<'_> {
             });
         }
         // Later attempts only tell flaky from broken.
-        if workflow::failed_check(self.state).is_none() {
+        if self.state.verification.failed_check().is_none() {
             self.keep_excerpt("verify-failure", &failure)?;
             let limit = self.config.verify.artifact_max_bytes.as_deref().copied();
-            failure.artifacts =
-                artifacts::keep(self.run, self.root, check, self.state.verify_round + 1, limit);
+            // They may be large, and copying them here would keep the loop from hearing Ctrl-C.
+            let (run, root, check) = (self.run.clone(), self.root.to_owned(), check.clone());
+            let round = self.state.verify_round() + 1;
+            let copy = spawn_blocking(move || artifacts::keep(&run, &root, &check, round, limit));
+            let kept = self.launcher.cancel.run_until_cancelled(copy).await;
+            failure.artifacts = kept.ok_or(CheckError::Cancelled)?.ok().flatten();
         }
         Ok(Some(failure))
     }
 
-    /// Keeps a pre-commit hook's refusal as if a gate had failed.
+    /// Keeps a pre-commit hook's refusal as if a check had failed.
     pub fn refusal(&self, ending: Ending, output: &str) -> Result<CheckFailure, StoreError> {
         let log = self.log_name("pre-commit", 1);
         self.run.write(&log, output.as_bytes(), Durability::Derived)?;
@@ -132,7 +136,7 @@ impl CheckRunner<'_> {
     }
 
     fn keep_excerpt(&self, stem: &str, failure: &CheckFailure) -> Result<(), StoreError> {
-        let name = self.run.unused_name(&format!("{stem}-{}", self.state.review_round), ".txt");
+        let name = self.run.unused_name(&format!("{stem}-{}", self.state.review_round()), ".txt");
         self.run.write(&name, failure.excerpt.as_bytes(), Durability::Derived)
     }
 }

@@ -93,5 +93,5 @@ impl Console {
 fn log(transcript: &mut File, at: Timestamp, line: &Line) {
     let text = text::printable(&line.text).replace('\n', "\n    ");
     let _ = transcript
-        .write_all(format!("[{at}] {:6}{text}\n", line.level.transcript_name()).as_bytes());
+        .write_all(format!("[{at}] {} {text}\n", line.level.transcript_name()).as_bytes());
 }

@@ -42,7 +42,7 @@ pub fn render(
     let judge = |entry: records::JudgeEntry| json!({ "name": entry.judge, "standing": entry.describe(), "report": latest_report(scene, entry.judge) });
     let judges = records::judge_index(state, config)
         .into_iter()
-        .filter(|entry| entry.applies_to(state.goal));
+        .filter(|entry| entry.judge.applies_to(state.goal));
     let mut lines_left = DIFF_LINES;
     let context = json!({
         "id": state.id,
@@ -51,13 +51,13 @@ pub fn render(
         "outcome": summary::outcome(state).0,
         "is_done": state.stop.as_ref().is_some_and(|stop| stop.exit == Exit::Done),
         "message": state.stop.as_ref().map(|stop| text::printable(&stop.message)),
-        "branch": state.target.as_ref().map(ToString::to_string),
+        "branch": state.checkout.target.as_ref().map(ToString::to_string),
         "spent": summary::spending(state),
         "verification": records::verification_lines(state),
         "caveats": records::caveats(state),
         "spans": spans.iter().map(row).collect::<Vec<_>>(),
         "findings": story::findings(state),
-        "plan": state.draft().map(|draft| draft.document()),
+        "plan": state.plan.latest().map(|version| version.document()),
         "gates": judges.map(judge).collect::<Vec<_>>(),
         "files": diff.map(|diff| diff.iter().map(|file| file_view(file, secrets, &mut lines_left)).collect::<Vec<_>>()),
     });

@@ -69,7 +69,7 @@ pub fn of(event: &EventKind) -> Vec<Line> {
         }
         E::Note { message } => Info.says(message),
         E::Warning { message } => Warn.says(message),
-        E::ResumeConfig { changed } => Info.says(format!("Changed since the last sitting: {}", text::some_of(changed))),
+        E::ResumeConfig { changed } => Info.says(format!("Settings changed since the run last ran: {}", text::some_of(changed))),
         E::PreflightOk { checked } => return checked.iter().map(|check| Debug.says(check)).collect(),
         // The summary tells of these.
         E::PreflightFailed { .. } | E::Escalation { .. } | E::RunEnded { .. } => return Vec::new(),

@@ -19,7 +19,7 @@ pub fn render(scene: &Scene, liveness: Liveness) -> Screen {
         (None, _) => drop(
             screen
                 .put(CAUTION.bold(), "Interrupted")
-                .line(PLAIN, format!(" while {}.", state.phase)),
+                .line(PLAIN, format!(" while {}.", state.phase())),
         ),
     }
     screen.put(PLAIN, "\n");
@@ -62,17 +62,19 @@ pub fn render(scene: &Scene, liveness: Liveness) -> Screen {
     put_unlisted(&mut screen, unlisted);
 
     let declared = state
-        .draft()
+        .plan
+        .latest()
         .into_iter()
-        .flat_map(|draft| &draft.plan.assumptions)
+        .flat_map(|version| &version.plan.assumptions)
         .map(|item| item.assumption.clone());
-    let asked = state.questions.iter().filter_map(|asked| match (&asked.fate, asked.answer()) {
-        (Fate::Rephrased { .. }, _) => None,
-        (_, Some(answer)) => Some(format!("{} Answered: {answer}", asked.question.question)),
-        (_, None) => {
-            Some(format!("{} Assumed: {}", asked.question.question, asked.question.recommended))
-        }
-    });
+    let asked =
+        state.plan.questions.iter().filter_map(|asked| match (&asked.fate, asked.answer()) {
+            (Fate::Rephrased { .. }, _) => None,
+            (_, Some(answer)) => Some(format!("{} Answered: {answer}", asked.question.question)),
+            (_, None) => {
+                Some(format!("{} Assumed: {}", asked.question.question, asked.question.recommended))
+            }
+        });
     let assumptions: Vec<String> = asked.chain(declared).collect();
     if !assumptions.is_empty() {
         screen.heading("Answers and assumptions");

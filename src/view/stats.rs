@@ -73,11 +73,16 @@ const TOTALS: [(&str, &str, Format); 6] = [
 
 impl Sample {
     pub fn of(state: &RunState) -> Self {
-        let exit = state.stop.as_ref().map(|stop| stop.exit);
-        let rounds =
-            [state.plan_round, state.question_round, state.verify_round, state.review_round]
-                .map(u64::from);
-        let values = [&rounds[..], &[story::working_millis(state), state.tokens_used]].concat();
+        let exit = state.exit();
+        let rounds = [
+            state.plan.round(),
+            state.plan.question_round(),
+            state.verify_round(),
+            state.review_round(),
+        ]
+        .map(u64::from);
+        let values =
+            [&rounds[..], &[story::working_millis(state), state.agents.spent().tokens]].concat();
         // A fork carries its parent's events, which are counted with the parent.
         let own_turns = state
             .events
@@ -96,9 +101,9 @@ impl Sample {
             outcome: if exit == Some(Exit::Unverified) {
                 "unverified".to_owned()
             } else {
-                state.status.to_string()
+                state.status().to_string()
             },
-            totals: matches!(exit, Some(Exit::Done | Exit::Unverified)).then_some(values),
+            totals: state.is_finished().then_some(values),
             turns: own_turns
                 .map(|turn| (kind(&turn.label), turn.duration_ms, turn.tokens))
                 .collect(),

@@ -108,7 +108,7 @@ pub fn spend_by_role(spans: &[Span]) -> Vec<(&str, usize, u64, Spend)> {
 /// Each finding once, as it was last raised. Those that are open come first, then the worst.
 pub fn findings(state: &RunState) -> Vec<FindingFate> {
     let phases = [
-        ("critique", state.critiques().collect::<Vec<_>>()),
+        ("critique", state.plan.critiques().collect::<Vec<_>>()),
         ("review", state.rounds.iter().collect()),
     ];
     let mut fates = Vec::new();
@@ -157,8 +157,8 @@ fn fate(
         }
         _ if was_judged_again && finding.is_blocker() => "cleared in a later round",
         _ if was_judged_again => "not raised again",
-        _ if is_plan && state.plan_is_approved() => "left to the implementer",
-        _ if round.outcome == Some(Outcome::Tolerated) && state.final_fix_done => {
+        _ if is_plan && state.plan.is_approved() => "left to the implementer",
+        _ if round.outcome == Some(Outcome::Tolerated) && state.final_fix.is_some() => {
             "final fix, not reviewed"
         }
         _ if finding.is_blocker() => "open",

@@ -7,7 +7,7 @@ use anstyle::Style;
 use super::screen::{ACCENT, BAD, CAUTION, GOOD, PLAIN, Screen};
 use super::story;
 use crate::config::Config;
-use crate::model::{Exit, Goal, Hold, Provider, RunState, Stop};
+use crate::model::{Exit, Goal, Hold, Provider, RunState, Spend, Stop};
 use crate::store::records::{self, PLAN};
 use crate::store::{RunDir, needs_input};
 use crate::text::{self, units};
@@ -36,7 +36,7 @@ pub fn render(scene: &Scene) -> Screen {
 
 /// A word for how the run stands.
 pub fn outcome(state: &RunState) -> (&'static str, Style) {
-    match state.stop.as_ref().map(|stop| stop.exit) {
+    match state.exit() {
         None => ("In progress", ACCENT),
         Some(Exit::Done) => ("Done", GOOD),
         Some(Exit::Unverified) => ("Done, but unverified", CAUTION),
@@ -47,19 +47,15 @@ pub fn outcome(state: &RunState) -> (&'static str, Style) {
 }
 
 pub fn spending(state: &RunState) -> String {
-    let claude_tokens = state.tokens_used.saturating_sub(state.codex_tokens);
-    let shares = [
-        (claude_tokens > 0).then(|| {
-            format!("{} {}, ${:.2}", Provider::Claude, units::tokens(claude_tokens), state.cost_usd)
-        }),
-        (state.codex_tokens > 0)
-            .then(|| format!("{} {}", Provider::Codex, units::tokens(state.codex_tokens))),
-    ];
-    let shares = shares.into_iter().flatten().collect::<Vec<_>>().join("; ");
+    let share = |(provider, Spend { tokens, cost_usd }): (&Provider, &Spend)| {
+        let cost = cost_usd.map(|cost| format!(", ${cost:.2}")).unwrap_or_default();
+        (*tokens > 0).then(|| format!("{provider} {}{cost}", units::tokens(*tokens)))
+    };
+    let shares = state.agents.spend.iter().filter_map(share).collect::<Vec<_>>().join("; ");
     let shares = if shares.is_empty() { shares } else { format!(" ({shares})") };
     format!(
         "{} tokens{shares} in {}",
-        units::tokens(state.tokens_used),
+        units::tokens(state.agents.spent().tokens),
         units::millis(story::working_millis(state))
     )
 }
@@ -90,27 +86,36 @@ impl Scene<'_> {
             .forked_from
             .as_ref()
             .map(|fork| format!("forked from {} at checkpoint {}", fork.run_id, fork.checkpoint));
-        let worktree = self.run.archive.worktrees_dir().join(state.id.as_str());
+        let worktree = self.run.archive.worktree(&state.id);
         let worktree = worktree.exists().then(|| format!("in {}", self.path(&worktree)));
-        let window = state.codex_rate_limit.as_ref().map(|window| {
-            format!("Codex's rate-limit window was {:.0}% used", window.used_percent)
+        let window = state.agents.limits.iter().map(|(provider, window)| {
+            format!("{provider}'s rate-limit window was {:.0}% used", window.used_percent)
         });
         let judges = records::judge_index(state, self.config)
             .into_iter()
-            .filter(|entry| entry.applies_to(state.goal));
-        let has_begun = !state.drafts.is_empty() || state.work.is_some();
+            .filter(|entry| entry.judge.applies_to(state.goal));
+        let has_begun = !state.plan.versions.is_empty() || state.work.is_some();
         let reviews = judges
             .filter(|_| has_begun)
             .map(|entry| format!("{}: {}", entry.judge, entry.describe()));
         let questions = needs_input::questions(state)
             .into_iter()
             .map(|asked| text::headline(&asked.question.question, 200));
+        let left_out = state.work.iter().map(|work| work.others.left_out.names());
+        let left_out = left_out.filter(|names| !names.is_empty());
+        let left_out = left_out
+            .map(|names| format!("in the checkout, not in the change: {}", text::some_of(&names)));
         screen
             .rows("Run", PLAIN, [state.id.to_string()].into_iter().chain(fork))
-            .rows("Branch", PLAIN, state.target.iter().map(ToString::to_string).chain(worktree))
+            .rows(
+                "Branch",
+                PLAIN,
+                state.checkout.target.iter().map(ToString::to_string).chain(worktree),
+            )
             .rows("Spent", PLAIN, [spending(state)].into_iter().chain(window))
             .rows("Verified", PLAIN, records::verification_lines(state))
             .rows("Reviews", PLAIN, reviews)
+            .rows("Left out", PLAIN, left_out)
             .rows("Caveats", CAUTION, records::caveats(state))
             .rows("Questions", CAUTION, questions);
     }
@@ -139,14 +144,15 @@ impl Scene<'_> {
             return vec![vibe(format!("show {} --follow", state.id))];
         };
         let diff = state.work.as_ref().filter(|work| work.base != work.tree).map(|work| {
-            let is_committed =
-                self.config.git.commit_each_round && state.start_kept && work.uncommitted.is_none();
-            match (&state.base_sha, &state.head_sha) {
+            let is_committed = self.config.git.commit_each_round
+                && state.checkout.start_kept
+                && work.pending_commit().is_none();
+            match (&state.checkout.base_sha, &state.checkout.head_sha) {
                 (Some(base), Some(head)) if is_committed => {
                     format!(
                         "git{elsewhere} diff {} {}",
                         base.short(),
-                        state.branch.as_deref().unwrap_or(head.short())
+                        state.checkout.branch.as_deref().unwrap_or(head.short())
                     )
                 }
                 _ => format!("git{elsewhere} diff {} {}", work.base.short(), work.tree.short()),
@@ -163,6 +169,7 @@ impl Scene<'_> {
             (_, Some(Hold::Pause), _) => diff.into_iter().chain([resume]).collect(),
             (Exit::NoConvergence, _, Goal::Review) => {
                 let base = state
+                    .checkout
                     .base_sha
                     .as_ref()
                     .map(|base| format!(" --base {}", base.short()))

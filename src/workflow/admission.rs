@@ -4,12 +4,10 @@ use std::time::Duration;
 
 use super::{Next, Step, due, retry};
 use crate::config::Config;
-use crate::model::{
-    Actor, Exit, InFlight, LimitReading, Provider, RunState, Stop, Timestamp, Turn,
-};
+use crate::model::{Actor, Exit, LimitReading, PlanStage, RunState, Seat, Stop, Timestamp, Turn};
 use crate::text::units;
 
-/// A reading of Codex's window is good for this long.
+/// A reading of a rate-limit window is good for this long.
 const READING_LIFE: Duration = Duration::from_secs(60);
 
 pub fn admit(state: &RunState, config: &Config, now: Timestamp, wanted: Next) -> Next {
@@ -25,11 +23,11 @@ pub fn admit(state: &RunState, config: &Config, now: Timestamp, wanted: Next) ->
     }
     // A handoff that began beside a judge is worth finishing for as long as the run goes on.
     let handoffs =
-        state.in_flight.iter().filter(|flight| matches!(flight.turn, Turn::Handoff { .. }));
+        state.agents.in_flight.iter().filter(|flight| matches!(flight.turn, Turn::Handoff { .. }));
     wanted.extend(handoffs.map(|flight| Step::Turn(flight.turn)));
 
     let is_running =
-        |step: &&Step| matches!(step, Step::Turn(turn) if flight(state, *turn).is_some());
+        |step: &&Step| matches!(step, Step::Turn(turn) if state.agents.flight(*turn).is_some());
     let mut due: Vec<Step> = Vec::new();
     let mut admit = |step: &Step| {
         let is_new = !due.contains(step);
@@ -54,11 +52,14 @@ pub fn admit(state: &RunState, config: &Config, now: Timestamp, wanted: Next) ->
         }
     }
     // The first reading is taken beside the planner, where it costs no time.
-    if state.drafts.is_empty() && state.goal.has_plan() && reads_limits(state, config) {
-        let uses_codex =
-            config.seats(state.goal).iter().any(|seat| seat.provider == Provider::Codex);
-        if uses_codex && state.invocation.limits == LimitReading::Unread {
-            admit(&Step::ReadLimits);
+    if matches!(state.plan.stage, PlanStage::Unwritten) {
+        let is_unread = |seat: &&Seat| {
+            seat.watches_limit
+                && config.takes_part(seat.role, state.goal)
+                && !state.invocation.limits.contains_key(&seat.provider)
+        };
+        for seat in state.agents.seats.iter().filter(is_unread) {
+            admit(&Step::ReadLimits(seat.provider));
         }
     }
     Next::Steps(due)
@@ -70,29 +71,33 @@ enum Obstacle {
 }
 
 fn obstacle(state: &RunState, config: &Config, now: Timestamp, turn: Turn) -> Option<Obstacle> {
-    if let Some(flight) = flight(state, turn) {
-        // A judge is left to finish: cut short, its spend would buy nothing.
+    if let Some(flight) = state.agents.flight(turn) {
+        // Only a writer is stopped in mid-turn. Its work so far stays, but a judge's would be lost.
         let streamed = flight.tokens.filter(|_| turn.writes())?;
-        return over_tokens(config, state.tokens_used.saturating_add(streamed)).map(Obstacle::Stop);
+        return over_tokens(config, state.used().tokens.saturating_add(streamed))
+            .map(Obstacle::Stop);
     }
-    if let Some(stop) = over_tokens(config, state.tokens_used).or(over_cost(config, state.cost_usd))
+    if let Some(stop) =
+        over_tokens(config, state.used().tokens).or(over_cost(config, state.used().cost_usd))
     {
         return Some(Obstacle::Stop(stop));
     }
-    let seat = config.seat(turn.role());
-    if let Some(wait) = state.invocation.waits.get(&seat.provider) {
-        return Some(Obstacle::First(Step::Wait(seat.provider, *wait)));
+    let seat = state.agents.seat(turn.role());
+    let provider = seat.provider;
+    if let Some(wait) = state.invocation.waits.get(&provider) {
+        return Some(Obstacle::First(Step::Wait(provider, *wait)));
     }
-    if seat.provider != Provider::Codex || seat.endpoint.is_some() || !reads_limits(state, config) {
+    if !seat.watches_limit {
         return None;
     }
-    match state.invocation.limits {
-        LimitReading::ReadAt(time) if now.since(time) < READING_LIFE => {
-            let window = state.codex_rate_limit.as_ref()?;
+    match state.invocation.limits.get(&provider) {
+        Some(LimitReading::Unavailable) => None,
+        Some(LimitReading::ReadAt(time)) if now.since(*time) < READING_LIFE => {
+            let window = state.agents.limits.get(&provider)?;
             if window.reached_type.is_some() {
                 return Some(
-                    match retry::plan_wait(state, config, now, seat.provider, window.resets_at) {
-                        Ok(wait) => Obstacle::First(Step::Wait(seat.provider, wait)),
+                    match retry::plan_wait(state, config, now, provider, window.resets_at) {
+                        Ok(wait) => Obstacle::First(Step::Wait(provider, wait)),
                         Err(stop) => Obstacle::Stop(stop),
                     },
                 );
@@ -100,23 +105,15 @@ fn obstacle(state: &RunState, config: &Config, now: Timestamp, turn: Turn) -> Op
             let ceiling = *config.budget.codex_limit_percent;
             (ceiling > 0.0 && window.used_percent >= ceiling).then(|| {
                 let message = format!(
-                    "Codex's rate-limit window is {:.0}% used, so a turn might not finish. {}",
+                    "{provider}'s rate-limit window is {:.0}% used, so a turn might not finish. {}",
                     window.used_percent,
                     retry::reset_time(window.resets_at)
                 );
                 Obstacle::Stop(Exit::RateLimited.because(message).past("--codex-limit-percent 0"))
             })
         }
-        _ => Some(Obstacle::First(Step::ReadLimits)),
+        _ => Some(Obstacle::First(Step::ReadLimits(provider))),
     }
-}
-
-fn reads_limits(state: &RunState, config: &Config) -> bool {
-    config.codex.read_rate_limits && state.invocation.limits != LimitReading::Unavailable
-}
-
-fn flight(state: &RunState, turn: Turn) -> Option<&InFlight> {
-    state.in_flight.iter().find(|flight| flight.turn == turn)
 }
 
 fn over_tokens(config: &Config, used: u64) -> Option<Stop> {
@@ -132,15 +129,14 @@ fn over_tokens(config: &Config, used: u64) -> Option<Stop> {
 fn over_cost(config: &Config, cost: f64) -> Option<Stop> {
     let ceiling = *config.budget.max_cost_usd;
     (cost > ceiling).then(|| {
-        let message =
-            format!("Claude's turns have cost ${cost:.2}; budget.maxCostUsd is {ceiling}.");
+        let message = format!("The turns have cost ${cost:.2}; budget.maxCostUsd is {ceiling}.");
         Exit::Budget.because(message).past(format!("--budget {}", (cost + ceiling).ceil()))
     })
 }
 
 /// Before it stops, a run lets its judges finish and takes stock of the working tree.
 fn wind_down(state: &RunState, stop: Stop, wanted: &[Step]) -> Next {
-    let worth_finishing: Vec<Step> = (state.in_flight.iter())
+    let worth_finishing: Vec<Step> = (state.agents.in_flight.iter())
         .filter(|flight| matches!(flight.turn, Turn::Judge { .. } | Turn::Answers { .. }))
         .map(|flight| Step::Turn(flight.turn))
         .filter(|step| !stop.exit.is_signal() && wanted.contains(step))
@@ -149,8 +145,10 @@ fn wind_down(state: &RunState, stop: Stop, wanted: &[Step]) -> Next {
         return Next::Steps(worth_finishing);
     }
     let can_scan = !due::needs_checkout(state) && !state.invocation.scan_failed;
-    match state.work.as_ref().and_then(|work| work.unsurveyed) {
-        Some(actor @ (Actor::Writer | Actor::Gates)) if can_scan => Step::Scan(actor).into(),
+    match state.work.as_ref().and_then(|work| work.unscanned) {
+        Some(actor @ (Actor::Writer | Actor::Hooks | Actor::Checks)) if can_scan => {
+            Step::Scan(actor).into()
+        }
         _ => stop.into(),
     }
 }

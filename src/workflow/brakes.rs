@@ -1,10 +1,11 @@
 //! Stops for a loop that is not getting anywhere. A resume goes one author turn past any of them.
 
+use super::verification::HOOK;
 use crate::config::Config;
-use crate::model::{Exit, Finding, Hold, Outcome, Round, RunState, Stop};
+use crate::model::{Exit, Finding, Goal, Hold, Outcome, Round, RunState, Stop, Used, Write};
 use crate::text::{self, units};
 
-/// From this round on the trend counts, however high the cap.
+/// From this round on the number of blockers has to fall, however high the cap is.
 const ALWAYS_LATE: usize = 8;
 
 /// The blockers of each round that blocked, oldest first.
@@ -12,8 +13,25 @@ pub struct History(Vec<Vec<Finding>>);
 
 pub fn for_plan(state: &RunState, config: &Config) -> Option<Stop> {
     let cap = Cap { rounds: *config.rounds.max_plan_rounds, flag: "--max-plan-rounds" };
-    let history = History::of(state.critiques());
+    let history = History::of(state.plan.critiques());
     unless_released(state, plan_share(state, config).or_else(|| history.stop(config, "plan", cap)))
+}
+
+/// The stop that comes instead of `write`, if any.
+pub fn for_write(state: &RunState, config: &Config, write: Write) -> Option<Stop> {
+    let requested = |what| Some(Exit::NoConvergence.because(what).holding(Hold::Brake));
+    let check = state.verification.failed_check().map_or(HOOK, |check| &check.name);
+    match (write, state.goal) {
+        (Write::Implement, _) => for_empty_change(state),
+        (Write::VerifyFix(_), Goal::Review) => requested(format!("The {check} gate fails.")),
+        (Write::VerifyFix(_), _) => for_check(state, config, check),
+        (_, Goal::Review) => {
+            let ids = state.current_round()?.blocker_ids();
+            requested(format!("Changes are requested: {}.", text::some_of(&ids)))
+        }
+        (Write::Fix(_), _) => for_review(state, config, state.current_round()?),
+        (Write::FinalFix(_), _) => None,
+    }
 }
 
 pub fn for_review(state: &RunState, config: &Config, round: &Round) -> Option<Stop> {
@@ -25,22 +43,25 @@ pub fn for_review(state: &RunState, config: &Config, round: &Round) -> Option<St
             ids(&round.blockers())
         ))
     });
-    unless_released(
-        state,
-        dispute.or_else(|| History::of(&state.rounds).stop(config, "change", cap)),
-    )
+    unless_released(state, dispute.or_else(|| History::of_code(state).stop(config, "change", cap)))
 }
 
-pub fn for_check(state: &RunState, config: &Config, check: &str) -> Option<Stop> {
+fn for_check(state: &RunState, config: &Config, check: &str) -> Option<Stop> {
     let threshold = *config.rounds.oscillation_threshold as usize;
-    let last = state.failure_streak.last();
-    let repeats =
-        state.failure_streak.iter().rev().take_while(|print| Some(*print) == last).count();
-    let stop = if state.verify_round >= *config.rounds.max_verify_rounds {
-        let fixes = units::count(state.verify_round as usize, "fix");
+    let last = state.verification.failure_streak.last();
+    let repeats = state
+        .verification
+        .failure_streak
+        .iter()
+        .rev()
+        .take_while(|print| Some(*print) == last)
+        .count();
+    let Used { verify_fixes, .. } = state.used();
+    let stop = if verify_fixes >= *config.rounds.max_verify_rounds {
+        let fixes = units::count(verify_fixes as usize, "fix");
         let stop =
             Exit::NoConvergence.because(format!("The {check} gate still fails after {fixes}."));
-        Some(stop.past(format!("--max-verify-rounds {}", state.verify_round + 2)))
+        Some(stop.past(format!("--max-verify-rounds {}", verify_fixes + 2)))
     } else if repeats >= threshold {
         let message =
             format!("The {check} gate has failed in the same way {repeats} times in a row.");
@@ -55,7 +76,7 @@ pub fn for_check(state: &RunState, config: &Config, check: &str) -> Option<Stop>
     unless_released(state, stop)
 }
 
-pub fn for_empty_change(state: &RunState) -> Option<Stop> {
+fn for_empty_change(state: &RunState) -> Option<Stop> {
     if !state.goal.has_plan() {
         return Some(Exit::Precondition.because("There is nothing to review: no change is left."));
     }
@@ -64,7 +85,7 @@ pub fn for_empty_change(state: &RunState) -> Option<Stop> {
         "The implementer left the repository unchanged, so there is nothing to review. Its report \
          ({}):\n\n{}",
         report.write.report_name(),
-        text::clip(report.text.trim(), 2000)
+        text::clip(report.account.summary.trim(), 2000)
     ));
     unless_released(state, Some(stop.past("--note '<what it should do>'")))
 }
@@ -75,14 +96,15 @@ fn unless_released(state: &RunState, stop: Option<Stop>) -> Option<Stop> {
 
 fn plan_share(state: &RunState, config: &Config) -> Option<Stop> {
     let (share, max_tokens) = (*config.budget.plan_share, *config.budget.max_tokens);
-    let over_cost = state.cost_usd > share * *config.budget.max_cost_usd;
-    let over_tokens = max_tokens > 0 && state.tokens_used as f64 > share * max_tokens as f64;
+    let Used { tokens, cost_usd, .. } = state.used();
+    let over_cost = cost_usd > share * *config.budget.max_cost_usd;
+    let over_tokens = max_tokens > 0 && tokens as f64 > share * max_tokens as f64;
     (share > 0.0 && (over_cost || over_tokens)).then(|| {
         let message = format!(
             "The plan is still blocked after {} tokens and ${:.2}, which is over the {:.0}% of the \
              budget that budget.planShare allows it.",
-            units::tokens(state.tokens_used),
-            state.cost_usd,
+            units::tokens(tokens),
+            cost_usd,
             share * 100.0
         );
         Exit::Budget.because(message).past("--plan-share 0")
@@ -98,6 +120,11 @@ impl History {
     pub fn of<'a>(rounds: impl IntoIterator<Item = &'a Round>) -> Self {
         let blocked = rounds.into_iter().filter(|round| round.outcome == Some(Outcome::Blocked));
         Self(blocked.map(Round::blockers).collect())
+    }
+
+    /// The reviews of the code since the latest request.
+    pub fn of_code(state: &RunState) -> Self {
+        Self::of(state.rounds.iter().skip(state.rounds.len() - state.used().rounds))
     }
 
     fn stop(&self, config: &Config, subject: &str, cap: Cap) -> Option<Stop> {
@@ -132,7 +159,8 @@ impl History {
             let mut earlier = recent[..later].iter().flatten();
             earlier.any(|old| recent[later].iter().any(|new| old.is_same_as(new)))
         });
-        // A level count of ever new findings is work being done. It is excused for one window.
+        // If the number of blockers stays the same but all of them are new, the fixes are working,
+        // so the run gets one more round.
         !falls && (flat_run != window || something_survives)
     }
 
@@ -168,7 +196,8 @@ impl History {
     }
 }
 
-/// Ids are unique within a round, so equal sizes make the pairing one-to-one.
+/// Whether every round has the same findings. Ids are unique within a round, so it is enough that
+/// the sizes agree and that each finding is also in the first round.
 fn oscillates(rounds: &[Vec<Finding>]) -> bool {
     rounds.iter().all(|round| {
         round.len() == rounds[0].len()

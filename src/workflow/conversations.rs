@@ -2,14 +2,15 @@
 
 use super::Step;
 use crate::config::Config;
-use crate::model::{Conversation, Provider, Role, RunState, Spend, Turn, Usage};
+use crate::model::{Conversation, Role, RunState, Seat, Spend, Turn, Usage};
 
 /// Stands in for the window of a model that has not been measured yet.
 const SMALLEST_WINDOW: u64 = 200_000;
 
 /// No judge ever shares the author's conversation, and each part of a review has its own.
-pub fn conversation_key(config: &Config, turn: Turn) -> String {
-    let authors_share = config.provider(Role::Planner) == config.provider(Role::Implementer);
+pub fn conversation_key(state: &RunState, turn: Turn) -> String {
+    let provider = |role| state.agents.seat(role).provider;
+    let authors_share = provider(Role::Planner) == provider(Role::Implementer);
     match (turn.role(), turn) {
         (Role::Planner, _) => "author".to_owned(),
         (Role::Implementer, _) if authors_share => "author".to_owned(),
@@ -19,11 +20,10 @@ pub fn conversation_key(config: &Config, turn: Turn) -> String {
 }
 
 /// The conversation as `turn` will find it: a new one if the stored one cannot be continued.
-pub fn conversation(state: &RunState, config: &Config, turn: Turn) -> Conversation {
-    let provider = config.provider(turn.role());
-    let is_kept = provider == Provider::Claude || config.codex.persist_session;
-    match state.conversations.get(&conversation_key(config, turn)) {
-        Some(stored) if stored.provider == provider && is_kept => stored.clone(),
+pub fn conversation(state: &RunState, turn: Turn) -> Conversation {
+    let Seat { provider, is_forgetful, .. } = *state.agents.seat(turn.role());
+    match state.agents.conversations.get(&conversation_key(state, turn)) {
+        Some(stored) if stored.provider == provider && !is_forgetful => stored.clone(),
         _ => Conversation::new(provider),
     }
 }
@@ -41,20 +41,19 @@ pub fn handoff_beside_judges(state: &RunState, config: &Config, author: Role) ->
 }
 
 fn running_handoff(state: &RunState) -> Option<Turn> {
-    state
-        .in_flight
-        .iter()
-        .map(|flight| flight.turn)
-        .find(|turn| matches!(turn, Turn::Handoff { .. }))
+    let mut turns = state.agents.in_flight.iter().map(|flight| flight.turn);
+    turns.find(|turn| matches!(turn, Turn::Handoff { .. }))
 }
 
 fn due_handoff(state: &RunState, config: &Config, role: Role) -> Option<Turn> {
     let handoff = Turn::Handoff { of: role };
-    let conversation = conversation(state, config, handoff);
+    let conversation = conversation(state, handoff);
     let size = conversation.context.filter(|_| conversation.id.is_some())?;
     // A window belongs to the model that reported it.
-    let window =
-        size.window.filter(|_| size.model == config.seat(role).model).unwrap_or(SMALLEST_WINDOW);
+    let window = size
+        .window
+        .filter(|_| size.model == state.agents.seat(role).model)
+        .unwrap_or(SMALLEST_WINDOW);
     let token_limit = *config.context.compact_above_tokens;
     let is_large = size.tokens as f64 >= window as f64 * *config.context.compact_above_ratio
         || (token_limit > 0 && size.tokens > token_limit);

@@ -3,8 +3,8 @@
 use super::{judging, recompute};
 use crate::config::Config;
 use crate::model::{
-    Decision, EventKind, Exception, ExceptionKind, Exit, Judge, Judgement, Review, RunState,
-    Source, Status, Timestamp,
+    Decision, EventKind, Exception, ExceptionKind, Exit, Judge, Judgement, PlanStage, Review,
+    RunState, Source, Timestamp,
 };
 
 #[derive(Debug, thiserror::Error, PartialEq)]
@@ -30,17 +30,17 @@ pub fn waive(
     by: String,
 ) -> Result<(), JudgeError> {
     let subject = subject(state, judge)?;
-    if state.stop.as_ref().is_some_and(|stop| stop.is_finish()) {
+    if state.is_finished() {
         return Err(JudgeError::Finished);
     }
     let exception = Exception { judge, kind, subject, reason, by, at: now };
     state.exceptions.push(exception.clone());
     state.record(now, EventKind::GateWaived { exception });
-    recompute_stopped(state, config, now);
+    recompute::recompute(state, config, now);
     Ok(())
 }
 
-/// Drops the gate's verdict and any exception, so that the next resume asks its judge again.
+/// Drops the judge's verdict and any exception, so that the next resume asks it again.
 pub fn retry(
     state: &mut RunState,
     config: &Config,
@@ -62,7 +62,7 @@ pub fn retry(
         }
         Err(_) => state.rejudge.push(judge),
     }
-    recompute_stopped(state, config, now);
+    recompute::recompute(state, config, now);
     Ok(())
 }
 
@@ -87,12 +87,12 @@ pub fn import(
     (review.failure, review.completed_at) = (None, Some(now));
     review.reasons.push("a report was imported".to_owned());
     reopen(state, judge, &subject);
-    recompute_stopped(state, config, now);
+    recompute::recompute(state, config, now);
     Ok(())
 }
 
 fn subject(state: &RunState, judge: Judge) -> Result<String, JudgeError> {
-    let is_plan = judge == Judge::ArchitecturePlan;
+    let is_plan = judge.reads_plan();
     if is_plan && state.goal.has_plan() && state.work.is_some() {
         return Err(JudgeError::PlanIsPast);
     }
@@ -108,29 +108,21 @@ fn open_review(state: &mut RunState, judge: Judge) -> Result<&mut Review, JudgeE
     round.and_then(|round| round.review_mut(judge)).ok_or(JudgeError::NoRequest(judge))
 }
 
-/// Takes back whatever rested on the gate's last word.
+/// Takes back whatever rested on the judge's last verdict.
 fn reopen(state: &mut RunState, judge: Judge, subject: &str) {
     state.exceptions.retain(|exception| exception.judge != judge || exception.subject != subject);
     let is_current = open_review(state, judge).is_ok();
     if let Some(round) = state.latest_round_mut(judge).filter(|_| is_current) {
         (round.outcome, round.fixes) = (None, 0);
     }
-    if judge == Judge::ArchitecturePlan {
-        (state.acceptance_criteria, state.pause) = (None, None);
-        if let Some(draft) = state.drafts.last_mut().filter(|_| !is_current) {
-            draft.critique = None;
+    if judge.reads_plan() {
+        (state.plan.stage, state.pause) = (PlanStage::Judging, None);
+        if let Some(version) = state.plan.versions.last_mut().filter(|_| !is_current) {
+            version.critique = None;
         }
     }
-    state.final_fix_done = false;
-    if state.stop.as_ref().is_some_and(|stop| stop.is_finish()) {
+    state.final_fix = None;
+    if state.is_finished() {
         state.stop = Some(Exit::NeedsInput.because(format!("{judge} was reopened.")));
-        state.status = Status::NeedsInput;
     }
-}
-
-/// The run stays stopped, so its status stays too.
-fn recompute_stopped(state: &mut RunState, config: &Config, now: Timestamp) {
-    let status = state.status;
-    recompute::recompute(state, config, now);
-    state.status = status;
 }

@@ -18,14 +18,17 @@ pub fn awaited_turns(round: &Round) -> impl Iterator<Item = Turn> {
     })
 }
 
+/// How many P1s a round may have and pass. A stand-alone review has no final fix to leave one to.
+pub fn tolerance(state: &RunState, config: &Config) -> u64 {
+    if state.goal == Goal::Review { 0 } else { *config.rounds.p1_tolerance }
+}
+
 /// The outcome on the findings so far. More findings can only make it worse.
 pub fn outcome(state: &RunState, config: &Config, round: &Round) -> Outcome {
-    // A stand-alone review has no final fix to leave a P1 to.
-    let tolerance = if state.goal == Goal::Review { 0 } else { *config.rounds.p1_tolerance };
     let blockers = round.blockers();
     if round.required().any(Review::is_rejected_by_import)
         || blockers.iter().any(|finding| finding.severity == Severity::P0)
-        || blockers.len() as u64 > tolerance
+        || blockers.len() as u64 > tolerance(state, config)
     {
         Outcome::Blocked
     } else if blockers.is_empty() {
@@ -35,7 +38,7 @@ pub fn outcome(state: &RunState, config: &Config, round: &Round) -> Outcome {
     }
 }
 
-/// One gate's share in its round's outcome; `None` until it has judged.
+/// One judge's share in its round's outcome; `None` until it has judged.
 pub fn decision(round: &Round, review: &Review) -> Option<Decision> {
     let findings = review.judgement().findings;
     let worst = findings.iter().chain(&round.own_findings).map(|finding| finding.severity).min();
@@ -46,31 +49,23 @@ pub fn decision(round: &Round, review: &Review) -> Option<Decision> {
     review.is_judged().then_some(if objects { Decision::RequestChanges } else { Decision::Approve })
 }
 
-/// The round whose word on `gate` holds now.
+/// The round whose verdict from `judge` holds now.
 pub fn speaking_round(state: &RunState, judge: Judge) -> Option<&Round> {
     // An approval outlives its subject in two recorded cases: the final fix, and the user's own
     // edits to an approved plan.
-    let outlives_subject = match judge {
-        Judge::ArchitecturePlan => state.plan_is_approved(),
-        _ => state.final_fix_done,
-    };
+    let outlives_subject =
+        if judge.reads_plan() { state.plan.is_approved() } else { state.final_fix.is_some() };
     let is_current =
         |round: &Round| !round.lapsed && Some(&round.subject) == state.subject(judge).as_ref();
     state.latest_round(judge).filter(|round| outlives_subject || is_current(round))
 }
 
 pub fn review_status(state: &RunState, config: &Config, judge: Judge) -> ReviewStatus {
-    let applies = match judge {
-        Judge::ArchitecturePlan => state.goal.has_plan(),
-        _ => state.goal.has_code(),
-    };
     let review = speaking_round(state, judge).and_then(|round| round.review(judge));
-    let is_running = state
-        .in_flight
-        .iter()
-        .any(|flight| matches!(flight.turn, Turn::Judge { judge: g, .. } if g == judge));
+    let is_its_turn = |turn| matches!(turn, Turn::Judge { judge: other, .. } if other == judge);
+    let is_running = state.agents.in_flight.iter().any(|flight| is_its_turn(flight.turn));
     match (review.map_or_else(|| need(state, config, judge, true), |r| r.need.clone()), review) {
-        _ if !applies => ReviewStatus::NotRequired,
+        _ if !judge.applies_to(state.goal) => ReviewStatus::NotRequired,
         (Need::Disabled, _) => ReviewStatus::Disabled,
         (Need::NotRequired, _) => ReviewStatus::NotRequired,
         (Need::Waived(exception), _) => match exception.kind {
@@ -121,13 +116,14 @@ pub fn opening_events(config: &Config, round: &Round) -> Vec<EventKind> {
     events
 }
 
-/// The critic's subject is in its prompt; the code is not all there.
+/// A judge of the code has to read beyond its prompt, so its verdict is void if it was not let.
+/// The critic has the whole plan in its prompt.
 pub fn could_not_look(turn: Turn, activity: &Activity) -> bool {
-    matches!(turn, Turn::Judge { judge, .. } if judge != Judge::ArchitecturePlan)
+    matches!(turn, Turn::Judge { judge, .. } if !judge.reads_plan())
         && activity.was_denied_everything()
 }
 
-/// The review in which `gate` last spoke, before the latest of `rounds`.
+/// The review in which `judge` last spoke, before the latest of `rounds`.
 pub fn last_judged<'a>(
     rounds: impl DoubleEndedIterator<Item = &'a Round>,
     judge: Judge,
@@ -135,10 +131,10 @@ pub fn last_judged<'a>(
     rounds.rev().filter_map(|round| round.review(judge)).skip(1).find(|review| review.is_judged())
 }
 
-/// Makes a judge's answer fit to act on: ids that are its own, and severities that it has earned.
+/// Makes the ids unique, and downgrades each blocker that rests on nothing that could be checked.
 pub fn vet(state: &RunState, judgement: &mut Judgement, judge: Judge, activity: &Activity) {
-    let did_not_look = judge != Judge::ArchitecturePlan && activity.used_no_tool();
-    // To see that a fix has missed what it once checked, a judge needs only the diff.
+    let did_not_look = !judge.reads_plan() && activity.used_no_tool();
+    // A blocker that the judge raised last time needs no tool: the diff shows whether it was fixed.
     let last = last_judged(state.rounds.iter(), judge).map(Review::judgement).unwrap_or_default();
     let was_checked = |id: &str| last.findings.iter().any(|old| old.id == id && old.is_blocker());
     make_ids_unique(&mut judgement.findings);
@@ -191,42 +187,11 @@ pub fn finding_events(turn: Turn, judgement: &Judgement) -> Vec<EventKind> {
 
 /// A P0 for a plan that only points at a plan, such as "See above".
 pub fn placeholder_finding(plan: &str) -> Option<Finding> {
-    const POINTER_WORDS: [&str; 32] = [
-        "a",
-        "above",
-        "as",
-        "attached",
-        "be",
-        "before",
-        "below",
-        "described",
-        "determined",
-        "details",
-        "earlier",
-        "file",
-        "follows",
-        "for",
-        "full",
-        "here",
-        "in",
-        "is",
-        "message",
-        "n",
-        "none",
-        "placeholder",
-        "plan",
-        "previous",
-        "same",
-        "see",
-        "summary",
-        "tbd",
-        "the",
-        "to",
-        "todo",
-        "unchanged",
-    ];
-    let says_nothing =
-        similarity::words(plan).iter().all(|word| POINTER_WORDS.contains(&word.as_str()));
+    const POINTER_WORDS: &str = "a above as attached be before below described determined details \
+        earlier file follows for full here in is message n none placeholder plan previous same see \
+        summary tbd the to todo unchanged";
+    let is_pointer = |word: &String| POINTER_WORDS.split(' ').any(|pointer| pointer == word);
+    let says_nothing = similarity::words(plan).iter().all(is_pointer);
     says_nothing.then(|| Finding {
         id: "plan-body-is-a-placeholder".into(),
         severity: Severity::P0,

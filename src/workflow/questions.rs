@@ -2,21 +2,22 @@
 
 use crate::config::Config;
 use crate::model::{
-    Answer, Asked, Confidence, EventKind, Exit, Fate, Hold, Question, Role, RunState, Stop,
-    Timestamp,
+    Answer, Asked, Confidence, EventKind, Exit, Fate, Hold, PlanStage, Question, Role, RunState,
+    Stop, Timestamp,
 };
 use crate::text::{similarity, units};
 
-/// Enters the newest draft's questions in the ledger, less those that it has asked before.
+/// Enters the newest version's questions in the ledger, less those that it has asked before.
 pub fn enter(state: &mut RunState, questions: &[Question]) {
-    let earlier = state.questions.len();
+    let earlier = state.plan.questions.len();
     for question in questions {
-        let closest = (state.questions[..earlier].iter())
+        let closest = (state.plan.questions[..earlier].iter())
             .filter(|asked| is_settled_for(asked, question))
             .map(|asked| (asked, similarity::score(&asked.question.question, &question.question)))
             .filter(|(asked, score)| *score >= similarity::THRESHOLD || is_repeat(asked, question))
             .max_by(|a, b| a.1.total_cmp(&b.1));
         let was_left_blank = state
+            .plan
             .questions
             .iter()
             .any(|asked| asked.fate == Fate::LeftBlank && is_repeat(asked, question));
@@ -28,15 +29,16 @@ pub fn enter(state: &mut RunState, questions: &[Question]) {
             None if was_left_blank => Fate::Declined { reason: "You left it blank before.".into() },
             None => Fate::Open,
         };
-        state.questions.push(Asked {
-            plan_round: state.plan_round,
+        state.plan.questions.push(Asked {
+            plan_round: state.plan.round(),
             question: question.clone(),
             fate,
         });
     }
 }
 
-/// A guess was good enough for an advisory question. It is not once the question blocks.
+/// Whether `earlier` makes it needless to ask `question`. If it was never answered, that holds only
+/// while the question does not block.
 fn is_settled_for(earlier: &Asked, question: &Question) -> bool {
     let is_rewording = matches!(earlier.fate, Fate::Rephrased { .. });
     earlier.answer().is_some() || (!question.blocking && !is_rewording)
@@ -59,42 +61,44 @@ pub fn for_answerer(state: &RunState, config: &Config) -> Vec<usize> {
 }
 
 /// The answered questions that `role` is told of. The critic may start before the answers to its
-/// own draft are in, so it is never shown those: its verdict must not depend on who was quicker.
+/// own version are in, so it is never shown those: its verdict must not depend on who was quicker.
 pub fn answers_shown(state: &RunState, role: Role) -> impl Iterator<Item = &Asked> {
     let is_shown =
-        move |asked: &&Asked| role != Role::Critic || asked.plan_round < state.plan_round;
-    state.questions.iter().filter(is_shown).filter(|asked| asked.answer().is_some())
+        move |asked: &&Asked| role != Role::Critic || asked.plan_round < state.plan.round();
+    state.plan.questions.iter().filter(is_shown).filter(|asked| asked.answer().is_some())
 }
 
 pub fn await_answerer(state: &RunState, config: &Config) -> bool {
     !for_answerer(state, config).is_empty()
 }
 
-pub fn stop_for_user(state: &RunState, config: &Config) -> Option<Stop> {
-    if await_answerer(state, config) {
-        return None;
-    }
+/// The stage that the latest version's questions put the plan in, whatever the critic says.
+pub fn plan_stage(state: &RunState, config: &Config) -> Option<PlanStage> {
     let is_unanswered = |asked: &Asked| matches!(asked.fate, Fate::Open | Fate::Declined { .. });
     let waiting =
         current(state).filter(|(_, asked)| asked.question.blocking && is_unanswered(asked));
     let waiting: Vec<usize> = waiting.map(|(index, _)| index).collect();
-    let never_put = state.questions[*waiting.first()?].fate == Fate::Open;
-    let message =
-        format!("The plan depends on {} for you.", units::count(waiting.len(), "question"));
-    let stop = Exit::NeedsInput.because(message).holding(Hold::Questions(waiting));
-    Some(match never_put && config.questions.ask_codex {
-        true => stop.past(format!("--max-question-rounds {}", state.question_round + 1)),
-        false => stop,
-    })
-}
-
-/// Whether an answer to the newest draft makes it the wrong plan.
-pub fn force_revision(state: &RunState) -> bool {
-    current(state).any(|(_, asked)| match asked.fate {
+    if !waiting.is_empty() && !await_answerer(state, config) {
+        return Some(PlanStage::Asking(waiting));
+    }
+    let changes_the_plan = |(_, asked): (usize, &Asked)| match asked.fate {
         Fate::AnsweredByUser { .. } => true,
         Fate::Answered { agrees, .. } => asked.question.blocking && !agrees,
         _ => false,
-    })
+    };
+    current(state).any(changes_the_plan).then_some(PlanStage::Outdated)
+}
+
+pub fn stop_for_user(state: &RunState, config: &Config, waiting: &[usize]) -> Stop {
+    let first = waiting.first().and_then(|index| state.plan.questions.get(*index));
+    let never_put = first.is_some_and(|asked| asked.fate == Fate::Open);
+    let message =
+        format!("The plan depends on {} for you.", units::count(waiting.len(), "question"));
+    let stop = Exit::NeedsInput.because(message).holding(Hold::Questions(waiting.to_vec()));
+    match never_put && config.questions.ask_codex {
+        true => stop.past(format!("--max-question-rounds {}", state.plan.question_round() + 1)),
+        false => stop,
+    }
 }
 
 pub fn take_answers(state: &mut RunState, config: &Config, now: Timestamp, answers: Vec<Answer>) {
@@ -102,9 +106,8 @@ pub fn take_answers(state: &mut RunState, config: &Config, now: Timestamp, answe
         let answer = answers.iter().find(|answer| answer.number == number);
         set_fate(state, now, index, fate_of(answer, config));
     }
-    state.question_round += 1;
-    if let Some(draft) = state.drafts.last_mut() {
-        draft.answers = Some(answers);
+    if let Some(version) = state.plan.versions.last_mut() {
+        version.answers = Some(answers);
     }
 }
 
@@ -149,7 +152,7 @@ pub fn take_user_answers(
 }
 
 fn set_fate(state: &mut RunState, now: Timestamp, index: usize, fate: Fate) {
-    let Some(asked) = state.questions.get_mut(index) else { return };
+    let Some(asked) = state.plan.questions.get_mut(index) else { return };
     let by = if matches!(fate, Fate::AnsweredByUser { .. }) { "you" } else { "the answerer" };
     asked.fate = fate;
     if let Some(answer) = asked.answer().map(str::to_owned) {
@@ -159,10 +162,16 @@ fn set_fate(state: &mut RunState, now: Timestamp, index: usize, fate: Fate) {
 }
 
 fn rounds_are_used_up(state: &RunState, config: &Config) -> bool {
-    let draft_had_its_round = state.draft().is_some_and(|draft| draft.answers.is_some());
-    draft_had_its_round || state.question_round >= *config.rounds.max_question_rounds
+    let version_had_its_round =
+        state.plan.latest().is_some_and(|version| version.answers.is_some());
+    version_had_its_round || state.plan.question_round() >= *config.rounds.max_question_rounds
 }
 
 fn current(state: &RunState) -> impl Iterator<Item = (usize, &Asked)> {
-    state.questions.iter().enumerate().filter(|(_, asked)| asked.plan_round == state.plan_round)
+    state
+        .plan
+        .questions
+        .iter()
+        .enumerate()
+        .filter(|(_, asked)| asked.plan_round == state.plan.round())
 }

@@ -1,49 +1,55 @@
-//! Draws the conclusions that follow from what the state now holds.
+//! Works out where the plan and the code stand, from what the state now holds.
 
 use super::brakes::{self, History};
 use super::{judging, questions, verification};
 use crate::config::Config;
 use crate::model::{
-    Boundary, Checkpoint, Coverage, EventKind, Exit, Goal, Judge, Need, Outcome, Phase, Round,
-    RunState, Status, Stop, Timestamp,
+    Actor, Boundary, Checkpoint, CodeStage, EventKind, Exit, Goal, Outcome, PlanStage, Round,
+    RunState, Stop, Timestamp, Work, Write,
 };
 
 pub fn recompute(state: &mut RunState, config: &Config, now: Timestamp) {
-    if state.goal.has_plan() && !state.plan_is_approved() {
+    if state.plan.is_pending() {
         recompute_plan(state, config, now);
     }
     verification::refresh(state, config, now);
-    if !state.final_fix_done {
+    if state.final_fix.is_none() {
         recompute_review(state, config, now);
     }
-    update_phase(state);
+    let stage = state.work.as_ref().and_then(|work| code_stage(state, config, work));
+    if let (Some(work), Some(stage)) = (&mut state.work, stage) {
+        work.stage = stage;
+    }
 }
 
 fn recompute_plan(state: &mut RunState, config: &Config, now: Timestamp) {
-    let Some(mut round) = state.draft().and_then(|draft| draft.critique.clone()) else { return };
-    // A critique of a plan that its answers have overtaken is advice; it does not use up a round.
-    let stands = !questions::await_answerer(state, config)
-        && questions::stop_for_user(state, config).is_none()
-        && !questions::force_revision(state);
-    let news = reassess(state, config, &mut round, stands);
-    let (findings, blockers) = (round.findings().len(), blocker_ids(&round));
-    let number = round.number;
-    let Some(draft) = state.drafts.last_mut() else { return };
-    draft.critique = Some(round);
-    match news {
+    let Some(critique) = state.plan.latest().map(|version| version.critique.clone()) else {
+        return;
+    };
+    let of_answers = questions::plan_stage(state, config);
+    // If the answers may yet change the plan, its critique is only advice and uses up no round.
+    let stands = of_answers.is_none() && !questions::await_answerer(state, config);
+    state.plan.stage = of_answers.unwrap_or(PlanStage::Judging);
+    let Some(mut round) = critique else { return };
+    let is_news = reassess(state, config, &mut round, stands);
+    let Some(version) = state.plan.versions.last_mut() else { return };
+    version.critique = Some(round.clone());
+    match round.outcome {
         None => {}
         Some(Outcome::Blocked) => {
-            state.record(now, EventKind::ChangesRequested { round: number, blockers });
-            if brakes::for_plan(state, config).is_none() {
-                let notices = History::of(state.critiques()).notices(config);
-                state.record_all(now, notices.into_iter().map(EventKind::warning));
+            state.plan.stage = PlanStage::Blocked;
+            if is_news {
+                let is_braked = brakes::for_plan(state, config).is_some();
+                let history = History::of(state.plan.critiques());
+                state.record_all(now, rejection(config, &round, &history, is_braked));
             }
         }
         Some(_) => {
-            let frozen = draft.plan.acceptance_criteria.clone();
+            let frozen = version.plan.acceptance_criteria.clone();
             let criteria = frozen.iter().map(|criterion| criterion.id.clone()).collect();
-            state.acceptance_criteria = Some(frozen);
-            state.record(now, EventKind::PlanApproved { findings, carried: blockers, criteria });
+            state.plan.stage = PlanStage::Approved(frozen);
+            let (findings, carried) = (round.findings().len(), round.blocker_ids());
+            state.record(now, EventKind::PlanApproved { findings, carried, criteria });
             if state.goal == Goal::Change {
                 pass(state, config, now, Boundary::PlanApproved);
             }
@@ -53,113 +59,103 @@ fn recompute_plan(state: &mut RunState, config: &Config, now: Timestamp) {
 
 fn recompute_review(state: &mut RunState, config: &Config, now: Timestamp) {
     let Some(mut round) = state.current_round().cloned() else { return };
-    let tree_held_still = state.work.as_ref().is_some_and(|work| work.unsurveyed.is_none());
+    let tree_held_still = state.work.as_ref().is_some_and(|work| work.unscanned.is_none());
     let stands = tree_held_still || round.outcome.is_some();
-    let news = reassess(state, config, &mut round, stands);
-    state.review_coverage = coverage(&round);
+    let is_news = reassess(state, config, &mut round, stands);
     state.rounds.pop();
     state.rounds.push(round.clone());
-    match news {
+    match round.outcome.filter(|_| is_news) {
         None => {}
         Some(Outcome::Blocked) => {
-            state.record(
-                now,
-                EventKind::ChangesRequested { round: round.number, blockers: blocker_ids(&round) },
-            );
-            if brakes::for_review(state, config, &round).is_none() {
-                let notices = History::of(&state.rounds).notices(config);
-                state.record_all(now, notices.into_iter().map(EventKind::warning));
-            }
+            let is_braked = brakes::for_review(state, config, &round).is_some();
+            state.record_all(now, rejection(config, &round, &History::of_code(state), is_braked));
         }
         Some(_) if round.required().next().is_none() => {}
-        Some(outcome) => state
-            .record(now, EventKind::ReviewApproved { findings: round.findings().len(), outcome }),
+        Some(outcome) => {
+            let findings = round.findings().len();
+            state.record(now, EventKind::ReviewApproved { findings, outcome });
+        }
     }
 }
 
-/// Brings `round` up to date with the config and the exceptions. Returns its outcome if that is new.
-fn reassess(state: &RunState, config: &Config, round: &mut Round, stands: bool) -> Option<Outcome> {
+/// Brings `round` up to date with the config and the exceptions. Returns whether its outcome changed.
+fn reassess(state: &RunState, config: &Config, round: &mut Round, stands: bool) -> bool {
     for review in &mut round.reviews {
         review.need = judging::need(state, config, review.judge, !review.reasons.is_empty());
     }
     let outcome = (stands && round.is_judged()).then(|| judging::outcome(state, config, round));
-    let before = std::mem::replace(&mut round.outcome, outcome);
-    outcome.filter(|_| outcome != before)
+    std::mem::replace(&mut round.outcome, outcome) != outcome
 }
 
-fn blocker_ids(round: &Round) -> Vec<String> {
-    round.blockers().into_iter().map(|finding| finding.id).collect()
+/// What the user is told of a round that blocks. If a brake stops the run, its message says more.
+fn rejection(config: &Config, round: &Round, history: &History, is_braked: bool) -> Vec<EventKind> {
+    let notices = history.notices(config).into_iter().filter(|_| !is_braked);
+    let rejected =
+        EventKind::ChangesRequested { round: round.number, blockers: round.blocker_ids() };
+    [rejected].into_iter().chain(notices.map(EventKind::warning)).collect()
 }
 
-/// Counts only the parts that have been judged.
-fn coverage(round: &Round) -> Option<Coverage> {
-    let mut review = round.review(Judge::FinalDiff).filter(|r| r.need == Need::Required)?.clone();
-    review.parts.retain(|part| part.judgement.is_some());
-    let files = review.files();
-    let truncated = round.truncated.iter().filter(|file| files.contains(file)).cloned().collect();
-    (!review.parts.is_empty()).then_some(Coverage {
-        round: round.number + 1,
-        chunks: review.parts.len(),
-        files,
-        truncated,
+/// The stage that the checks and the reviews put the code in. `None` until it is committed.
+fn code_stage(state: &RunState, config: &Config, work: &Work) -> Option<CodeStage> {
+    if work.pending_commit().is_some() || matches!(work.stage, CodeStage::Contested(_)) {
+        return None;
+    }
+    if work.tree == work.base || (state.goal == Goal::Change && state.reports.is_empty()) {
+        return Some(CodeStage::Wanting(Write::Implement));
+    }
+    if verification::before_review(state, config).is_some()
+        || matches!(work.unscanned, Some(Actor::Hooks | Actor::Checks))
+    {
+        return Some(CodeStage::Verifying);
+    }
+    let failure = state.verification.failed_check().and_then(|check| check.failure.as_ref());
+    let as_checks_say = match failure {
+        Some(_) => CodeStage::Wanting(Write::VerifyFix(state.verify_round() + 1)),
+        None => CodeStage::Accepted,
+    };
+    // A repeat that fails beside the review waits for it, so that one turn can fix both.
+    if state.final_fix.is_some() || failure.is_some_and(|failure| failure.attempt == 1) {
+        return Some(as_checks_say);
+    }
+    let fix = state.review_round() + 1;
+    Some(match state.current_round().map(|round| round.outcome) {
+        None if failure.is_some() => as_checks_say,
+        _ if work.unscanned.is_some() => CodeStage::Reviewing,
+        None | Some(None) => CodeStage::Reviewing,
+        Some(Some(Outcome::Blocked)) => CodeStage::Wanting(Write::Fix(fix)),
+        Some(Some(Outcome::Tolerated)) => CodeStage::Wanting(Write::FinalFix(fix)),
+        Some(Some(Outcome::Approved)) => match verification::repeat(state, config) {
+            Some(_) => CodeStage::Reviewing,
+            None => as_checks_say,
+        },
     })
 }
 
 /// Marks a point that can be forked from, and pauses there if the user asked for that.
 pub fn pass(state: &mut RunState, config: &Config, now: Timestamp, boundary: Boundary) {
-    if boundary != Boundary::Complete {
-        update_phase(state);
-    }
     let n = state.checkpoint.as_ref().map_or(1, |last| last.n + 1);
     let holds_the_work = config.git.commit_each_round || state.reports.is_empty();
     state.checkpoint = Some(Checkpoint {
         n,
         at: now,
         boundary,
-        phase: state.phase,
-        plan_round: state.plan_round,
-        review_round: state.review_round,
-        verify_round: state.verify_round,
-        commit: state.head_sha.clone().filter(|_| holds_the_work),
+        phase: state.phase(),
+        plan_round: state.plan.round(),
+        review_round: state.review_round(),
+        verify_round: state.verify_round(),
+        commit: state.checkout.head_sha.clone().filter(|_| holds_the_work),
     });
     state.record(now, EventKind::Checkpoint { n, boundary });
     state.pause = config.pauses_at(boundary).then_some(boundary);
 }
 
-fn update_phase(state: &mut RunState) {
-    (state.phase, state.status) = match state.goal {
-        Goal::Plan => (Phase::Planning, Status::Planning),
-        Goal::Change if !state.plan_is_approved() => (Phase::Planning, Status::Planning),
-        Goal::Change if state.reports.is_empty() => (Phase::Implementing, Status::Implementing),
-        _ => (Phase::Reviewing, Status::Reviewing),
-    };
-}
-
 /// Records that the run has stopped.
 pub fn conclude(state: &mut RunState, config: &Config, now: Timestamp, stop: Stop) {
-    let message = stop.message.clone();
-    match stop.exit {
-        Exit::Done | Exit::Unverified => {
-            state.phase = Phase::Complete;
-            state.status = if state.goal == Goal::Plan { Status::Planned } else { Status::Done };
-            pass(state, config, now, Boundary::Complete);
-        }
-        Exit::Error => {
-            state.status = Status::Error;
-            state.record(now, EventKind::Error { message });
-        }
-        exit => {
-            let failed_preflight = matches!(
-                state.events.last().map(|event| &event.kind),
-                Some(EventKind::PreflightFailed { .. })
-            );
-            state.status = match exit {
-                Exit::NeedsInput => Status::NeedsInput,
-                _ if failed_preflight => Status::Error,
-                _ => Status::Stalled,
-            };
-            state.record(now, EventKind::Escalation { code: exit.code(), message });
-        }
-    }
+    let (exit, message) = (stop.exit, stop.message.clone());
     state.stop = Some(stop);
+    match exit {
+        Exit::Done | Exit::Unverified => pass(state, config, now, Boundary::Complete),
+        Exit::Error => state.record(now, EventKind::Error { message }),
+        _ => state.record(now, EventKind::Escalation { code: exit.code(), message }),
+    }
 }

@@ -17,7 +17,7 @@ const FIRST_BLIND_WAIT: Duration = Duration::from_secs(60);
 const LONGEST_BLIND_WAIT: Duration = Duration::from_secs(15 * 60);
 
 pub fn react(state: &mut RunState, config: &Config, now: Timestamp, turn: Turn, failure: &Failure) {
-    let seat = config.seat(turn.role());
+    let seat = state.agents.seat(turn.role()).clone();
     let (provider, cause) = (seat.provider, failure.message.trim_end_matches('.'));
     let error = |advice: String| {
         Exit::Error.because(format!("{turn} failed on {provider}: {cause}. {advice}"))
@@ -56,7 +56,7 @@ pub fn react(state: &mut RunState, config: &Config, now: Timestamp, turn: Turn, 
             }
             error(format!("That was attempt {MAX_ATTEMPTS} of {MAX_ATTEMPTS}."))
         }
-        // It may only have asked for the wrong thing, such as to run the tests.
+        // The judge may only have tried something that it is not allowed, such as running the tests.
         FailureKind::ToolsDenied => {
             let retry = state.invocation.retries.entry(turn.to_string()).or_default();
             retry.attempts += 1;

@@ -1,4 +1,4 @@
-//! Which gate runs next, and what its attempts add up to.
+//! Which check runs next, and what its attempts add up to.
 
 use super::Step;
 use crate::config::{Check, Config};
@@ -6,23 +6,22 @@ use crate::model::{
     Attempts, CheckFailure, CheckOutcome, CheckStatus, EventKind, RunState, Timestamp,
 };
 
-/// The name under which a refused commit is treated as a failed gate.
+/// The name under which a refused commit is treated as a failed check.
 pub const HOOK: &str = "pre-commit hook";
 
 /// The next attempt that has to be made before the code may be judged or fixed.
 pub fn before_review(state: &RunState, config: &Config) -> Option<Step> {
-    // There is no review to run beside, or a gate would change the files under it.
-    let repeats_come_first =
-        state.final_fix_done || state.work.as_ref().is_some_and(|work| work.gates_rewrite);
-    for gate in runnable(state, config) {
-        let (attempts, failure) = standing(state, &gate);
-        let attempt = Step::Check { name: gate.name.clone(), attempt: attempts + 1, repeat: false };
-        if let Some(check) = failure {
-            // Only more attempts can tell a flaky gate from a broken one; a hang is not retried.
-            let hung = check.failure.as_ref().is_some_and(|failure| failure.timed_out);
-            return (check.passes == 0 && !hung && attempts < gate.runs).then_some(attempt);
+    // Repeats run beside the review, unless there is none or they would change the files under it.
+    let repeats_come_first = state.final_fix.is_some()
+        || state.work.as_ref().is_some_and(|work| !work.others.rewritten.0.is_empty());
+    for check in config.runnable_checks(state) {
+        let (made, failed) = standing(state, &check);
+        let attempt = Step::Check { name: check.name.clone(), attempt: made + 1, repeat: false };
+        if let Some(Attempts { passes, failure: Some(failure), .. }) = failed {
+            // Only more attempts can tell a flaky check from a broken one. A hang is not retried.
+            return (*passes == 0 && !failure.timed_out && made < check.runs).then_some(attempt);
         }
-        if attempts < if repeats_come_first { gate.runs } else { 1 } {
+        if made < if repeats_come_first { check.runs } else { 1 } {
             return Some(attempt);
         }
     }
@@ -30,19 +29,12 @@ pub fn before_review(state: &RunState, config: &Config) -> Option<Step> {
 }
 
 pub fn repeat(state: &RunState, config: &Config) -> Option<Step> {
-    let owed = |gate: Check| {
-        let (attempts, _) = standing(state, &gate);
-        (attempts < gate.runs).then_some(Step::Check {
-            name: gate.name,
-            attempt: attempts + 1,
-            repeat: true,
-        })
+    let owed = |check: Check| {
+        let attempt = standing(state, &check).0 + 1;
+        (attempt <= check.runs).then_some(Step::Check { name: check.name, attempt, repeat: true })
     };
-    runnable(state, config).find_map(owed).filter(|_| failed_check(state).is_none())
-}
-
-pub fn failed_check(state: &RunState) -> Option<&Attempts> {
-    state.checks.iter().find(|check| check.failure.is_some())
+    let has_failed = state.verification.failed_check().is_some();
+    config.runnable_checks(state).find_map(owed).filter(|_| !has_failed)
 }
 
 pub fn record_attempt(
@@ -53,18 +45,15 @@ pub fn record_attempt(
     duration_ms: u64,
     failure: Option<CheckFailure>,
 ) {
-    let Some(Check { command: Some(command), runs, .. }) =
-        runnable(state, config).find(|g| g.name == name)
-    else {
-        return;
-    };
-    let gate = name.to_owned();
-    let index = state.checks.iter().position(|check| check.name == name).unwrap_or_else(|| {
+    let check = config.runnable_checks(state).find(|check| check.name == name);
+    let Some(Check { name: gate, command: Some(command), runs, .. }) = check else { return };
+    let all = &mut state.verification.checks;
+    let index = all.iter().position(|check| check.name == name).unwrap_or_else(|| {
         let (name, command) = (gate.clone(), command.clone());
-        state.checks.push(Attempts { name, command, passes: 0, failures: 0, failure: None });
-        state.checks.len() - 1
+        all.push(Attempts { name, command, passes: 0, failures: 0, failure: None });
+        all.len() - 1
     });
-    let check = &mut state.checks[index];
+    let check = &mut all[index];
     let (attempt, passed) = (check.attempts() + 1, failure.is_none());
     let first_failure = failure.filter(|_| check.failure.is_none());
     check.passes += u32::from(passed);
@@ -76,7 +65,7 @@ pub fn record_attempt(
     if let Some(failure) = first_failure {
         note_failure(state, now, name, command.clone(), &failure);
     } else if passed {
-        forget_failures(&mut state.failure_streak, name);
+        forget_failures(state, name);
     }
     match (passes, failures) {
         (1.., 1..) => state.record(now, EventKind::VerifyFlaky { gate, passes, failures }),
@@ -88,83 +77,86 @@ pub fn record_attempt(
 pub fn note_failure(
     state: &mut RunState,
     now: Timestamp,
-    gate: &str,
+    check: &str,
     command: String,
     failure: &CheckFailure,
 ) {
-    state.failure_streak.push(format!("{gate}:{}", failure.fingerprint));
+    state.verification.failure_streak.push(format!("{check}:{}", failure.fingerprint));
     let CheckFailure { attempt, exit_code, log, artifacts, .. } = failure.clone();
     let log = format!(".vibe/runs/{}/{log}", state.id);
-    let failed =
-        EventKind::VerifyFailed { gate: gate.into(), command, failed_run: attempt, exit_code, log };
-    let kept = artifacts.map(|kept| EventKind::GateArtifacts { gate: gate.into(), kept });
+    let failed = EventKind::VerifyFailed {
+        gate: check.into(),
+        command,
+        failed_run: attempt,
+        exit_code,
+        log,
+    };
+    let kept = artifacts.map(|kept| EventKind::GateArtifacts { gate: check.into(), kept });
     state.record_all(now, [failed].into_iter().chain(kept));
 }
 
-pub fn forget_failures(streak: &mut Vec<String>, gate: &str) {
-    streak.retain(|print| print.split_once(':').is_none_or(|(name, _)| name != gate));
+pub fn forget_failures(state: &mut RunState, check: &str) {
+    let streak = &mut state.verification.failure_streak;
+    streak.retain(|print| print.split_once(':').is_none_or(|(name, _)| name != check));
 }
 
-/// Drops the attempts of gates that are gone or now run something else, and restates
-/// `gateOutcomes`.
+/// Drops the attempts of checks that are gone or now run something else, and restates the outcomes.
 pub fn refresh(state: &mut RunState, config: &Config, now: Timestamp) {
-    let gates: Vec<Check> = runnable(state, config).collect();
-    state.checks.retain(|check| {
-        gates
-            .iter()
-            .any(|gate| gate.name == check.name && gate.command.as_ref() == Some(&check.command))
-    });
+    let checks: Vec<Check> = config.runnable_checks(state).collect();
+    let is_current = |made: &Attempts| {
+        let command = Some(&made.command);
+        checks.iter().any(|check| check.name == made.name && check.command.as_ref() == command)
+    };
+    state.verification.checks.retain(is_current);
     if state.goal.has_plan() && state.reports.is_empty() {
         return;
     }
-    let all = config.checks(state.detected_command.as_deref());
+    let all = config.checks_of(state);
     let outcomes: Vec<_> =
-        all.into_iter().filter_map(|gate| outcome(state, config, gate)).collect();
+        all.into_iter().filter_map(|check| outcome(state, config, check)).collect();
     let is_news = |new: &&CheckOutcome| {
-        !state.gate_outcomes.iter().any(|old| old.name == new.name && old.status == new.status)
+        !state
+            .verification
+            .outcomes
+            .iter()
+            .any(|old| old.name == new.name && old.status == new.status)
     };
-    let news = |status| outcomes.iter().filter(is_news).filter(move |gate| gate.status == status);
+    let news = |status| outcomes.iter().filter(is_news).filter(move |check| check.status == status);
     let mut events: Vec<_> = news(CheckStatus::Unavailable)
-        .map(|gate| EventKind::VerifyUnavailable {
-            gate: gate.name.clone(),
-            required: gate.required,
+        .map(|check| EventKind::VerifyUnavailable {
+            gate: check.name.clone(),
+            required: check.required,
         })
         .collect();
-    let gates: Vec<_> = news(CheckStatus::Disabled).map(|gate| gate.name.clone()).collect();
-    events.extend((!gates.is_empty()).then_some(EventKind::VerifyDisabled { gates }));
+    let checks: Vec<_> = news(CheckStatus::Disabled).map(|check| check.name.clone()).collect();
+    events.extend((!checks.is_empty()).then_some(EventKind::VerifyDisabled { gates: checks }));
     state.record_all(now, events);
-    state.gate_outcomes = outcomes;
+    state.verification.outcomes = outcomes;
 }
 
-/// `None` for a gate that is still owed attempts.
-fn outcome(state: &RunState, config: &Config, gate: Check) -> Option<CheckOutcome> {
-    let (runs, failed) = standing(state, &gate);
+/// `None` for a check that is still owed attempts.
+fn outcome(state: &RunState, config: &Config, check: Check) -> Option<CheckOutcome> {
+    let (runs, failed) = standing(state, &check);
     let status = match () {
         _ if !config.verify.enabled => CheckStatus::Disabled,
-        _ if gate.command.is_none() => CheckStatus::Unavailable,
+        _ if check.command.is_none() => CheckStatus::Unavailable,
         _ if failed.is_some() => CheckStatus::Failed,
-        _ if runs >= gate.runs => CheckStatus::Passed,
+        _ if runs >= check.runs => CheckStatus::Passed,
         _ => return None,
     };
     let artifacts = failed.and_then(|check| check.failure.as_ref()?.artifacts.clone());
     Some(CheckOutcome {
-        name: gate.name,
+        name: check.name,
         status,
-        command: gate.command,
+        command: check.command,
         runs,
-        required: gate.required,
+        required: check.required,
         artifacts,
     })
 }
 
-fn runnable(state: &RunState, config: &Config) -> impl Iterator<Item = Check> + use<> {
-    let enabled = config.verify.enabled;
-    let gates = config.checks(state.detected_command.as_deref());
-    gates.into_iter().filter(move |gate| enabled && gate.command.is_some())
-}
-
-/// The attempts that `gate` has had, and its check if one of them failed.
-fn standing<'a>(state: &'a RunState, gate: &Check) -> (u32, Option<&'a Attempts>) {
-    let check = state.checks.iter().find(|check| check.name == gate.name);
-    (check.map_or(0, Attempts::attempts), check.filter(|check| check.failure.is_some()))
+/// The attempts that `check` has had, and their record if one of them failed.
+fn standing<'a>(state: &'a RunState, check: &Check) -> (u32, Option<&'a Attempts>) {
+    let made = state.verification.checks.iter().find(|made| made.name == check.name);
+    (made.map_or(0, Attempts::attempts), made.filter(|made| made.failure.is_some()))
 }

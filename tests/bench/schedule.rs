@@ -29,7 +29,13 @@ pub fn against_the_original() {
     let large = planned(180);
     let four_parts = "for n in 1 2 3 4; do yes 'a line of thirty-two characters' | head -n 9000 > part$n.txt; done";
     large
-        .script("implement", taking(698, writes(four_parts)))
+        .script(
+            "implement",
+            taking(
+                698,
+                writes(four_parts).listing(&["part1.txt", "part2.txt", "part3.txt", "part4.txt"]),
+            ),
+        )
         .script("reviewer", taking(314, verdict(&[])))
         .script("review-0-part1", taking(314, verdict(&[finding("P0", "double-is-missing")])))
         .script("fix-1", taking(268, appends(DOUBLE)));

@@ -120,7 +120,8 @@ fn generated_files_and_secrets_are_named_and_not_shown() {
     let mut world = world();
     world.set_env("DEPLOY_TOKEN", "value-from-the-environment");
     let shaped = format!("ghp_{}", "x1".repeat(18));
-    world.write(".env", "DB_PASSWORD=\"known-password\" # production\n");
+    world.commit(".env", "PORT=80\n").sh("mkfifo .env.local");
+    world.write("packages/api/.env", "DB_PASSWORD=\"known-password\" # production\n");
     world.script("planner", plan(&format!("Add double, and use {shaped}."), &[]));
     let leak = format!(
         "echo OTHER=from-dotenv >> .env; echo known-password > known.txt; echo locked > Cargo.lock; echo built > out.gen; echo {shaped} $DEPLOY_TOKEN > leak.txt
@@ -130,12 +131,12 @@ fn generated_files_and_secrets_are_named_and_not_shown() {
         .commit(".gitattributes", "*.gen linguist-generated\n")
         .script("implement", writes(&leak))
         .script("verify-fix-1", writes("touch ok"));
-    world.run(&["--verify-command", "cat leak.txt; test -f ok"], 0);
+    world.run(&["--verify-command", "cat leak.txt known.txt; test -f ok"], 0);
     let review = world.prompt("review-0");
     assert_has(
         &review,
         &[
-            ".env (+2 -0; contents withheld",
+            ".env (+1 -0; contents withheld",
             "Cargo.lock (+1 -0; generated, 7 B",
             "+in-plain-sight",
             "Secrets have been withheld",

@@ -28,6 +28,7 @@ fn assert_all_ended(world: &World) {
 
 fn hanging_run(world: &World) -> std::process::Child {
     world.script("implement.1", writes("echo half > new.sh").doing(STRAY).doing(HANG));
+    world.script("implement.2", appends(DOUBLE).listing(&["calc.sh", "new.sh"]));
     let vibe = world.start(&["run", TASK]);
     world.await_file("agent");
     vibe
@@ -101,25 +102,39 @@ fn a_resume_ends_what_a_killed_run_left_and_recovers_its_spend() {
 }
 
 #[test]
-fn files_added_after_a_kill_are_the_user_s_unless_the_implementer_claims_them() {
+fn a_turn_that_is_taken_again_after_a_kill_is_asked_like_any_other() {
     let world = world();
-    world.script("implement.2", writes("touch claimed.sh"));
     let mut vibe = hanging_run(&world);
-    let output = world.dir().join("turns/03-implement.jsonl");
-    let heard_from = || output.metadata().unwrap().modified().unwrap();
-    world.sh("sleep 0.05");
-    let before = heard_from();
     vibe.kill().unwrap();
     vibe.wait().unwrap();
-    until(|| heard_from() != before);
-    world.sh("touch -t 202001010000 ../diary.txt; sleep 0.05; mv ../diary.txt .; touch claimed.sh");
-    assert_has(
-        &world.resume(&[], 0),
-        &["changed while the run was stopped", "claimed.sh, diary.txt"],
-    );
-    assert_has(&world.prompt("implement.2"), &["probably the user's: claimed.sh, diary.txt"]);
-    assert_eq!(world.sh("git diff --name-only main HEAD"), "claimed.sh\nnew.sh");
+    world.sh("touch diary.txt forgotten.sh");
+    world.script("implement-files", lists(&["forgotten.sh"])).resume(&[], 0);
+    assert_has(&world.prompt("implement-files"), &["- \"diary.txt\"\n- \"forgotten.sh\"\n\n"]);
+    assert_eq!(world.sh("git diff --name-only main HEAD"), "calc.sh\nforgotten.sh\nnew.sh");
     assert_eq!(world.sh("git status --porcelain"), "?? diary.txt");
+}
+
+#[test]
+fn a_lock_that_the_killed_run_s_git_left_is_cleared_and_an_older_one_is_not() {
+    let world = world();
+    world.script("implement.1", writes("touch .git/index.lock; kill -9 $PPID; exit 1"));
+    world.sh("touch -t 202001010000 .git/refs/heads/main.lock");
+    world.start(&["run", TASK]).wait().unwrap();
+    assert_has(&world.resume(&[], 0), &["index.lock, which its git left behind"]);
+    assert_eq!(world.sh("find .git -name '*.lock'"), ".git/refs/heads/main.lock");
+}
+
+#[test]
+fn a_lock_that_an_editor_holds_for_a_moment_is_waited_for() {
+    let mut world = world();
+    // The lock goes only once git has failed on it, whichever command meets it.
+    let git = r#"git "$@" || { code=$?; rm -f .git/index.lock .git/HEAD.lock; exit $code; }"#;
+    world.write_program("../bin/git-beside-an-editor", git);
+    world.set_env("VIBE_GIT_BIN", world.root.join("bin/git-beside-an-editor"));
+    world.script("implement", appends(DOUBLE).doing("touch .git/index.lock"));
+    world.write_program(".git/hooks/pre-commit", "mkdir ../once && touch .git/HEAD.lock; true");
+    world.run(&[], 0);
+    assert_eq!(world.sh("git log --format=%s main..HEAD"), "Add double");
 }
 
 #[test]
@@ -131,7 +146,8 @@ fn a_config_edit_that_cannot_be_told_from_an_agent_s_is_reported() {
     world.write("vibe.config.json", r#"{"verify": {"command": "false"}}"#);
     let (id, warning) = (world.id(), ["will not obey the change. If it is yours"]);
     assert_has(&world.vibe(&["fork", &id, "--at", "1"], 0), &warning);
-    assert_has(&world.vibe(&["resume", &id], 0), &warning);
+    assert_has(&world.vibe(&["resume", &id], 6), &warning);
+    world.vibe(&["resume", &id], 0);
 }
 
 #[test]
@@ -146,8 +162,8 @@ fn a_turn_that_finishes_after_vibe_has_died_is_not_taken_again() {
     world.sh("sleep 0.5; echo private > diary.txt");
     world.resume(&[], 0);
     assert_eq!(world.sh("git status --porcelain"), "?? diary.txt");
-    assert_eq!(world.turns(), "plan critique-0 implement review-0");
-    assert_eq!(world.state()["costUsd"], 0.02);
+    assert_eq!(world.turns(), "plan critique-0 implement implement-files review-0");
+    assert_eq!(world.state()["costUsd"], 0.03);
 }
 
 #[test]
@@ -276,10 +292,14 @@ fn a_state_that_cannot_be_read_is_left_alone() {
             .to_string();
     for (text, complaint, listed) in [
         (good[..good.len() / 2].to_owned(), format!("vibe fork {id} --at 2"), "unreadable"),
-        (good.replace("\"planRound\": 0", "\"planRound\": -1"), "planRound".into(), "needs-input"),
         (
-            good.replace("\"formatVersion\": 1", "\"formatVersion\": 2"),
-            "format version 2".into(),
+            good.replace("\"turnsStarted\": 3", "\"turnsStarted\": -1"),
+            "agents.turnsStarted".into(),
+            "needs-input",
+        ),
+        (
+            good.replace("\"formatVersion\": 2", "\"formatVersion\": 3"),
+            "format version 3".into(),
             "needs-input",
         ),
         (typescript, "TypeScript".into(), "$1.50"),
@@ -311,7 +331,7 @@ fn git_clean_takes_no_record_of_any_run() {
     world.start(&["run", TASK]).wait().unwrap();
     assert_has(&world.vibe(&["resume"], 0), &["put back"]);
     assert_eq!(world.sh("find .vibe -type f | grep -v double | sort"), before);
-    assert_has(&world.read("transcript.log"), &["STEP  plan", "Done"]);
+    assert_has(&world.read("transcript.log"), &["STEP plan", "Done"]);
     assert_eq!(world.turns().matches("implement").count(), 2);
 }
 

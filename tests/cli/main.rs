@@ -15,6 +15,7 @@ mod questions;
 mod repositories;
 mod review_gates;
 mod the_loop;
+mod upgrades;
 mod views;
 mod worktrees;
 

@@ -1,5 +1,7 @@
 //! Which changes to the working tree are the run's.
 
+use serde_json::json;
+
 use crate::support::*;
 use crate::{assert_has, assert_lacks, world};
 
@@ -15,14 +17,128 @@ impl World {
 }
 
 #[test]
-fn untracked_files_come_in_only_if_an_agent_changes_them() {
+fn only_what_the_writer_lists_and_has_changed_is_committed() {
     let world = world();
-    world.commit(".gitignore", "*.local\n");
-    world.sh("for name in kept.txt edited.txt deleted.txt old.local; do echo mine > $name; done; touch -t 202001010000 old.local");
-    world.script("implement", writes("echo more >> edited.txt; rm deleted.txt; : > .gitignore; echo new > new.local; git add -A"));
-    assert_has(&world.run(&[], 0), &["deleted untracked files of yours: deleted.txt"]);
-    assert_eq!(world.sh("git diff --name-only main HEAD"), ".gitignore\nedited.txt\nnew.local");
-    assert_eq!(world.sh("git status --porcelain"), "?? kept.txt\n?? old.local");
+    world.sh("mkdir lib; for name in kept edited deleted lib/mine; do echo mine > $name; done");
+    let turn =
+        "echo more >> edited; rm deleted; echo new | tee lib/new absolute > swap; git add -A";
+    let absolute = world.repo.join("absolute");
+    let listed =
+        ["./edited", "kept", "lib/", absolute.to_str().unwrap(), ".", "/", "../swap", "gone"];
+    let output = world.script("implement", writes(turn).listing(&listed)).run(&[], 0);
+    assert_has(
+        &output,
+        &["deleted untracked files of yours: deleted", "--worktree leaves it free"],
+    );
+    assert_eq!(world.committed(), "absolute\nedited\nlib/new");
+    assert_eq!(world.sh("git status --porcelain"), "?? kept\n?? lib/mine\n?? swap");
+    for told in [output, world.prompt("review-0")] {
+        assert_has(&told, &["in the change: kept, lib/mine, swap"]);
+    }
+    assert_lacks(&world.read("PR.md"), &["swap"]);
+}
+
+#[test]
+fn the_writer_is_asked_once_about_each_path_that_it_does_not_list() {
+    let world = world();
+    let litter =
+        "echo $$ > junk.out; mkdir -p cache; for n in $(seq 50); do echo $$ > cache/$n; done";
+    world
+        .script("implement", appends(DOUBLE).doing(litter).doing("touch forgotten.sh"))
+        .script("implement-files", lists(&["forgotten.sh"]))
+        .with_a_fix_round(appends("# More.").doing(litter))
+        .run(&[], 0);
+    assert_eq!(world.turns(), "plan critique-0 implement implement-files review-0 fix-1 review-1");
+    assert_has(&world.args("implement-files"), &["--resume plan-1", "commit_subject"]);
+    insta::assert_snapshot!("files", world.prompt("implement-files"));
+    assert_eq!(world.committed(), "calc.sh\nforgotten.sh");
+}
+
+#[test]
+fn a_file_that_the_change_turns_out_to_need_can_be_listed_later() {
+    let world = world();
+    world.script("implement", appends(DOUBLE).doing("touch helper.sh"));
+    world.with_a_fix_round(lists(&["helper.sh"])).run(&[], 0);
+    assert_eq!(world.committed(), "calc.sh\nhelper.sh");
+}
+
+#[test]
+fn work_is_not_redone_for_want_of_a_report() {
+    let world = world();
+    let report = json!({"summary": "Doubles <b>", "for_user": ["Restart the shell."]});
+    world
+        .script("implement", says("All done!").doing("echo '# Work.' >> calc.sh"))
+        .script("implement-files.1", says("Yes, all done!"))
+        .script("implement-files", lists(&[]).reporting(report))
+        .run(&[], 0);
+    assert_eq!(world.turns(), "plan critique-0 implement implement-files implement-files review-0");
+    assert_eq!(world.sh("git log --format=%s --name-only main..HEAD"), "Add double\n\ncalc.sh");
+    let page = "All done!\n\nDoubles \\<b>\n\n## For the user\n\n- Restart the shell.\n";
+    assert_eq!(world.read("implementation-report.md"), page);
+}
+
+#[test]
+fn an_unclaimed_edit_to_a_tracked_file_is_the_user_s_to_restore_or_keep() {
+    let theirs = "vibe: keep edits made while the run was stopped\n\ntest_calc.sh\n";
+    for (at_the_stop, log) in [(":", theirs), ("git checkout -q test_calc.sh", "")] {
+        let world = world();
+        world.write_program(".git/hooks/pre-commit", "git add -u");
+        world.script("implement", appends(DOUBLE).doing("echo '# Draft.' >> test_calc.sh"));
+        assert_has(&world.run(&[], 6), &["not its work: test_calc.sh. Restore"]);
+        assert_eq!(world.committed(), "calc.sh");
+        world.sh(at_the_stop);
+        world.resume(&[], 0);
+        let expected = format!("{log}Add double\n\ncalc.sh");
+        assert_eq!(world.sh("git log --format=%s --name-only main..HEAD"), expected);
+    }
+}
+
+#[test]
+fn an_edit_between_two_tries_of_a_turn_is_the_user_s() {
+    let world = world();
+    world.script("implement.1", writes("kill -INT $PPID; sleep 300")).run(&[], 130);
+    world.sh("echo '# Mine.' >> test_calc.sh");
+    world.resume(&[], 0);
+    assert_eq!(world.committed(), "calc.sh\ntest_calc.sh");
+}
+
+const HAZARDS: &str = "echo KEY=1 | tee .env > .env.example; mkdir -p web/node_modules/a out
+    touch web/node_modules/a/index.js web/app.js out/lib.sh; head -c 10000001 /dev/zero > model.bin";
+
+#[test]
+fn what_should_not_be_committed_goes_back_once_and_then_to_the_user() {
+    let listed = [".env", ".env.example", "web", "out/lib.sh", "model.bin"];
+    let world = world();
+    world.commit(".gitignore", "out/\n").script("implementer", writes(HAZARDS).listing(&listed));
+    assert_has(&world.run(&[], 6), &["model.bin (it is larger than 10 MB)", "git add -f"]);
+    assert_eq!(world.turns(), "plan critique-0 implement implement-amend");
+    insta::assert_snapshot!("amend", world.prompt("implement-amend"));
+    assert_eq!(world.committed(), ".env.example\nweb/app.js");
+    world.sh("git add -f out/lib.sh");
+    world.resume(&[], 0);
+    assert_eq!(world.committed(), ".env.example\nout/lib.sh\nweb/app.js");
+}
+
+#[test]
+fn carrying_the_user_s_work_leaves_out_the_same_kinds_of_file() {
+    for (staging, command) in [(":", "review --fix"), ("git add -A", "run Double --allow-dirty")] {
+        let world = world();
+        world.commit(".gitignore", "out/\n").sh(&format!("{HAZARDS}; {staging}"));
+        let output = world.with_a_fix_round(appends("# More.")).sh(&format!("$VIBE {command}"));
+        assert_eq!(world.committed(), ".env.example\ncalc.sh\nweb/app.js", "{command}");
+        assert_has(&output, &["in the change: .env, model.bin, web/node_modules\n"]);
+    }
+}
+
+#[test]
+fn a_file_that_was_ignored_at_the_start_outlives_the_run_s_branch() {
+    let world = world();
+    world.commit(".gitignore", "*.conf\n").sh("mkdir etc; echo mine > etc/prod.conf");
+    let turn = writes("echo '!*.conf' > etc/.gitignore; touch etc/new.conf; git add -A");
+    world.script("implement", turn.listing(&["etc"])).script("implement-amend", lists(&[]));
+    world.run(&[], 0);
+    assert_eq!(world.committed(), "etc/.gitignore\netc/new.conf");
+    assert_eq!(world.sh("git switch -q main; cat etc/prod.conf"), "mine");
 }
 
 #[test]
@@ -64,16 +180,12 @@ fn a_gate_s_by_products_stay_out() {
 }
 
 #[test]
-fn a_by_product_stays_out_when_the_fixer_runs_the_gate_unless_it_is_added() {
-    let gate = "echo $$ > junk.log; echo 1 > wanted.lock; grep -q Fixed calc.sh";
+fn a_by_product_stays_out_when_the_fixer_runs_the_gate_unless_it_is_listed() {
+    let gate = "echo $$ | tee junk.log > stamp; echo 1 > wanted.lock; grep -q Fixed calc.sh";
     let world = world();
-    world.script(
-        "verify-fix-1",
-        appends("# Fixed.").doing(&format!("sleep 0.05; {gate}; git add wanted.lock")),
-    );
-    let output = world.run(&["--verify-command", gate, "--verify-runs", "1"], 0);
-    assert_has(&output, &["left uncommitted: junk.log\n"]);
-    assert_has(&world.prompt("verify-fix-1"), &["for it: junk.log, wanted.lock."]);
+    let fix = appends("# Fixed.").doing(gate).listing(&["calc.sh", "wanted.lock"]);
+    world.commit("stamp", "0\n").script("verify-fix-1", fix);
+    world.run(&["--verify-command", gate, "--verify-runs", "1"], 0);
     assert_eq!(world.committed(), "calc.sh\nwanted.lock");
 }
 
@@ -90,7 +202,7 @@ fn a_file_that_a_gate_rewrites_is_still_watched_during_the_review() {
 
 #[test]
 fn vibe_s_own_log_is_never_committed_or_judged() {
-    // The pauses give `tee` time to write, and the file system's clock time to move on.
+    // The pauses give `tee` time to write.
     for logging in [">> nohup.out 2>&1", "| tee run.log"] {
         let world = world();
         world
@@ -167,14 +279,6 @@ fn what_a_refusing_hook_writes_is_not_the_fixer_s() {
 }
 
 #[test]
-fn a_rule_that_an_agent_adds_does_not_bring_the_user_s_ignored_files_in() {
-    let world = world();
-    world.commit(".gitignore", "*.conf\n").sh("mkdir etc; touch -t 202001010000 etc/prod.conf");
-    world.script("implement", writes("echo '!*.conf' > etc/.gitignore")).run(&[], 0);
-    assert_eq!(world.committed(), "etc/.gitignore");
-}
-
-#[test]
 fn a_branch_that_the_agent_visits_keeps_its_commits() {
     let world = world();
     world.sh("git switch -qc wip; touch wip; git add wip; GIT_COMMITTER_DATE=2020-01-01T00:00 git commit -qm WIP; git switch -q main");
@@ -185,7 +289,7 @@ fn a_branch_that_the_agent_visits_keeps_its_commits() {
 #[test]
 fn a_file_that_the_user_makes_during_the_review_is_like_any_other_of_theirs() {
     let world = world();
-    let meanwhile = "sleep 0.05; echo mine > diary.txt; echo mine > helper.sh";
+    let meanwhile = "echo mine > diary.txt; echo mine > helper.sh";
     world
         .script("review-0", verdict(&[finding("P0", "more")]).doing(meanwhile))
         .script("fix-1", writes("echo more >> helper.sh; git add -A"));
@@ -202,25 +306,6 @@ fn adding_everything_does_not_bring_an_untouched_by_product_in() {
 }
 
 #[test]
-fn work_in_a_file_that_changed_during_planning_is_committed_or_named() {
-    let turn = |report: &str| says(report).doing("echo work | tee -a calc.sh >> draft.sh");
-    for (turn, committed) in [
-        (turn("Done.").doing("git add draft.sh"), "calc.sh\ndraft.sh"),
-        (turn("Done.\n- **Commit:** `other`, `draft.sh`"), "calc.sh\ndraft.sh"),
-        (turn("Changed: draft.sh"), "calc.sh"),
-    ] {
-        let world = world();
-        world
-            .script("critic", verdict(&[]).doing("sleep 0.05; echo saved > draft.sh"))
-            .script("implement", turn);
-        let output = world.run(&["--verify-command", "true"], 0);
-        assert_has(&world.prompt("implement"), &["for it: draft.sh."]);
-        assert_eq!(world.committed(), committed);
-        assert_eq!(output.contains("left uncommitted: draft.sh"), committed == "calc.sh");
-    }
-}
-
-#[test]
 fn a_commit_that_the_user_makes_after_a_kill_stands() {
     let world = world();
     world.write("notes.txt", "mine");
@@ -229,6 +314,15 @@ fn a_commit_that_the_user_makes_after_a_kill_stands() {
     world.sh("git add notes.txt; git commit -qm Notes");
     world.resume(&[], 0);
     assert_eq!(world.sh("git show HEAD:notes.txt; git status --porcelain"), "mine");
+}
+
+#[test]
+fn commits_that_the_user_takes_off_the_branch_are_made_again() {
+    let world = world();
+    world.script("implement", writes("touch new.sh")).run(&["--gate", "implemented=stop"], 2);
+    world.sh("git reset -q main");
+    world.resume(&[], 0);
+    assert_eq!(world.committed(), "new.sh");
 }
 
 #[test]
@@ -244,23 +338,9 @@ fn what_a_refusing_hook_adds_is_committed_as_it_would_be_for_the_user() {
 fn a_finished_turn_s_files_outlast_a_stash_during_the_stop_that_it_caused() {
     let world = world();
     world.script("implement", writes("echo new > new.sh; git init -q inner")).run(&[], 6);
-    world.sh("rm -rf inner; sleep 0.05; git stash -qu; git stash pop -q; echo mine > later.txt");
+    world.sh("rm -rf inner; git stash -qu; git stash pop -q; echo mine > later.txt");
     world.resume(&[], 0);
     assert_eq!(world.committed(), "new.sh");
-}
-
-#[test]
-fn a_turn_that_is_taken_again_can_claim_files_and_the_rest_are_named() {
-    let world = world();
-    world.script("implement.1", writes("kill -KILL $PPID; exit 1"));
-    world.start(&["run", TASK]).wait().unwrap();
-    world.sh("sleep 1.5; touch claimed unclaimed; sleep 0.05");
-    world.script(
-        "implement",
-        says("Commit: claimed").doing("git stash -qu; git stash pop -q; git add -A"),
-    );
-    assert_has(&world.resume(&[], 0), &["left uncommitted: unclaimed"]);
-    assert_eq!(world.committed(), "claimed");
 }
 
 #[test]
@@ -276,7 +356,7 @@ fn a_review_names_the_empty_file_that_it_takes_for_its_log() {
     let world = world();
     world.sh("echo '# Mine.' >> calc.sh");
     let output = world.sh("touch empty; $VIBE review");
-    assert_has(&output, &["left out unless you `git add` them: empty"]);
+    assert_has(&output, &["not in the change: empty"]);
 }
 
 #[test]
@@ -303,6 +383,6 @@ fn the_summary_says_when_an_agent_s_own_commit_holds_the_user_s_files() {
     let world = world();
     world.write("notes.txt", "mine");
     world.script("implement", appends(DOUBLE).doing("git add -A; git commit -qm All"));
-    assert_has(&world.run(&[], 0), &["a push would publish: notes.txt"]);
+    assert_has(&world.run(&[], 0), &["a push would publish them: notes.txt"]);
     assert_eq!(world.sh("git status --porcelain"), "?? notes.txt");
 }

@@ -1,5 +1,7 @@
 //! The user's work, and repositories of every shape.
 
+use serde_json::json;
+
 use crate::support::*;
 use crate::{assert_has, assert_lacks, world};
 
@@ -12,10 +14,10 @@ fn uncommitted_changes_stop_a_run_or_get_a_commit_of_their_own() {
     world.resume(&["--allow-dirty"], 0);
     assert_eq!(
         world.sh("git log --format=%s main..HEAD"),
-        "vibe: implement approved plan\nvibe: carry uncommitted changes"
+        "Add double\nvibe: carry uncommitted changes"
     );
     assert_eq!(world.sh("git status --porcelain"), "?? notes.txt");
-    assert_lacks(&world.prompt("review-0"), &["+# Mine.", "notes.txt"]);
+    assert_lacks(&world.prompt("review-0"), &["+# Mine.", "+private"]);
 
     let id = world.id();
     world.sh(&format!("git checkout -q main; git branch -qD vibe/{id}; rm notes.txt; git restore --source refs/vibe/{id}/start ."));
@@ -91,7 +93,10 @@ fn branches_and_commits_can_be_switched_off() {
 fn a_repository_made_by_the_implementer_is_not_passed_over() {
     let world = world();
     world.sh("git init -q theirs");
-    world.script("implement", appends(DOUBLE).doing("sleep 0.05; git init -q app; touch app/main"));
+    world.script(
+        "implement",
+        appends(DOUBLE).doing("git init -q app; touch app/main").listing(&["calc.sh", "app"]),
+    );
     assert_has(&world.run(&[], 6), &["review: app/."]);
     world.sh("rm -rf app/.git");
     world.resume(&[], 0);
@@ -126,10 +131,7 @@ fn a_pre_commit_hook_s_refusal_goes_to_the_implementer_and_its_edits_count() {
         .run(&[], 0);
     assert_has(&world.prompt("verify-fix-1"), &["pre-commit hook refused", "no-fixme"]);
     assert_has(&world.prompt("review-0"), &["+# Formatted."]);
-    assert_eq!(
-        world.sh("git log --format=%s main..HEAD; git status --porcelain"),
-        "vibe: implement approved plan"
-    );
+    assert_eq!(world.sh("git log --format=%s main..HEAD; git status --porcelain"), "Add double");
 }
 
 #[test]
@@ -141,6 +143,7 @@ fn a_refused_message_or_signature_stops_with_the_work_kept() {
         "grep -q '^feat: ' \"$1\" || { echo conventional-please; exit 1; }",
     );
     assert_has(&world.run(&[], 6), &["conventional-please", "git.commitMessage"]);
+    assert_has(&world.prompt("implement-amend"), &["`Add double`", "conventional-please"]);
     world.sh("git config commit.gpgSign true; git config gpg.program false");
     assert_has(
         &world.resume(&["--set", "git.commitMessage=feat: {task} ({label})"], 6),
@@ -152,7 +155,74 @@ fn a_refused_message_or_signature_stops_with_the_work_kept() {
         world.sh("git log --format=%s main..HEAD"),
         "feat: Add a double function (implement)"
     );
-    assert_eq!(world.turns(), "plan critique-0 implement review-0");
+    assert_eq!(world.turns(), "plan critique-0 implement implement-amend review-0");
+}
+
+#[test]
+fn a_refused_subject_is_worded_again_and_nothing_in_it_is_filled_in() {
+    let world = world();
+    world.write_program(".git/hooks/commit-msg", "grep -q '^feat: ' \"$1\"");
+    let reworded = lists(&[]).reporting(json!({"commit_subject": "feat: fill in {task}\n\nMore."}));
+    world.script("implement-amend", reworded).run(&[], 0);
+    assert_eq!(world.sh("git log --format=%B main..HEAD"), "feat: fill in {task}");
+    assert_has(&world.prompt("implement"), &["for their style:\n- Start"]);
+}
+
+#[test]
+fn a_commit_that_lacks_files_is_taken_back() {
+    let world = world();
+    world.write_program(".git/hooks/pre-commit", "git read-tree --empty");
+    assert_has(&world.run(&[], 6), &["would not commit the files"]);
+    assert_eq!(world.sh("git log --format=%s; git status --porcelain"), "Start\nM  calc.sh");
+    world.sh("rm .git/hooks/pre-commit");
+    world.resume(&[], 0);
+}
+
+#[test]
+fn a_clone_without_old_trees_fetches_those_that_it_needs() {
+    let world = world();
+    world.commit("deep/er/one", "1\n").commit("deep/er/two", "2\n").commit("three", "3\n");
+    world.sh("git config uploadpack.allowFilter true; cd ..; mv repo origin");
+    let clone = ["clone", "-q", "--filter=tree:0", "--no-local", "origin", "repo"];
+    assert!(world.command("git").args(clone).current_dir(&world.root).status().unwrap().success());
+    world.vibe(&["review", "--base", "HEAD~3", "--review-gate", "validation-adequacy=on"], 0);
+    assert_has(&world.prompt("review-0"), &["- deep/er/one (+1 -0)", "+3"]);
+    world.run(&["--worktree"], 0);
+}
+
+#[test]
+fn the_base_follows_a_rebase_or_a_merge() {
+    let (rebase, merge) = ("git rebase -q main", "git merge -q --no-edit main");
+    for (before, flags, update) in [
+        (":", &[][..], rebase),
+        (":", &[], merge),
+        ("git switch -qc topic; git commit -q --allow-empty -m Topic", &[], rebase),
+        ("echo '# Carried.' >> test_calc.sh", &["--allow-dirty"], rebase),
+    ] {
+        let world = world();
+        world.sh(before);
+        world
+            .script("review-0", verdict(&[finding("P0", "more")]))
+            .script("fix-1", appends("# More."));
+        world.run(&[flags, &["--max-review-rounds", "1"]].concat(), 3);
+        world.sh("git switch -q main; echo upstream > test_up.sh; git add .; git commit -qm Up");
+        world.sh(&format!("git switch -q -; {update}"));
+        world.script("reviewer", verdict(&[])).resume(&[], 0);
+        for text in [world.prompt("review-1"), world.read("PR.md")] {
+            assert_lacks(&text, &["test_up.sh", "Carried"]);
+        }
+        let base = world.state()["baseSha"].as_str().unwrap().to_owned();
+        assert_eq!(world.sh(&format!("git diff --name-only {base} HEAD")), "calc.sh", "{update}");
+    }
+}
+
+#[test]
+fn the_base_stays_when_the_run_s_own_commits_reach_upstream() {
+    let world = world();
+    world.run(&["--gate", "implemented=stop"], 2);
+    world.sh("git branch -f main; git commit -q --allow-empty -m Later");
+    world.resume(&[], 0);
+    assert_has(&world.prompt("review-0"), &[DOUBLE]);
 }
 
 #[test]
@@ -165,6 +235,8 @@ fn repositories_of_every_shape_work() {
         ("submodule", format!("{library}; git submodule -q add ../library; git commit -qm Submodule; touch library/junk")),
         ("sparse", "mkdir far; echo x > far/x; git add far; git commit -qm Far; git sparse-checkout set --sparse-index near".into()),
         ("split index", "git config core.splitIndex true; git update-index --split-index".into()),
+        ("many files", "git config core.splitIndex true; git config feature.manyFiles true".into()),
+        ("old partial clone", "git config core.repositoryFormatVersion 1; git config extensions.partialClone origin".into()),
         ("filter", "git config filter.rot.clean 'tr a-m n-z'; echo '*.sec filter=rot' > .git/info/attributes".into()),
         ("nested repository", "git init -q nested".into()),
     ] {
@@ -174,7 +246,7 @@ fn repositories_of_every_shape_work() {
         world.script("implement", writes("mkdir -p new; echo abc > new/a.sec")).run(&[], 0);
         assert_eq!(world.sh("git diff --name-status HEAD~ HEAD"), "A\tnew/a.sec", "{shape}");
         assert_eq!(world.sh("git show HEAD:new/a.sec"), if shape == "filter" { "nop" } else { "abc" });
-        assert_eq!(world.sh("git status --porcelain --untracked-files=no"), "", "{shape}");
+        assert_eq!(world.sh("git --no-optional-locks status --porcelain -uno"), "", "{shape}");
     }
 }
 
@@ -198,7 +270,19 @@ fn any_name_and_any_kind_of_file_is_committed_and_listed() {
     let odd = r#"for name in '-rf' ':(glob)*' 'a b"é' "$(printf 'new\nline')"; do echo odd > "./$name"; done; printf '\0\1' > binary
         [ "$(uname)" = Linux ] && echo odd > "$(printf 'latin\351')"
         rm -r was-file was-dir to-link; mkdir was-file; echo y > was-file/y; echo z > was-dir; ln -s calc.sh to-link; echo last > zz"#;
-    world.script("implement", writes(odd)).run(&[], 0);
+    let names = [
+        "-rf",
+        ":(glob)*",
+        "a b\"é",
+        "new\nline",
+        "binary",
+        "latin\u{fffd}",
+        "was-file",
+        "was-dir",
+        "to-link",
+        "zz",
+    ];
+    world.script("implement", writes(odd).listing(&names)).run(&[], 0);
     assert_eq!(world.sh("git status --porcelain"), "?? untracked.txt");
     assert_has(
         &world.prompt("review-0"),
@@ -218,7 +302,7 @@ fn work_inside_a_submodule_is_not_passed_over() {
         let world = world();
         world.with_a_submodule();
         world.sh(&format!("git config submodule.library.ignore {ignore}"));
-        world.script("implement", writes(&format!("sleep 0.05; echo 2 > library/{file}")));
+        world.script("implement", writes(&format!("echo 2 > library/{file}")));
         assert_has(&world.run(&[], 6), &["inside a submodule", "library"]);
         world.sh("cd library; git add -A; git commit -qm Two");
         world.resume(&[], 0);
@@ -238,7 +322,12 @@ fn a_merge_in_progress_is_refused() {
 fn no_change_is_not_success() {
     let world = world();
     assert_has(
-        &world.script("implement.1", says("I could not find calc.sh.")).run(&[], 3),
+        &world
+            .script(
+                "implement.1",
+                lists(&[]).reporting(json!({"summary": "I could not find calc.sh."})),
+            )
+            .run(&[], 3),
         &["I could not find calc.sh."],
     );
     world.resume(&[], 0);

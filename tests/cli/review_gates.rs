@@ -163,7 +163,7 @@ fn review_judges_existing_work_once_and_changes_nothing() {
     assert_eq!(world.turns(), "review-0 review-0 final-fix-1");
     assert_eq!(
         world.sh("git log --format=%s feature..HEAD; git status --porcelain"),
-        "vibe: address carried review findings (final round)\nvibe: carry uncommitted changes"
+        "Add double\nvibe: carry uncommitted changes"
     );
 }
 

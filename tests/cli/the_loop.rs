@@ -140,6 +140,7 @@ fn ceilings_keep_the_turn_that_crossed_them() {
 #[test]
 fn a_writer_is_stopped_in_mid_turn_and_its_work_is_kept() {
     let world = world();
+    world.script("implement-files", lists(&["new.sh"]));
     world.script("implement.1", writes("echo half > new.sh").doing("open_tool 90000; sleep 300"));
     world.run(&["--max-tokens", "50000"], 4);
     assert_eq!(world.state()["tokensUsed"], 92_000);
@@ -158,7 +159,7 @@ fn pauses_let_the_user_edit_the_plan_and_the_code() {
     world.resume(&[], 2);
     assert_has(&world.prompt("implement"), &["My own plan."]);
     world.sh("echo '# By hand.' >> calc.sh; echo added > added.sh; git add added.sh; echo scratch > scratch.txt");
-    assert_has(&world.resume(&[], 0), &["`git add` them: scratch.txt"]);
+    assert_has(&world.resume(&[], 0), &["not in the change: scratch.txt"]);
     assert_has(&world.prompt("review-0"), &["+# By hand.", "+added"]);
     assert_eq!(world.sh("git status --porcelain"), "?? scratch.txt");
 }

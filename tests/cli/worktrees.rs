@@ -106,7 +106,8 @@ fn clean_keeps_work_that_a_status_would_not_show() {
 fn a_worktree_that_is_made_again_gets_the_uncommitted_work() {
     let world = world();
     world.configure(json!({"git": {"commitEachRound": false}}));
-    world.script("implement", appends(DOUBLE).doing("touch new.sh"));
+    world
+        .script("implement", appends(DOUBLE).doing("touch new.sh").listing(&["calc.sh", "new.sh"]));
     world.run(&["--worktree", "--gate", "implemented=stop"], 2);
     world.sh("rm -rf .vibe/worktrees");
     world.resume(&[], 0);
@@ -145,7 +146,7 @@ fn a_worktree_has_its_own_gate_and_lock_and_its_readers_reach_the_records() {
     world.sh("ln -s $VIBE $STAGE/vibe");
     world.script("implement", appends(DOUBLE).doing(rivals));
     world.run(&["--worktree", "--skip-probe"], 0);
-    assert_eq!(world.state()["detectedCommand"], "make test");
+    assert_eq!(world.state()["verification"]["detectedCommand"], "make test");
     assert_eq!(world.log("rival").join("\n").matches("is writing in this checkout").count(), 2);
     assert_has(&world.args("plan"), &[&format!("--add-dir {}/.vibe/runs", world.repo.display())]);
 }
@@ -162,7 +163,8 @@ fn a_run_that_has_begun_does_not_move_into_a_worktree() {
 fn a_worktree_that_is_made_again_has_what_the_user_committed_in_it_and_its_submodules() {
     let world = world();
     world.with_a_submodule().configure(json!({"git": {"commitEachRound": false}}));
-    world.script("implement", appends(DOUBLE).doing("touch new.sh"));
+    world
+        .script("implement", appends(DOUBLE).doing("touch new.sh").listing(&["calc.sh", "new.sh"]));
     world.run(&["--worktree", "--gate", "implemented=stop"], 2);
     let commit = "git add -A; git commit -qm Mine";
     world.sh(&format!(

@@ -58,7 +58,7 @@ fn real_agents(codex_config: &str) -> (World, Model) {
         [
             ("planner", does("ls", plan_json("Add double.", &[]))),
             ("critic", approves()),
-            ("implementer", does("echo \"# $VIBE_TURN\" >> calc.sh", "Done.".into())),
+            ("implementer", does("echo \"# $VIBE_TURN\" >> calc.sh", report_json(&["calc.sh"]))),
             ("reviewer", approves()),
         ],
     );

@@ -2,7 +2,8 @@
 # A scripted stand-in for `claude` or `codex`, whichever it is installed as. No model is involved.
 #
 # A turn runs the first of script/<label>.<attempt>, script/<label> and script/<role>, which sets
-# $answer and may do anything else. Like the real CLIs, it reports running totals for the session.
+# $answer and may do anything else. The role of a question about files is "files" here.
+# Like the real CLIs, it reports running totals for the session.
 stage=${0%/*}/.. cli=${0##*/}
 
 if [ -z "$VIBE_TURN" ]; then
@@ -49,7 +50,8 @@ open_tool() {
 [ "$cli" = codex ] && echo '{"type":"thread.started","thread_id":"'"$session"'"}'
 
 tokens=1000 looks=yes afterwards=
-for script in "$VIBE_TURN.$attempt" "$VIBE_TURN" "$VIBE_ROLE"; do
+case $VIBE_TURN in *-files) role=files ;; *) role=$VIBE_ROLE ;; esac
+for script in "$VIBE_TURN.$attempt" "$VIBE_TURN" "$role"; do
     [ -f "$stage/script/$script" ] && break
 done
 . "$stage/script/$script"

@@ -72,6 +72,7 @@ impl World {
             .script("planner", plan("Add double to calc.sh.", &[]))
             .script("answerer", answers(&[Some("yes")]))
             .script("implementer", appends(DOUBLE))
+            .script("files", lists(&[]))
             .script("compactor", says("calc.sh holds the functions."));
         for judge in ["critic", "reviewer", "auditor"] {
             world.script(judge, verdict(&[]));
@@ -275,19 +276,16 @@ impl World {
             finished.windows(2).all(|pair| pair[0] != pair[1]),
             "{context}: a finished turn was taken again: {finished:?}"
         );
-        assert_eq!(
-            self.sh("git rev-list --count main..HEAD"),
-            "4",
-            "{context}: {}",
-            self.sh("git log --oneline")
-        );
-        let added = self.sh("git diff -U0 main HEAD -- ':!new.sh' | tail -n +6");
+        let git =
+            |rest: &str| self.sh(&format!("cd .vibe/worktrees/* 2> /dev/null || :; git {rest}"));
+        assert_eq!(git("rev-list --count main..HEAD"), "4", "{context}: {}", git("log --oneline"));
+        let added = git("diff -U0 main HEAD -- calc.sh | tail -n +6");
         assert_eq!(
             added,
             format!("+{DOUBLE}\n+# Doubles a number.\n+# Ties the loose end."),
             "{context}"
         );
-        assert_eq!(self.sh("git status --porcelain"), "", "{context}");
+        assert_eq!(git("status --porcelain"), "", "{context}");
         assert_eq!(self.state()["status"], "done", "{context}");
         let mut checkpoints = 0;
         for name in fs::read_dir(self.dir())

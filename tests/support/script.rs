@@ -20,6 +20,18 @@ impl Turn {
         Self(format!("{}{commands}\n", self.0))
     }
 
+    /// Replaces a writer's list of files.
+    pub fn listing(self, files: &[&str]) -> Self {
+        self.doing(&lists(files).0)
+    }
+
+    /// Replaces a writer's report by one with these fields, which lists calc.sh unless they say more.
+    pub fn reporting(self, fields: Value) -> Self {
+        let mut report = report_json(&["calc.sh"]);
+        report.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+        self.doing(&says(&report.to_string()).0)
+    }
+
     pub fn spending(self, tokens: u64) -> Self {
         self.doing(&format!("tokens={tokens}"))
     }
@@ -86,8 +98,23 @@ pub fn finding(severity: &str, id: &str) -> Value {
     })
 }
 
+pub fn report_json(files: &[&str]) -> Value {
+    json!({
+        "summary": "Changed calc.sh.", "commit_subject": "Add double", "files": files,
+        "findings": [], "unverified": [], "for_user": [],
+    })
+}
+
+/// A writer's turn that changes nothing, and lists `files`.
+pub fn lists(files: &[&str]) -> Turn {
+    says(&report_json(files).to_string())
+}
+
+/// A writer's turn that lists every word of its commands, and so the files that they name.
 pub fn writes(commands: &str) -> Turn {
-    says("Changed: calc.sh.").doing(&format!("{{ {commands}\n}} >&2"))
+    let words = commands.split(|c: char| !c.is_alphanumeric() && !"./-_".contains(c));
+    let words: Vec<&str> = words.filter(|word| !word.is_empty()).collect();
+    lists(&words).doing(&format!("{{ {commands}\n}} >&2"))
 }
 
 /// Safe to run twice, as a turn that was killed has to be.

@@ -14,8 +14,8 @@ use tempfile::NamedTempFile;
 use uuid::Uuid;
 
 use super::{Agents, Health, Probe, Request, is_set, probe_flags, quick};
-use crate::config::{Auth, Config, Seat};
-use crate::model::{Failure, Provider, Role, Timestamp, Turn, Write};
+use crate::config::{Auth, Config};
+use crate::model::{Failure, Provider, Role, Seat, Turn, Write};
 use crate::process::{Command, Launcher};
 
 pub const API_KEY: &str = "ANTHROPIC_API_KEY";
@@ -150,17 +150,7 @@ pub async fn probe(agents: Agents<'_>, seats: &[&Seat]) -> Vec<Probe> {
         Turn::Plan { round: 0 }
     };
     let schema = json!({ "type": "object" });
-    let (resume, schema_file, answer_file) = (None, None, None);
-    let request = Request {
-        turn,
-        seat,
-        resume,
-        schema: Some(&schema),
-        schema_file,
-        answer_file,
-        records: None,
-        started_at: Timestamp::default(),
-    };
+    let request = Request::for_probe(turn, seat, Some(&schema));
     let grants = seats.iter().try_for_each(|seat| granted_servers(agents, seat).map(drop));
     let (command, _mcp_config) = match grants.and_then(|()| command(agents, &request)) {
         // A session's hooks run even when it has no prompt. A reader's are already off.

@@ -7,8 +7,7 @@ use tempfile::NamedTempFile;
 
 use super::{API_KEY, Billing};
 use crate::agents::{Agents, fatal, read_json};
-use crate::config::Seat;
-use crate::model::Failure;
+use crate::model::{Failure, Seat};
 use crate::process::Command;
 use crate::repo::Repo;
 

@@ -12,8 +12,8 @@ use serde_json::Value;
 pub use stream::Stream;
 
 use super::{Agents, Health, Probe, Request, complaint, fatal, is_set, probe_flags, quick};
-use crate::config::{Sandbox, Seat};
-use crate::model::{Failure, FailureKind, Provider, Role, Timestamp, Turn};
+use crate::config::Sandbox;
+use crate::model::{Failure, FailureKind, Provider, Role, Seat, Turn};
 use crate::process::{Command, os};
 
 pub fn home() -> Option<PathBuf> {
@@ -32,8 +32,8 @@ pub async fn command(agents: Agents<'_>, request: &Request<'_>) -> Result<Comman
         // A command that the user's rules allow runs outside the sandbox.
         command = command.arg("--ignore-rules");
     }
-    for (flag, path) in [("--output-schema", &request.schema_file), ("-o", &request.answer_file)] {
-        command = path.iter().fold(command, |command, path| command.arg(flag).arg(path));
+    if let Some([schema, answer]) = &request.files {
+        command = command.arg("--output-schema").arg(schema).arg("-o").arg(answer);
     }
     // Every flag has to come before `resume`.
     Ok(command.args(request.resume.into_iter().flat_map(|id| ["resume", id])).arg("-"))
@@ -145,18 +145,7 @@ pub async fn probe(agents: Agents<'_>, seats: &[&Seat]) -> Vec<Probe> {
         endpoint: seats.iter().find_map(|seat| seat.endpoint.clone()),
         ..(*first).clone()
     };
-    let (resume, schema, schema_file, answer_file) = (None, None, None, None);
-    let turn = Turn::Plan { round: 0 };
-    let request = Request {
-        turn,
-        seat: &seat,
-        resume,
-        schema,
-        schema_file,
-        answer_file,
-        records: None,
-        started_at: Timestamp::default(),
-    };
+    let request = Request::for_probe(Turn::Plan { round: 0 }, &seat, None);
     let flags = async {
         probe_flags(Provider::Codex, command(agents, &request).await, "No prompt provided").await
     };

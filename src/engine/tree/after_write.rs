@@ -1,16 +1,17 @@
 //! Deals with what a writer has done to the repository besides editing it.
 
-use super::{notice_stashes, require_no_operation};
-use crate::engine::context::Job;
-use crate::model::{Exit, ObjectId, Stop, Work};
+use crate::engine::guards::require_no_operation;
+use crate::engine::job::{Job, Message};
+use crate::model::{EventKind, Exit, PathSet, Stop, Timestamp, Work};
 use crate::repo::{Entry, Repo, Snapshot};
 use crate::text;
 
-pub async fn reclaim_head(job: &Job<'_>, repo: &Repo) -> Result<(), Stop> {
+/// Goes back to the run's branch if the writer, which began at `since`, has left it.
+pub async fn reclaim_head(job: &Job<'_>, repo: &Repo, since: Timestamp) -> Result<(), Stop> {
     require_no_operation(repo)?;
     let here = repo.head()?;
-    if let Some(target) = job.state.target.as_ref().filter(|target| **target != here) {
-        repo.return_to(target, job.turn_start()).await.map_err(|error| {
+    if let Some(target) = job.state.checkout.target.as_ref().filter(|target| **target != here) {
+        repo.return_to(target, since).await.map_err(|error| {
             Exit::Precondition.because(format!(
                 "The implementer switched to {here}, and vibe cannot go back with all its work: \
                  {error}. Bring that work to {target}, then resume."
@@ -18,56 +19,50 @@ pub async fn reclaim_head(job: &Job<'_>, repo: &Repo) -> Result<(), Stop> {
         })?;
         job.warn(format!("The implementer switched to {here}. vibe has gone back to {target}; commits made there stay there too."));
     }
-    notice_stashes(job, repo, true).await
+    let noticed = job.state.events.iter().filter_map(|event| match &event.kind {
+        EventKind::StashNoticed { refs, .. } => Some(refs.len()),
+        _ => None,
+    });
+    notice_stashes(job, repo, noticed.max().unwrap_or(0)).await
 }
 
-/// After an agent's `git add -A`, a resume would take the `rest` for files that the user added.
-pub async fn unstage(
-    job: &Job<'_>,
-    repo: &Repo,
-    work: &Work,
-    rest: &[Entry],
-    now: &Snapshot,
-) -> Result<(), Stop> {
-    let is_staged = |entry: &&Entry| entry.is_added() && !now.untracked.contains(&entry.path);
-    let names: Vec<String> = rest.iter().filter(is_staged).map(Entry::name).collect();
-    if work.stopped_at.is_some() && !names.is_empty() {
-        job.warn(format!(
-            "These untracked files were staged, perhaps by the implementer, and no longer are: {}. \
-             To bring one in, commit it while the run is stopped.",
-            text::some_of(&names)
-        ));
+/// An agent that stashes its work and never takes it back leaves a tree that looks untouched, so
+/// the user is told if the run's branch has more than the `known` number of stashes.
+pub async fn notice_stashes(job: &Job<'_>, repo: &Repo, known: usize) -> Result<(), Stop> {
+    let Some(branch) = job.state.checkout.branch.clone() else { return Ok(()) };
+    let stashes = repo.stashes_on(&branch)?;
+    if stashes.len() > known {
+        let refs = stashes.iter().map(|stash| stash.name.clone()).collect();
+        job.send(Message::Remark(EventKind::StashNoticed { branch, refs }));
+        for stash in &stashes {
+            let contents = repo.stash_contents(stash).await.unwrap_or_default();
+            job.note(format!("{}: {}\n{contents}", stash.name, stash.description));
+        }
     }
-    Ok(repo.unstage(rest.iter().filter(is_staged)).await?)
+    Ok(())
 }
 
-/// No tree can hold what lies inside another repository.
-pub async fn require_reviewable(job: &Job<'_>, repo: &Repo, now: &Snapshot) -> Result<(), Stop> {
-    let is_new = |dir: &&String| {
-        let git_dir = repo.root.join(dir).join(".git").symlink_metadata();
-        let made = git_dir.and_then(|git| git.created().or_else(|_| git.modified()));
-        made.is_ok_and(|made| made >= job.turn_start().into())
-    };
-    let nested: Vec<&String> = now.nested_repositories.iter().filter(is_new).collect();
-    let mut submodules = repo.written_in_submodules(job.turn_start()).await?;
-    if submodules.is_empty() && !job.state.allow_dirty {
-        submodules = now.dirty_submodules.clone();
-    }
-    let (problem, paths, remedy) = match (&submodules[..], &nested[..]) {
-        ([], []) => return Ok(()),
-        ([], nested) => (
-            "The implementer made a repository inside yours",
-            text::some_of(nested),
-            "Remove its .git or ignore it",
-        ),
-        (submodules, _) => (
+/// What lies inside another repository, where no commit of this one can hold it.
+pub async fn nested_work(repo: &Repo, now: &Snapshot) -> Result<PathSet, Stop> {
+    let in_submodules = repo.uncommitted_in_submodules().await?;
+    Ok(in_submodules.into_iter().chain(now.nested_repositories.clone()).collect())
+}
+
+pub fn require_reviewable(job: &Job<'_>, before: &PathSet, after: &PathSet) -> Result<(), Stop> {
+    let new: Vec<&String> = after.0.difference(&before.0).collect();
+    let (problem, remedy) = match new.first() {
+        None => return Ok(()),
+        Some(path) if path.ends_with('/') => {
+            ("The implementer made a repository inside yours", "Remove its .git or ignore it")
+        }
+        Some(_) => (
             "There are uncommitted changes inside a submodule",
-            text::some_of(submodules),
             "Commit, ignore or remove them there",
         ),
     };
+    let paths = text::some_of(&new);
     let problem = format!("{problem}, which vibe can neither commit nor review: {paths}.");
-    if job.state.allow_dirty {
+    if job.state.checkout.allow_dirty {
         job.warn(problem);
         return Ok(());
     }
@@ -75,16 +70,13 @@ pub async fn require_reviewable(job: &Job<'_>, repo: &Repo, now: &Snapshot) -> R
     Err(Exit::Precondition.because(format!("{problem} {ways_on}")))
 }
 
-pub fn warn_of_losses(
-    job: &Job<'_>,
-    repo: &Repo,
-    work: &Work,
-    start: &ObjectId,
-    now: &Snapshot,
-) -> Result<(), Stop> {
+pub fn warn_of_losses(job: &Job<'_>, repo: &Repo, work: &Work, now: &Snapshot) -> Result<(), Stop> {
+    let start_ref = job.own_ref("start");
+    let start = repo.commit_named(&start_ref)?.filter(|_| repo.has_tree(&work.seen));
+    let Some(start) = start else { return Ok(()) };
     let was_theirs = |name: &String| {
         !repo.has_path(&work.tree, name)
-            && repo.has_path(start, name)
+            && repo.has_path(&start, name)
             && !repo.root.join(name).exists()
     };
     let changes = repo.changes(&work.seen, &now.tree)?;
@@ -93,9 +85,8 @@ pub fn warn_of_losses(
     if !lost.is_empty() {
         job.warn(format!(
             "The implementer deleted untracked files of yours: {}. To get one back: \
-             git restore --source {} -- <path>",
+             git restore --source {start_ref} -- <path>",
             text::some_of(&lost),
-            job.start_ref()
         ));
     }
     Ok(())

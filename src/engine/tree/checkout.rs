@@ -1,33 +1,33 @@
 //! Gets onto the run's branch, in the user's checkout or in a worktree.
 
-use super::{detected_command, notice_stashes, require_no_operation};
-use crate::engine::context::Job;
-use crate::engine::preflight;
-use crate::model::{Change, EventKind, Exit, Head, Stop, Work};
+use super::after_write::notice_stashes;
+use crate::engine::guards::{require_no_operation, wrong_branch};
+use crate::engine::job::Job;
+use crate::model::{Change, Exit, Head, Stop, Work, folders_of};
 use crate::repo::Repo;
 use crate::workflow::StepResult;
 
 pub async fn checkout(job: &Job<'_>) -> Result<StepResult, Stop> {
     let (state, home) = (&job.state, job.home_repo()?);
     let git = &job.config().git;
-    let wanted = match &state.target {
-        _ if state.in_worktree => true,
+    let wanted = match &state.checkout.target {
+        _ if state.checkout.in_worktree => true,
         None => git.use_branch,
-        Some(target) => state.branch.clone().map(Head::Branch).as_ref() == Some(target),
+        Some(target) => state.checkout.branch.clone().map(Head::Branch).as_ref() == Some(target),
     };
     let own_name = || format!("{}{}", *git.branch_prefix, state.id);
-    let branch = wanted.then(|| state.branch.clone().unwrap_or_else(own_name));
+    let branch = wanted.then(|| state.checkout.branch.clone().unwrap_or_else(own_name));
     if let Some(branch) = &branch {
         require_room_for(&home, branch)?;
     }
     let repo = match &branch {
-        Some(branch) if state.in_worktree => in_worktree(job, &home, branch).await?,
+        Some(branch) if state.checkout.in_worktree => in_worktree(job, &home, branch).await?,
         Some(branch) => on_branch(job, home, branch).await?,
         None => home,
     };
     require_no_operation(&repo)?;
-    if let (Some(branch), Some(reached)) = (&branch, &state.head_sha)
-        && state.branch.is_some()
+    if let (Some(branch), Some(reached)) = (&branch, &state.checkout.head_sha)
+        && state.checkout.branch.is_some()
         && repo.has_yet_to_reach(branch, reached)?
     {
         return Err(Exit::Precondition.because(format!(
@@ -37,23 +37,25 @@ pub async fn checkout(job: &Job<'_>) -> Result<StepResult, Stop> {
             reached.short()
         )));
     }
-    if state.in_worktree && !repo.is_ready() {
+    if state.checkout.in_worktree && !repo.is_ready() {
         set_up(job, &repo).await?;
     }
-    notice_stashes(job, &repo, false).await?;
+    notice_stashes(job, &repo, 0).await?;
     let target = repo.head()?;
-    if state.target.as_ref() != Some(&target) {
-        let place =
-            if state.in_worktree { format!(" in {}", job.dir.display()) } else { String::new() };
-        job.remark(EventKind::note(format!("Working on {target}{place}")));
-    }
-    let detected_command = state.in_worktree.then(|| detected_command(job)).flatten();
+    job.note(match state.checkout.in_worktree {
+        true => format!("Working on {target} in {}", job.dir.display()),
+        false => format!(
+            "Working on {target}. This checkout is in use until the run stops; a run with \
+             --worktree leaves it free."
+        ),
+    });
+    let detected_command = state.checkout.in_worktree.then(|| job.detected_command()).flatten();
     Ok(StepResult::CheckedOut { target, branch, head: repo.head_commit()?, detected_command })
 }
 
 /// git cannot have both `vibe` and `vibe/x`.
 fn require_room_for(repo: &Repo, branch: &str) -> Result<(), Stop> {
-    for parent in branch.match_indices('/').map(|(slash, _)| &branch[..slash]) {
+    for parent in folders_of(branch) {
         if repo.branch_tip(parent)?.is_some() {
             return Err(Exit::Precondition.because(format!(
                 "git cannot make {branch} while there is a branch named {parent}. Rename that one, \
@@ -69,7 +71,8 @@ async fn on_branch(job: &Job<'_>, repo: Repo, branch: &str) -> Result<Repo, Stop
         return Ok(repo);
     }
     require_no_operation(&repo)?;
-    let starts_unborn = job.state.branch.is_some() && job.state.head_sha.is_none();
+    let starts_unborn =
+        job.state.checkout.branch.is_some() && job.state.checkout.head_sha.is_none();
     if !restore_branch(job, &repo, branch).await? && starts_unborn {
         repo.switch_to_orphan(branch).await?;
     } else {
@@ -91,14 +94,14 @@ async fn in_worktree(job: &Job<'_>, home: &Repo, branch: &str) -> Result<Repo, S
                 .loose_commit(
                     &work.tree,
                     Some(&start),
-                    &super::commit::message(job, Change::Carried),
+                    &super::commit::message(job, &Change::Carried.into()),
                 )
                 .await?;
         }
         home.create_branch(branch, &start).await?;
     }
     let repo = home.ensure_worktree(&job.dir, branch).await?;
-    match preflight::wrong_branch(&job.state, &repo)? {
+    match wrong_branch(&job.state.checkout, &repo)? {
         Some(problem) => {
             Err(Exit::Precondition.because(format!("In {}: {problem}", job.dir.display())))
         }
@@ -144,7 +147,9 @@ async fn restore_branch(job: &Job<'_>, repo: &Repo, branch: &str) -> Result<bool
     if repo.branch_tip(branch)?.is_some() {
         return Ok(true);
     }
-    let Some(recorded) = job.state.head_sha.as_ref().filter(|_| job.state.branch.is_some()) else {
+    let Some(recorded) =
+        job.state.checkout.head_sha.as_ref().filter(|_| job.state.checkout.branch.is_some())
+    else {
         return Ok(false);
     };
     let tip = match repo.remote_tip(branch)? {

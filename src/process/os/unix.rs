@@ -1,10 +1,7 @@
 use std::ffi::OsStr;
-use std::fs::Metadata;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
-use std::time::{Duration, SystemTime};
 
 use process_wrap::tokio::{ChildWrapper, CommandWrap, ProcessSession};
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -25,13 +22,6 @@ pub fn ask_to_end(child: &mut dyn ChildWrapper) {
 /// A path as git prints it.
 pub fn path_from_bytes(bytes: &[u8]) -> PathBuf {
     OsStr::from_bytes(bytes).into()
-}
-
-/// When a file was last written or moved. Unlike its mtime, `mv` and `cp -p` cannot keep this old.
-pub fn changed_at(file: &Metadata) -> Option<SystemTime> {
-    let since_epoch =
-        Duration::new(file.ctime().try_into().ok()?, file.ctime_nsec().try_into().ok()?);
-    SystemTime::UNIX_EPOCH.checked_add(since_epoch)
 }
 
 /// The signals that ask vibe to stop.

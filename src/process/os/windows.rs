@@ -1,7 +1,5 @@
-use std::fs::Metadata;
 use std::io;
 use std::path::PathBuf;
-use std::time::SystemTime;
 
 use process_wrap::tokio::{ChildWrapper, CommandWrap, JobObject};
 use tokio::signal::windows::{CtrlC, ctrl_c};
@@ -23,11 +21,6 @@ pub const SHELL: &str = "sh";
 /// A path as git prints it, which here is always UTF-8.
 pub fn path_from_bytes(bytes: &[u8]) -> PathBuf {
     String::from_utf8_lossy(bytes).into_owned().into()
-}
-
-/// When a file was last written or copied.
-pub fn changed_at(file: &Metadata) -> Option<SystemTime> {
-    file.modified().ok().max(file.created().ok())
 }
 
 pub struct Interrupts(CtrlC);

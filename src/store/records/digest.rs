@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::config::Config;
 use crate::model::{
-    CheckOutcome, CheckStatus, Decision, EventKind, Exception, Finding, Goal, Judge, Need, Outcome,
+    CheckOutcome, CheckStatus, Decision, EventKind, Exception, Finding, Judge, Need, Outcome,
     ReviewStatus, RunState, Source, Timestamp,
 };
 use crate::store::gate_report;
@@ -43,9 +43,7 @@ pub fn judge_index(state: &RunState, config: &Config) -> Vec<JudgeEntry> {
             round.is_some_and(|round| Some(&round.subject) != state.subject(judge).as_ref());
         let note = match review.map(|review| &review.source) {
             _ if decision.is_none() => None,
-            _ if is_outdated && judge == Judge::ArchitecturePlan => {
-                Some("the plan was edited afterwards".into())
-            }
+            _ if is_outdated && judge.reads_plan() => Some("the plan was edited afterwards".into()),
             _ if is_outdated => Some("a final fix followed, which was not reviewed".into()),
             Some(Source::Reused { run }) => Some(format!("verdict reused from run {run}")),
             Some(Source::Imported { by, .. }) => Some(format!("imported by {by}")),
@@ -74,10 +72,6 @@ pub fn judge_index(state: &RunState, config: &Config) -> Vec<JudgeEntry> {
 }
 
 impl JudgeEntry {
-    pub fn applies_to(&self, goal: Goal) -> bool {
-        if self.judge == Judge::ArchitecturePlan { goal.has_plan() } else { goal.has_code() }
-    }
-
     /// The gate's standing in a few words.
     pub fn describe(&self) -> String {
         let standing = match (self.status, self.decision, &self.exception) {
@@ -112,7 +106,7 @@ pub fn verification_lines(state: &RunState) -> Vec<String> {
             }
         }
     };
-    state.gate_outcomes.iter().map(describe).collect()
+    state.verification.outcomes.iter().map(describe).collect()
 }
 
 /// Every way in which the result is less checked than a clean run's.
@@ -125,8 +119,11 @@ pub fn caveats(state: &RunState) -> Vec<String> {
     };
     let ids =
         |findings: Vec<Finding>| findings.into_iter().map(|finding| finding.id).collect::<Vec<_>>();
-    let critique =
-        state.critiques().next_back().filter(|round| round.outcome == Some(Outcome::Tolerated));
+    let critique = state
+        .plan
+        .critiques()
+        .next_back()
+        .filter(|round| round.outcome == Some(Outcome::Tolerated));
     add(
         "P1 carried from the plan",
         ids(critique.map(|round| round.blockers()).unwrap_or_default()),
@@ -135,9 +132,12 @@ pub fn caveats(state: &RunState) -> Vec<String> {
         "P1 given a final fix that was not reviewed (OUTSTANDING.md)",
         ids(carried_from_review(state)),
     );
-    add("Tests changed after the last review", state.after_review.tests.clone());
+    add(
+        "Tests changed after the last review",
+        state.final_fix.iter().flat_map(|late| late.tests.clone()).collect(),
+    );
 
-    let rounds = state.critiques().chain(&state.rounds);
+    let rounds = state.plan.critiques().chain(&state.rounds);
     let downgraded: Vec<_> = rounds
         .flat_map(|round| round.record().findings)
         .filter(|f| f.downgraded.is_some())
@@ -159,14 +159,12 @@ pub fn caveats(state: &RunState) -> Vec<String> {
         .collect();
     flaky.dedup();
     add("Flaky during the run", flaky);
+    let others = state.work.as_ref().map(|work| work.others.clone()).unwrap_or_default();
+    let rewritten = others.rewritten.0.intersection(&others.left_out.0).cloned();
+    add("Changed during the run and left uncommitted", rewritten.collect());
     add(
-        "Changed during the run and left uncommitted",
-        state.work.iter().flat_map(|work| work.byproducts.clone()).collect(),
-    );
-
-    add(
-        "Untracked files in a commit that the implementer made itself, which a push would publish",
-        state.work.iter().flat_map(|work| work.exposed.clone()).collect(),
+        "Committed during the implementer's turn and taken out again, so a push would publish them",
+        others.exposed.names(),
     );
 
     let unpriced = state.events.iter().filter_map(|event| match &event.kind {
@@ -187,17 +185,14 @@ pub fn caveats(state: &RunState) -> Vec<String> {
 }
 
 pub(super) fn carried_from_review(state: &RunState) -> Vec<Finding> {
-    state
-        .rounds
-        .last()
-        .filter(|_| state.final_fix_done)
-        .map(|round| round.blockers())
-        .unwrap_or_default()
+    let round = state.rounds.last().filter(|_| state.final_fix.is_some());
+    round.map(|round| round.blockers()).unwrap_or_default()
 }
 
 /// The findings that stand in the run's way.
 pub fn open_blockers(state: &RunState) -> Vec<Finding> {
-    let round = state.current_round().or(state.draft().and_then(|draft| draft.critique.as_ref()));
+    let round =
+        state.current_round().or(state.plan.latest().and_then(|version| version.critique.as_ref()));
     round
         .filter(|round| round.outcome == Some(Outcome::Blocked))
         .map(|round| round.blockers())

@@ -62,7 +62,7 @@ impl Publisher {
     }
 
     fn share_verdicts(&mut self, run: &RunDir, state: &RunState) {
-        let latest = state.critiques().next_back().into_iter().chain(state.rounds.last());
+        let latest = state.plan.critiques().next_back().into_iter().chain(state.rounds.last());
         for (round, review) in
             latest.flat_map(|round| round.reviews.iter().map(move |review| (round, review)))
         {
@@ -82,18 +82,18 @@ impl Publisher {
 fn artifacts(state: &RunState, config: &Config) -> HashMap<String, Option<String>> {
     let mut files = HashMap::new();
     let mut add = |name: String, contents| drop(files.insert(name, contents));
-    for (round, draft) in state.drafts.iter().enumerate() {
-        add(format!("plan-{round}.json"), json(&draft.plan));
-        add(format!("answers-{round}.json"), draft.answers.as_ref().and_then(json));
-        add(format!("plan-critique-{round}.json"), draft.critique.as_ref().and_then(record));
+    for (round, version) in state.plan.versions.iter().enumerate() {
+        add(format!("plan-{round}.json"), json(&version.plan));
+        add(format!("answers-{round}.json"), version.answers.as_ref().and_then(json));
+        add(format!("plan-critique-{round}.json"), version.critique.as_ref().and_then(record));
     }
     for round in &state.rounds {
         add(format!("code-review-{}.json", round.number), record(round));
     }
     for report in &state.reports {
-        add(report.write.report_name(), Some(report.text.clone()));
+        add(report.write.report_name(), Some(report.account.document()));
     }
-    for (handoff, number) in state.handoffs.iter().zip(1..) {
+    for (handoff, number) in state.agents.handoffs.iter().zip(1..) {
         add(format!("handoff-{number}.md"), Some(handoff.clone()));
     }
     for judge in Judge::ALL {
@@ -103,7 +103,7 @@ fn artifacts(state: &RunState, config: &Config) -> HashMap<String, Option<String
         "reviews/index.json".into(),
         json(&serde_json::json!({ "gates": judge_index(state, config) })),
     );
-    add(PLAN.into(), state.draft().map(|draft| draft.document()));
+    add(PLAN.into(), state.plan.latest().map(|version| version.document()));
     add("FOLLOW-UPS.md".into(), pages::follow_ups(state));
     add("OUTSTANDING.md".into(), pages::outstanding(state));
     add("ASSUMED.md".into(), pages::assumed(state));

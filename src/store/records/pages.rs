@@ -20,12 +20,15 @@ pub fn finding_section(level: &str, finding: &Finding) -> String {
 }
 
 pub fn follow_ups(state: &RunState) -> Option<String> {
-    let exclusions = state.draft().into_iter().flat_map(|draft| &draft.plan.out_of_scope);
+    let exclusions = state.plan.latest().into_iter().flat_map(|version| &version.plan.out_of_scope);
     let exclusions =
         exclusions.map(|item| format!("\n### {}\n\n{}\n", inline(&item.item), block(&item.why)));
     // The plan's other minor findings go to the implementer.
-    let of_plan =
-        state.critiques().flat_map(|round| round.record().findings).filter(|finding| finding.defer);
+    let of_plan = state
+        .plan
+        .critiques()
+        .flat_map(|round| round.record().findings)
+        .filter(|finding| finding.defer);
     let of_code = state.rounds.iter().flat_map(|round| round.record().findings);
     let mut latest: Vec<Finding> = Vec::new();
     for finding in of_plan.chain(of_code) {
@@ -52,8 +55,8 @@ pub fn outstanding(state: &RunState) -> Option<String> {
     let round = state.rounds.last().filter(|round| round.outcome == Some(Outcome::Tolerated))?;
     let findings: String =
         carried_from_review(state).iter().map(|finding| finding_section("##", finding)).collect();
-    let passed = |status| state.gate_outcomes.iter().any(|check| check.status == status);
-    let standing = match state.phase {
+    let passed = |status| state.verification.outcomes.iter().any(|check| check.status == status);
+    let standing = match state.phase() {
         _ if state.current_round().is_some() => "That fix changed nothing.",
         Phase::Complete if passed(CheckStatus::Passed) => "The gates passed afterwards.",
         Phase::Complete => "No gate ran afterwards.",
@@ -74,13 +77,13 @@ pub fn assumed(state: &RunState) -> Option<String> {
         Fate::LeftBlank => Some("You left it blank.".to_owned()),
         _ => None,
     };
-    let guesses = state.questions.iter().filter(|asked| later_answer(state, asked).is_none());
+    let guesses = state.plan.questions.iter().filter(|asked| later_answer(state, asked).is_none());
     let entries = guesses.filter_map(|asked| Some((&asked.question, reason(asked)?))).zip(1..).map(|((question, why), n)| {
         let (text, guess, why) = (inline(&question.question), inline(&question.recommended), inline(&why));
         format!("\n### {n}. {text}\n\n- Kind: {}\n- Proceeded with: {guess}\n- Why it was not answered: {why}\n", question.kind)
     });
     let entries = Some(entries.collect::<String>())
-        .filter(|text| !text.is_empty() && state.phase == Phase::Complete);
+        .filter(|text| !text.is_empty() && state.phase() == Phase::Complete);
     page(state, "Questions answered by assumption", [entries])
 }
 
@@ -92,11 +95,11 @@ pub fn rephrased(state: &RunState) -> Option<String> {
             inline(matched)
         )
     };
-    let suppressed = state.questions.iter().filter_map(|asked| match &asked.fate {
+    let suppressed = state.plan.questions.iter().filter_map(|asked| match &asked.fate {
         Fate::Rephrased { matched, score } => Some(entry(asked, matched, *score)),
         _ => None,
     });
-    let disposed_of = state.questions.iter().filter_map(|asked| {
+    let disposed_of = state.plan.questions.iter().filter_map(|asked| {
         let (later, score) = later_answer(state, asked)?;
         matches!(later.fate, Fate::AnsweredByUser { .. })
             .then(|| entry(asked, &later.question.question, score))
@@ -114,7 +117,7 @@ pub fn rephrased(state: &RunState) -> Option<String> {
 /// The answered question of a later round that settles an unanswered one, and how alike they are.
 fn later_answer<'a>(state: &'a RunState, asked: &Asked) -> Option<(&'a Asked, f64)> {
     let is_guess = matches!(asked.fate, Fate::Open | Fate::Declined { .. } | Fate::LeftBlank);
-    (state.questions.iter())
+    (state.plan.questions.iter())
         .filter(|later| is_guess && later.plan_round > asked.plan_round && later.answer().is_some())
         .map(|later| (later, score(&later.question.question, &asked.question.question)))
         .find(|(_, score)| *score >= THRESHOLD)

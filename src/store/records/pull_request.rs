@@ -13,17 +13,19 @@ const TASK_LIMIT: usize = 10_000;
 const LIST_LIMIT: usize = 50;
 
 pub fn render(state: &RunState, config: &Config) -> Option<String> {
-    if state.status != Status::Done {
+    if state.status() != Status::Done {
         return None;
     }
     let round = state.rounds.last();
     let review = round.and_then(|round| round.review(Judge::FinalDiff));
     let reviewed = review.map(|review| review.files()).unwrap_or_default();
-    let files: BTreeSet<&String> = reviewed.iter().chain(&state.after_review.files).collect();
+    let files: BTreeSet<&String> =
+        reviewed.iter().chain(state.final_fix.iter().flat_map(|late| &late.files)).collect();
     // From the plan of record, which the user may have edited.
-    let of_plan = |title| state.draft().map(|draft| draft.items_under(title)).unwrap_or_default();
+    let of_plan =
+        |title| state.plan.latest().map(|version| version.items_under(title)).unwrap_or_default();
     let judges =
-        judge_index(state, config).into_iter().filter(|entry| entry.applies_to(state.goal));
+        judge_index(state, config).into_iter().filter(|entry| entry.judge.applies_to(state.goal));
     let exceptions = state.exceptions.iter().map(|e| {
         inline(&format!("{} was {} by {} at {}: {}", e.judge, e.kind, e.by, e.at, e.reason))
     });
@@ -52,7 +54,7 @@ pub fn render(state: &RunState, config: &Config) -> Option<String> {
             judges.map(|entry| format!("{}: {}", entry.judge, inline(&entry.describe()))).collect(),
         ),
         ("Exceptions".into(), exceptions.collect()),
-        ("Decisions".into(), state.questions.iter().filter_map(decision).collect()),
+        ("Decisions".into(), state.plan.questions.iter().filter_map(decision).collect()),
         ("Assumptions".into(), of_plan("Assumptions")),
         (
             "Open risks".into(),

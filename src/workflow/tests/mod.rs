@@ -1,5 +1,6 @@
 //! The workflow in a simulated world: no process, no file, and a clock that is only a number.
 
+mod ownership;
 mod properties;
 mod tables;
 
@@ -8,6 +9,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::ownership::Ruling;
 use super::*;
 use crate::config::Sources;
 use crate::model::*;
@@ -25,6 +27,10 @@ enum Reply {
     /// For each question, from `agree`, `differ`, `defer` and `unsure`.
     Answers(Vec<&'static str>),
     Unchanged,
+    /// A writer answers without a report.
+    Prose,
+    /// The scan after a writer rules so on one of its files.
+    Leaves(Ruling),
     /// A gate fails with this output.
     Red(&'static str),
     Fails(FailureKind),
@@ -45,6 +51,7 @@ struct World {
     running: Vec<Step>,
     /// Turns and gate attempts as they end; a cancelled one has `~` before it.
     log: Vec<String>,
+    rulings: Vec<(String, Ruling)>,
     trees: u32,
     tree: ObjectId,
     most_turns_at_once: usize,
@@ -59,23 +66,23 @@ impl World {
         let mut project =
             json!({"verify": {"command": "check", "runs": 1}, "codex": {"readRateLimits": false}});
         for (section, entries) in overrides.as_object().unwrap() {
-            entries
-                .as_object()
-                .unwrap()
-                .iter()
-                .for_each(|(key, value)| project[section][key] = value.clone());
+            for (key, value) in entries.as_object().unwrap() {
+                project[section][key] = value.clone();
+            }
         }
         let config =
             Sources { user_file: None, project: &project, flags: &[] }.resolve().unwrap().config;
         let now = Timestamp::default();
-        let state =
-            RunState::new("run".to_owned().try_into().unwrap(), "task".into(), Goal::Change, now);
+        let mut state = RunState::new("task".into(), Goal::Change, now);
+        state.id = "run".to_owned().try_into().unwrap();
+        state.agents.seats = Role::ALL.map(|role| config.seat(role));
         Self {
             state,
             config,
             now,
             running: Vec::new(),
             log: Vec::new(),
+            rulings: Vec::new(),
             trees: 0,
             tree: object(0),
             most_turns_at_once: 0,
@@ -132,10 +139,10 @@ impl World {
         }
         for step in due.into_iter().filter(|step| !self.running.contains(step)).collect::<Vec<_>>()
         {
-            begin(&mut self.state, &self.config, self.now, &step);
+            begin(&mut self.state, self.now, &step);
             self.running.push(step);
         }
-        self.most_turns_at_once = self.most_turns_at_once.max(self.state.in_flight.len());
+        self.most_turns_at_once = self.most_turns_at_once.max(self.state.agents.in_flight.len());
         assert!(!self.running.is_empty(), "nothing is due, and the run has not stopped");
         // Bookkeeping takes no time beside a turn.
         let instant = self.running.iter().position(|step| label(step).is_empty());
@@ -150,7 +157,7 @@ impl World {
     fn resume(&mut self, reentry: Reentry) {
         self.state = serde_json::from_value(json!(self.state)).unwrap();
         self.running.clear();
-        for flight in self.state.in_flight.clone() {
+        for flight in self.state.agents.in_flight.clone() {
             let lost = TurnResult::failed(FailureKind::Cancelled.because("killed"));
             recover(&mut self.state, &self.config, self.now, &flight, lost, true);
         }
@@ -169,54 +176,44 @@ impl World {
                 head,
                 detected_command: None,
             },
-            Step::Baseline => StepResult::Baselined {
-                head,
+            Step::Baseline => StepResult::Baselined(Baseline {
+                commit: head,
+                head: tree.clone(),
                 tracked: tree.clone(),
                 seen: tree,
-                dirty: false,
-                outsiders: Default::default(),
                 byproducts: Vec::new(),
-            },
-            Step::Scan(_) => StepResult::Scanned(Scan {
-                seen: tree.clone(),
-                tree,
-                byproducts: Vec::new(),
-                strays: Vec::new(),
-                doubtful: Vec::new(),
-                exposed: Vec::new(),
-                outsiders: Default::default(),
-                head: self.tree.clone(),
-                detected_command: None,
-                after_review: LateChanges::default(),
-                project_config: None,
+                nested: PathSet::default(),
             }),
-            Step::Commit(_) => {
-                StepResult::Committed { head, tree: tree.clone(), seen: tree, subject: None }
-            }
+            Step::Scan(_) => StepResult::Scanned(Box::new(Scan {
+                seen: tree.clone(),
+                head: self.state.work.as_ref().and_then(|work| work.head.clone()).unwrap(),
+                tree,
+                commit: head,
+                moved_base: None,
+                rulings: std::mem::take(&mut self.rulings),
+                exposed: Vec::new(),
+                nested: PathSet::default(),
+                detected_command: None,
+                late_changes: self.state.final_fix.clone(),
+                project_config: None,
+            })),
+            Step::Commit => StepResult::Committed { head, tree, subject: None },
             Step::Check { attempt, .. } => {
-                let failure = |output: &str| CheckFailure {
-                    attempt: *attempt,
-                    fingerprint: output.into(),
-                    ..CheckFailure::default()
-                };
-                StepResult::CheckRan {
-                    duration_ms: 1,
-                    failure: if let Reply::Red(output) = reply(step) {
-                        Some(failure(output))
-                    } else {
-                        None
-                    },
-                }
+                let red = if let Reply::Red(output) = reply(step) { Some(output) } else { None };
+                let (attempt, blank) = (*attempt, CheckFailure::default());
+                let failure =
+                    red.map(|red| CheckFailure { attempt, fingerprint: red.into(), ..blank });
+                StepResult::CheckRan { duration_ms: 1, failure }
             }
-            Step::OpenCritique => self.open(self.state.plan_round, &[Judge::ArchitecturePlan]),
+            Step::OpenCritique => self.open(self.state.plan.round(), &[Judge::ArchitecturePlan]),
             Step::OpenReview => self.open(
                 self.state.next_round_number(),
                 &[Judge::FinalDiff, Judge::ValidationAdequacy],
             ),
             Step::Turn(turn) => StepResult::Turn(Box::new(self.take(*turn, reply(step)))),
-            Step::ReadLimits => {
-                StepResult::Limits(self.state.codex_rate_limit.clone().ok_or(String::new()))
-            }
+            Step::ReadLimits(provider) => StepResult::Limits(
+                self.state.agents.limits.get(provider).cloned().ok_or(String::new()),
+            ),
             Step::Wait(_, wait) => {
                 self.now = self.now.max(wait.until);
                 StepResult::Waited
@@ -263,12 +260,22 @@ impl World {
                     ..Judgement::default()
                 }))
             }
+            (Turn::Handoff { .. }, _) => Ok(Product::Text("Notes.".into())),
             (_, reply) => {
-                if turn.writes() && !matches!(reply, Reply::Unchanged) {
+                if let Turn::Write(_) = turn
+                    && !matches!(reply, Reply::Unchanged)
+                {
                     self.trees += 1;
                     self.tree = object(self.trees);
                 }
-                Ok(Product::Text("Done.".into()))
+                Ok(match reply {
+                    Reply::Prose => Product::Text("Done.".into()),
+                    Reply::Leaves(ruling) => {
+                        self.rulings.push(("file".into(), ruling));
+                        Product::Account(Account::default())
+                    }
+                    _ => Product::Account(Account::default()),
+                })
             }
         };
         TurnResult {

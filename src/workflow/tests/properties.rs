@@ -41,6 +41,7 @@ fn reply(step: &Step, dice: u8) -> Reply {
             findings(one_of(&["P0:a", "P0:b P2:c", "P1:a", "P1:b P1:d", "P3:e", "P0:ungrounded"]))
         }
         (Step::Turn(Turn::Write(_)), 0..20) => Reply::Unchanged,
+        (Step::Turn(Turn::Write(_)), 20..40) => Reply::Prose,
         (Step::Turn(_), 200..) => Reply::Heavy(300_000),
         _ => Reply::Fine,
     }
@@ -49,7 +50,7 @@ fn reply(step: &Step, dice: u8) -> Reply {
 fn assert_earned(world: &World) {
     let (state, config) = (&world.state, &world.config);
     let tolerance = *config.rounds.p1_tolerance as usize;
-    for round in [state.critiques().next_back().unwrap(), state.rounds.last().unwrap()] {
+    for round in [state.plan.critiques().next_back().unwrap(), state.rounds.last().unwrap()] {
         assert!(round.is_judged());
         let blockers = round.blockers();
         assert!(
@@ -61,11 +62,11 @@ fn assert_earned(world: &World) {
     assert!(if last.blockers().is_empty() {
         last.subject == world.tree.as_str()
     } else {
-        state.final_fix_done
+        state.final_fix.is_some()
     });
-    assert_eq!(state.checked_tree.as_ref(), Some(&world.tree));
+    assert_eq!(state.verification.checked_tree.as_ref(), Some(&world.tree));
     for gate in config.checks(None) {
-        let check = state.checks.iter().find(|check| check.name == gate.name).unwrap();
+        let check = state.verification.checks.iter().find(|check| check.name == gate.name).unwrap();
         assert_eq!((check.passes, check.failures), (gate.runs, 0));
     }
 }
@@ -85,11 +86,11 @@ proptest! {
 
         let (state, caps) = (&world.state, &world.config.rounds);
         let is_blocked = |round: &&Round| round.outcome == Some(Outcome::Blocked);
-        prop_assert!(state.critiques().filter(is_blocked).count() as u32 <= *caps.max_plan_rounds);
+        prop_assert!(state.plan.critiques().filter(is_blocked).count() as u32 <= *caps.max_plan_rounds);
         prop_assert!(state.rounds.iter().filter(is_blocked).count() as u32 <= *caps.max_review_rounds);
-        prop_assert!(state.verify_round <= *caps.max_verify_rounds && state.question_round <= *caps.max_question_rounds);
+        prop_assert!(state.verify_round() <= *caps.max_verify_rounds && state.plan.question_round() <= *caps.max_question_rounds);
         prop_assert!(world.most_turns_at_once as u32 <= *caps.max_parallel);
-        prop_assert!(state.in_flight.is_empty());
+        prop_assert!(state.agents.in_flight.is_empty());
         if stop.is_finish() {
             assert_earned(&world);
         }

@@ -1,4 +1,4 @@
-use Reply::{Answers, Denied, Fails, Fine, Heavy, Questions, Red, Unchanged};
+use Reply::{Answers, Denied, Fails, Fine, Heavy, Leaves, Prose, Questions, Red, Unchanged};
 
 use super::*;
 
@@ -97,7 +97,7 @@ fn brakes_on_rounds() {
         let mut world = World::new(json!({"loop": {"maxPlanRounds": cap}}));
         let stop = world.play(&script);
         assert_eq!(
-            (stop.exit == Exit::NoConvergence).then_some(world.state.drafts.len()),
+            (stop.exit == Exit::NoConvergence).then_some(world.state.plan.versions.len()),
             stops_after,
             "{rounds:?}"
         );
@@ -137,6 +137,41 @@ fn a_fix_that_changes_nothing_is_a_dispute_and_not_another_review() {
     waive(&mut world.state, &world.config, world.now, judge, "agreed".into(), "me".into()).unwrap();
     world.resume(Reentry::default());
     check_more(&mut world, &[], "=> 0");
+}
+
+#[test]
+fn what_follows_a_writer_s_answer() {
+    let (ask, back) = (|| Leaves(Ruling::Ask), || Leaves(Ruling::SendBack(Hazard::Secret)));
+    let contest = || Leaves(Ruling::Contest(Contest::Unclaimed));
+    let (files, amend) = ("implement-files", "implement-amend");
+    for (first, later, expected) in [
+        (ask(), vec![], "implement-files gate review-0 => 0"),
+        (Prose, vec![], "implement-files gate review-0 => 0"),
+        (back(), vec![(amend, Prose)], "implement-amend implement-files gate review-0 => 0"),
+        (ask(), vec![(files, back())], "implement-files implement-amend gate review-0 => 0"),
+        (ask(), vec![(files, Fails(FailureKind::Fatal))], "implement-files => 1"),
+        (ask(), vec![(files, contest())], "implement-files => 6"),
+    ] {
+        let script = [vec![("implement", first)], later].concat();
+        let mut world =
+            check(defaults(), &script, &format!("plan critique-0 implement {expected}"));
+        if !world.state.is_finished() {
+            world.resume(Reentry::default());
+            assert_eq!(world.play(&[]).exit, Exit::Done);
+        }
+        assert_eq!(world.state.reports.len(), 1);
+    }
+}
+
+#[test]
+fn a_follow_up_has_caps_of_its_own() {
+    let blocked = [("review-0", findings("P0:a")), ("review-1", findings("P0:b"))];
+    let log = "plan critique-0 implement gate review-0 fix-1 gate review-1 => 3";
+    let mut world = check(json!({"loop": {"maxReviewRounds": 2}}), &blocked, log);
+    world.state.follow_ups.push(FollowUp { text: "More.".into(), after: world.state.used() });
+    world.state.stop = None;
+    let log = "fix-2 gate review-2 fix-3 gate review-3 => 0";
+    check_more(&mut world, &[("review-2", findings("P0:c"))], log);
 }
 
 #[test]
@@ -205,7 +240,7 @@ fn good_answers_outlast_a_stop_for_the_user() {
     world.resume(Reentry { answers: Some(vec![Some("Bob".into()), None]), ..Reentry::default() });
     check_more(&mut world, &[], "revise-1 critique-1 implement gate review-0 => 0");
     assert_eq!(
-        world.state.questions.iter().map(Asked::answer).collect::<Vec<_>>(),
+        world.state.plan.questions.iter().map(Asked::answer).collect::<Vec<_>>(),
         [Some("differ"), Some("Bob"), None]
     );
 }
@@ -323,13 +358,16 @@ fn rate_limits_share_one_allowance() {
 fn a_nearly_full_codex_window_stops_before_the_turn() {
     let mut world = World::new(json!({"codex": {"readRateLimits": true}}));
     let (resets_at, captured_at) = (None, world.now);
-    world.state.codex_rate_limit = Some(LimitWindow {
-        used_percent: 95.0,
-        window_duration_mins: None,
-        resets_at,
-        reached_type: None,
-        captured_at,
-    });
+    world.state.agents.limits.insert(
+        Provider::Codex,
+        LimitWindow {
+            used_percent: 95.0,
+            window_duration_mins: None,
+            resets_at,
+            reached_type: None,
+            captured_at,
+        },
+    );
     check_more(&mut world, &[], "plan => 5");
 }
 
@@ -359,8 +397,8 @@ fn a_writer_over_the_ceiling_is_stopped_and_a_judge_is_not() {
             }
             world.advance(&mut |_| Fine, &mut |_| 0);
         };
-        begin(&mut world.state, &world.config, world.now, &step);
-        world.state.in_flight[0].tokens = Some(20_000);
+        begin(&mut world.state, world.now, &step);
+        world.state.agents.in_flight[0].tokens = Some(20_000);
         assert_eq!(next(&world.state, &world.config, world.now) == step.into(), is_left_running);
     }
 }
@@ -371,13 +409,13 @@ fn handoffs() {
     let (start, end) = ("plan critique-0 implement gate review-0", "fix-1 gate review-1 => 0");
     check(defaults(), &[long()], &format!("{start} ~compact => 0"));
     let world = check(defaults(), &[long(), blocked()], &format!("{start} compact {end}"));
-    assert_eq!(world.state.handoffs.len(), 1);
+    assert_eq!(world.state.agents.handoffs.len(), 1);
     let world = check(
         defaults(),
         &[long(), blocked(), ("compact", Fails(FailureKind::Fatal))],
         &format!("{start} compact {end}"),
     );
-    assert!(world.state.handoffs.is_empty());
+    assert!(world.state.agents.handoffs.is_empty());
     check(json!({"context": {"compactDuringCodex": false}}), &[long()], &format!("{start} => 0"));
     check(json!({"context": {"enabled": false}}), &[long(), blocked()], &format!("{start} {end}"));
     check(

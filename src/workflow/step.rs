@@ -1,0 +1,118 @@
+//! What the workflow asks the engine to do, and what the engine answers.
+
+use super::ownership::Ruling;
+use crate::model::{
+    Actor, CheckFailure, Head, LateChanges, LimitWindow, ObjectId, PathSet, Provider, Round, Stop,
+    Turn, TurnResult, Wait,
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Next {
+    Steps(Vec<Step>),
+    Stop(Stop),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    /// Get onto the branch, or into the worktree, that the run commits to.
+    Checkout,
+    /// Fix the base and keep the tree as it stands before the first writing turn.
+    Baseline,
+    /// Find out what this actor did to the working tree.
+    Scan(Actor),
+    Commit,
+    /// `repeat` marks the attempts that run beside the review.
+    Check {
+        name: String,
+        attempt: u32,
+        repeat: bool,
+    },
+    /// Work out what the judges of the plan will be shown.
+    OpenCritique,
+    /// Work out what the judges of the code will be shown.
+    OpenReview,
+    Turn(Turn),
+    ReadLimits(Provider),
+    Wait(Provider, Wait),
+}
+
+#[derive(Debug)]
+pub enum StepResult {
+    CheckedOut {
+        target: Head,
+        branch: Option<String>,
+        head: Option<ObjectId>,
+        /// The test command of a worktree, whose files may differ from the user's.
+        detected_command: Option<String>,
+    },
+    Baselined(Baseline),
+    Scanned(Box<Scan>),
+    /// A hook may have changed `tree`. `subject` is `None` if no commit was made.
+    Committed {
+        head: Option<ObjectId>,
+        tree: ObjectId,
+        subject: Option<String>,
+    },
+    /// The pre-commit hook objects to what is in the commit.
+    ContentRefused(CheckFailure),
+    /// The commit-msg hook said this.
+    MessageRefused(String),
+    CheckRan {
+        duration_ms: u64,
+        failure: Option<CheckFailure>,
+    },
+    Opened(Round),
+    Turn(Box<TurnResult>),
+    Limits(Result<LimitWindow, String>),
+    Waited,
+    Cancelled,
+    /// The step cannot be done.
+    Stopped(Stop),
+}
+
+#[derive(Debug)]
+pub struct Baseline {
+    /// HEAD, and its tree.
+    pub commit: Option<ObjectId>,
+    pub head: ObjectId,
+    /// The tree that the run starts from: HEAD's, and any changes that it carries.
+    pub tracked: ObjectId,
+    pub seen: ObjectId,
+    /// The tracked files that `git.worktreeCommand` has changed.
+    pub byproducts: Vec<String>,
+    pub nested: PathSet,
+}
+
+#[derive(Debug)]
+pub struct Scan {
+    pub seen: ObjectId,
+    /// The run's tree with the changes that count as its own.
+    pub tree: ObjectId,
+    /// HEAD, and its tree.
+    pub commit: Option<ObjectId>,
+    pub head: ObjectId,
+    /// The commit and the tree that the change rests on after a rebase or a merge.
+    pub moved_base: Option<(ObjectId, ObjectId)>,
+    /// Each file or folder that is not in `tree`, and why.
+    pub rulings: Vec<(String, Ruling)>,
+    /// New files that are not in `tree`, though a writer has committed them.
+    pub exposed: Vec<String>,
+    pub nested: PathSet,
+    pub detected_command: Option<String>,
+    /// Present if there has been a final fix.
+    pub late_changes: Option<LateChanges>,
+    /// `vibe.config.json`, if the actor may have changed it.
+    pub project_config: Option<serde_json::Value>,
+}
+
+impl From<Step> for Next {
+    fn from(step: Step) -> Self {
+        Self::Steps(vec![step])
+    }
+}
+
+impl From<Stop> for Next {
+    fn from(stop: Stop) -> Self {
+        Self::Stop(stop)
+    }
+}
