@@ -48,14 +48,15 @@ pub struct Report {
 }
 
 impl Account {
-    /// Adds what the writer said in a later turn about the same work.
+    /// Adds what the writer said in a later turn about the same work. Its files are left out: the
+    /// commit says which they were.
     pub fn extend(&mut self, later: Self) {
         if !self.summary.contains(later.summary.trim()) {
             self.summary = format!("{}\n\n{}", self.summary, later.summary).trim().to_owned();
         }
         self.findings.retain(|old| later.findings.iter().all(|new| new.id != old.id));
         self.findings.extend(later.findings);
-        (self.commit_subject, self.files) = (later.commit_subject, later.files);
+        self.commit_subject = later.commit_subject;
         for (kept, new) in
             [(&mut self.unverified, later.unverified), (&mut self.for_user, later.for_user)]
         {

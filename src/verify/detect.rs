@@ -43,7 +43,7 @@ impl Dir<'_> {
     }
 
     fn read(self, name: &str) -> String {
-        text::file::read(&self.0.join(name), 4 << 20).unwrap_or_default()
+        text::file::read_if_present(&self.0.join(name), 4 << 20).ok().flatten().unwrap_or_default()
     }
 }
 
