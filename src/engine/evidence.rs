@@ -18,7 +18,8 @@ pub fn look_up(context: &RunContext, state: &RunState, evidence: &mut Evidence) 
         evidence.resolves = evidence.kind == EvidenceKind::External && has_reference;
         return;
     };
-    // An artifact may be cited by name, or by its path from the root. A judge of the plan may call it code.
+    // An artifact may be cited by its name or by its path from the root. The critic often cites
+    // PLAN.md as code, so the run's records are searched whatever the kind.
     let in_records = relative(records, &cited).into_iter().chain(
         relative(&root, &cited)
             .and_then(|path| Some(root.join(path).strip_prefix(records).ok()?.to_owned())),
@@ -30,15 +31,12 @@ pub fn look_up(context: &RunContext, state: &RunState, evidence: &mut Evidence) 
         .chain(in_records.map(|path| (records, path)));
     let found = candidates.find(|(base, path)| {
         let on_disk = inside(base, path);
+        let now = || on_disk.iter().filter_map(|file| read(file));
         // A finding may be about what the change removed.
         let earlier = || earlier_versions(context, state, path).filter(|_| *base == root);
         match evidence.kind {
             EvidenceKind::Absence => on_disk.is_some() || earlier().next().is_some(),
-            _ => on_disk
-                .and_then(|file| read(&file))
-                .into_iter()
-                .chain(earlier())
-                .any(|text| bears_out(evidence, &text)),
+            _ => now().chain(earlier()).any(|text| bears_out(evidence, &text)),
         }
     });
     if let Some((_, path)) = found {

@@ -16,14 +16,9 @@ pub async fn send(context: &RunContext, event: &Event) -> Option<EventKind> {
     let mut json = serde_json::to_value(event).ok()?;
     json["runId"] = context.run.id.as_str().into();
     let after_signal = matches!(event.kind, EventKind::RunEnded { exit_code: 129.., .. });
-    let shell = context
-        .launcher
-        .shell(command)
-        .dir(&context.workspace.root)
-        .input(format!("{json}\n").into());
-    let shell = shell
-        .timeout(if after_signal { TIMEOUT_AFTER_SIGNAL } else { TIMEOUT })
-        .sparing_leftovers();
+    let timeout = if after_signal { TIMEOUT_AFTER_SIGNAL } else { TIMEOUT };
+    let shell = context.launcher.shell(command).dir(&context.workspace.root).timeout(timeout);
+    let shell = shell.input(format!("{json}\n").into()).sparing_leftovers();
     let complaint = match shell.output().await {
         Ok(output) if output.ending.is_success() => return None,
         Ok(output) => output.complaint(),

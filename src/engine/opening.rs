@@ -3,8 +3,8 @@
 
 use super::job::Job;
 use crate::model::{
-    Exit, Goal, Judge, Need, ObjectId, Part, Review, Revision, Round, Source, Stop, Subject,
-    Timestamp, Turn, Work,
+    Exit, Goal, Judge, ObjectId, Part, Review, Revision, Round, Source, Stop, Subject, Timestamp,
+    Turn, Work,
 };
 use crate::prompts::{ChangeView, Packing};
 use crate::repo::{FileDiff, Repo};
@@ -22,7 +22,8 @@ const LARGEST_SOURCE_FILE: usize = 8 << 20;
 pub async fn critique(job: &Job<'_>) -> Result<StepResult, Stop> {
     let state = &job.state;
     let judge = Judge::ArchitecturePlan;
-    // A plan is judged against the code. Outside git nothing says whether that is still the same.
+    // A plan is judged against the code. Outside git there is no way to tell that the code is the
+    // same as in another run, so the run's id stands in for it and no verdict is shared.
     let code = match job.repo() {
         Ok(repo) if state.goal == Goal::Change && !state.checkout.allow_dirty => {
             repo.head_tree()?.to_string()
@@ -31,13 +32,8 @@ pub async fn critique(job: &Job<'_>) -> Result<StepResult, Stop> {
         Err(_) => state.id.to_string(),
     };
     let reviews = vec![request(job, judge, &code, vec![Vec::new()], Vec::new())];
-    let subject = state.subject(judge).unwrap_or_default();
-    Ok(StepResult::Opened(Round {
-        number: state.plan.round(),
-        subject,
-        reviews,
-        ..Round::default()
-    }))
+    let (number, subject) = (state.plan.round(), state.subject(judge).unwrap_or_default());
+    Ok(StepResult::Opened(Round { number, subject, reviews, ..Round::default() }))
 }
 
 pub async fn review(job: &Job<'_>) -> Result<StepResult, Stop> {
@@ -58,12 +54,8 @@ pub async fn review(job: &Job<'_>) -> Result<StepResult, Stop> {
     for revision in history(&repo, work) {
         let old_text = |path: &str| repo.file_in(&revision.from, path, LARGEST_SOURCE_FILE);
         let found = rules.reasons(&job.diff(&revision.from, &revision.to).await?, old_text);
-        reasons.extend(
-            found
-                .iter()
-                .take(20)
-                .map(|reason| format!("{} {}", revision.label, text::one_line(reason))),
-        );
+        let labelled = |reason: &String| format!("{} {}", revision.label, text::one_line(reason));
+        reasons.extend(found.iter().take(20).map(labelled));
     }
 
     let trees = format!("{} {}", work.base, work.tree);
@@ -91,11 +83,8 @@ fn request(
     reasons: Vec<String>,
 ) -> Review {
     let (state, now) = (&job.state, Timestamp::now());
-    let plan = state
-        .plan
-        .latest()
-        .map(|version| format!("{}\n{}", state.task, version.document()))
-        .unwrap_or_default();
+    let plan = state.plan.latest().map(|plan| format!("{}\n{}", state.task, plan.document()));
+    let plan = plan.unwrap_or_default();
     let answers =
         workflow::answers_shown(state, judge.row().role).filter_map(|asked| asked.answer());
     let (name, rules) = (judge.to_string(), house_rules(job).unwrap_or_default());
@@ -103,42 +92,27 @@ fn request(
     let input_hash =
         text::digest([&name, input, &plan, context, &rules].into_iter().chain(answers));
 
-    let earlier =
-        job.context.run.recall_verdict(&input_hash).filter(|_| !state.rejudge.contains(&judge));
-    let (parts, source, completed_at) = match earlier {
-        Some(Verdict { parts, source: Source::Judge, run, .. }) => {
-            (parts, Source::Reused { run }, Some(now))
-        }
-        Some(imported) => (imported.parts, imported.source, Some(now)),
-        None => (
-            parts.into_iter().map(|files| Part { files, judgement: None }).collect(),
-            Source::Judge,
-            None,
-        ),
-    };
-    let request_id = Review::request_id(judge, &input_hash, now);
-    Review {
-        judge,
-        request_id,
-        input_hash,
-        need: Need::Required,
-        reasons,
-        parts,
-        source,
-        failure: None,
-        requested_at: now,
-        completed_at,
+    let parts = parts.into_iter().map(|files| Part { files, judgement: None }).collect();
+    let mut review = Review::requested(judge, input_hash, parts, now);
+    review.reasons = reasons;
+    let earlier = job.context.run.recall_verdict(&review.input_hash);
+    if let Some(Verdict { parts, source, run, .. }) = earlier
+        && !state.rejudge.contains(&judge)
+    {
+        review.source = if source == Source::Judge { Source::Reused { run } } else { source };
+        (review.parts, review.completed_at) = (parts, Some(now));
     }
+    review
 }
 
-/// As of the run's start, so that the change under review cannot rewrite them.
+/// They are read as they were at the run's start, so that the change cannot rewrite its own rules.
 pub fn house_rules(job: &Job<'_>) -> Option<String> {
+    let limit = LARGEST_SOURCE_FILE;
     let rules = match (job.repo(), &job.state.work) {
-        (Ok(repo), Some(work)) => repo.file_in(&work.base, HOUSE_RULES, LARGEST_SOURCE_FILE),
-        (Ok(repo), None) => repo.file_in(&repo.head_tree().ok()?, HOUSE_RULES, LARGEST_SOURCE_FILE),
+        (Ok(repo), Some(work)) => repo.file_in(&work.base, HOUSE_RULES, limit),
+        (Ok(repo), None) => repo.file_in(&repo.head_tree().ok()?, HOUSE_RULES, limit),
         (Err(_), _) => {
-            text::file::read_if_present(&job.dir.join(HOUSE_RULES), LARGEST_SOURCE_FILE as u64)
-                .ok()?
+            text::file::read_if_present(&job.dir.join(HOUSE_RULES), limit as u64).ok()?
         }
     };
     rules.map(|rules| text::clip(text::printable(&rules).trim(), HOUSE_RULES_LIMIT))
@@ -157,10 +131,8 @@ pub async fn change_view(
     };
     let conversation = workflow::conversation(state, turn);
     let remembered = conversation.judged_round.filter(|_| !conversation.briefed.is_empty());
-    let remembered = state
-        .rounds
-        .iter()
-        .find(|round| Some(round.number) == remembered && round.subject != work.tree.as_str());
+    let remembered = state.rounds.iter().find(|round| Some(round.number) == remembered);
+    let remembered = remembered.filter(|round| round.subject != work.tree.as_str());
     let diff = job.diff(&work.base, &work.tree).await?;
     let (repo, packing) = (job.repo()?, Packing::new(&diff));
     if judge.row().subject == Subject::Tests {
@@ -168,11 +140,8 @@ pub async fn change_view(
         let seen = remembered
             .and_then(|round| history.iter().rposition(|step| step.to.as_str() == round.subject));
         let mut steps = Vec::new();
-        for revision in history.iter().skip(seen.map_or(0, |last| last + 1)) {
-            steps.push((
-                revision.label.as_str(),
-                changed_tests(job, &revision.from, &revision.to).await?,
-            ));
+        for Revision { label, from, to } in history.iter().skip(seen.map_or(0, |last| last + 1)) {
+            steps.push((label.as_str(), changed_tests(job, from, to).await?));
         }
         return Ok(Some(packing.audit(work, &steps, seen.is_some(), secrets)));
     }
@@ -183,7 +152,7 @@ pub async fn change_view(
         && let (Some(review), Ok(tree)) = (round.review(judge), round.subject.clone().try_into())
         && repo.has_tree(&tree)
     {
-        // Of a file that spanned parts or was cut, it has seen only some.
+        // The judge has seen only some of a file that spanned parts or was cut, so that is shown again.
         let spans_parts = |file: &String| {
             review.parts.iter().filter(|part| part.files.contains(file)).count() > 1
         };
@@ -199,14 +168,10 @@ pub async fn change_view(
 
 /// The steps of the work. If this repository lacks a tree of one, the whole change is one step.
 fn history(repo: &Repo, work: &Work) -> Vec<Revision> {
-    match work.history.iter().all(|step| repo.has_tree(&step.from) && repo.has_tree(&step.to)) {
-        true => work.history.clone(),
-        false => vec![Revision {
-            label: "the change".into(),
-            from: work.base.clone(),
-            to: work.tree.clone(),
-        }],
+    if work.history.iter().all(|step| repo.has_tree(&step.from) && repo.has_tree(&step.to)) {
+        return work.history.clone();
     }
+    vec![Revision { label: "the change".into(), from: work.base.clone(), to: work.tree.clone() }]
 }
 
 pub async fn changed_tests(

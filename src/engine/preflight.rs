@@ -80,19 +80,13 @@ impl Preflight<'_> {
             .clone()
             .or(project.as_ref().map(|project| project.command.clone()));
         let tools = self.tools(project);
-        let tool_probes = join_all(
-            tools
-                .iter()
-                .filter(|_| !self.skip_probe)
-                .map(|(name, tool)| self.probe_tool(name, tool)),
-        );
+        let wanted = tools.iter().filter(|_| !self.skip_probe);
+        let tools = join_all(wanted.map(|(name, tool)| self.probe_tool(name, tool)));
         let Self { launcher, config, .. } = self;
         let agents = Agents { launcher, config, dir: root, billing: Billing::Login };
-        let ((billing, agents), tools, repository) = tokio::join!(
-            agents.prepare(&self.seats, self.skip_probe),
-            tool_probes,
-            self.probe_repository()
-        );
+        let agents = agents.prepare(&self.seats, self.skip_probe);
+        let ((billing, agents), tools, repository) =
+            tokio::join!(agents, tools, self.probe_repository());
         let checks = self.probe_checks(detected_command.as_deref());
         Report { probes: [agents, tools, repository, checks].concat(), billing, detected_command }
     }
@@ -100,14 +94,10 @@ impl Preflight<'_> {
     /// The contract for the phases ahead: what the config lists, and what the detected project needs.
     fn tools(&self, project: Option<verify::Project>) -> BTreeMap<String, Tool> {
         let needed = project.into_iter().flat_map(|project| project.tools);
-        let mut tools: BTreeMap<String, Option<Tool>> = needed
-            .map(|(name, probe)| {
-                (
-                    name.into(),
-                    Some(Tool::probed_by(&probe, &[ToolPhase::Implement, ToolPhase::Review])),
-                )
-            })
-            .collect();
+        let phases = [ToolPhase::Implement, ToolPhase::Review];
+        let needed =
+            needed.map(|(name, probe)| (name.into(), Some(Tool::probed_by(&probe, &phases))));
+        let mut tools: BTreeMap<String, Option<Tool>> = needed.collect();
         tools.extend(self.config.toolchain.clone());
         let is_ahead = |phase: &ToolPhase| match phase {
             ToolPhase::Plan => self.seats.iter().any(|seat| seat.role == Role::Planner),
@@ -123,7 +113,7 @@ impl Preflight<'_> {
         tools.into_iter().filter_map(|(name, tool)| Some((name, tool.filter(applies)?))).collect()
     }
 
-    /// An agent's shell has our PATH, so our own shell can answer for it.
+    /// Agents inherit our PATH, so a tool that works in our shell works in theirs.
     async fn probe_tool(&self, name: &str, tool: &Tool) -> Probe {
         let only_readers_need_it = tool
             .agents
@@ -138,31 +128,22 @@ impl Preflight<'_> {
             (Some("--version"), Err(error)) => return health.of(name, format!("{error}.")),
             _ => self.launcher.shell(&tool.probe),
         };
-        let said = match command
-            .dir(&self.workspace.root)
-            .timeout(TOOL_TIMEOUT)
-            .sparing_leftovers()
-            .output()
-            .await
-        {
+        let command = command.dir(&self.workspace.root).timeout(TOOL_TIMEOUT).sparing_leftovers();
+        let probe = &*tool.probe;
+        let said = match command.output().await {
             Ok(output) if output.ending.is_success() => output.text(),
             Ok(output) => {
-                return problem(format!(
-                    "`{}` failed: {}",
-                    *tool.probe,
-                    text::headline(&output.complaint(), 200)
-                ));
+                let complaint = text::headline(&output.complaint(), 200);
+                return problem(format!("`{probe}` failed: {complaint}"));
             }
             Err(error) => return problem(error.to_string()),
         };
-        match &tool.min_version {
-            Some(minimum) if !is_at_least(&said, minimum) => problem(format!(
-                "version {} is needed, and `{}` says {:?}",
-                **minimum,
-                *tool.probe,
-                text::headline(&said, 80)
-            )),
-            _ => Health::Ok.of(name, text::headline(&said, 80)),
+        let headline = text::headline(&said, 80);
+        match tool.min_version.as_deref().filter(|minimum| !is_at_least(&said, minimum)) {
+            Some(needed) => {
+                problem(format!("version {needed} is needed, and `{probe}` says {headline:?}"))
+            }
+            None => Health::Ok.of(name, headline),
         }
     }
 
@@ -170,12 +151,8 @@ impl Preflight<'_> {
         let name = "repository";
         let Some(repo) = self.workspace.repo.as_ref().map(|repo| repo.launched_by(self.launcher))
         else {
-            return self
-                .if_dirty
-                .or(self.goal.has_code().then_some(Health::Failed))
-                .map(|health| health.of(name, NOT_A_REPOSITORY))
-                .into_iter()
-                .collect();
+            let health = self.if_dirty.or(self.goal.has_code().then_some(Health::Failed));
+            return Vec::from_iter(health.map(|health| health.of(name, NOT_A_REPOSITORY)));
         };
         let tree = async {
             let Some(health) = self.if_dirty else { return Ok(None) };
@@ -233,12 +210,8 @@ impl Preflight<'_> {
                 None => Health::Warning.of(name, "it is required and has no command, so the run will end unverified (exit 7)."),
             }
         };
-        self.config
-            .checks(detected)
-            .into_iter()
-            .filter(|_| self.goal.has_code())
-            .map(describe)
-            .collect()
+        let checks = self.config.checks(detected).into_iter();
+        checks.filter(|_| self.goal.has_code()).map(describe).collect()
     }
 }
 
@@ -247,11 +220,8 @@ fn is_at_least(output: &str, minimum: &str) -> bool {
     let numbers = output
         .split(|c: char| !c.is_ascii_digit() && c != '.')
         .filter(|word| word.starts_with(|c: char| c.is_ascii_digit()));
-    let number = numbers
-        .clone()
-        .find(|word| word.contains('.'))
-        .or(numbers.into_iter().next())
-        .unwrap_or_default();
+    // A dotted number is preferred, so that the 3 of `python3` is not taken for the version.
+    let number = numbers.min_by_key(|word| !word.contains('.')).unwrap_or_default();
     let mut parts = number.split('.').map(|part| part.parse().unwrap_or(0));
     let mut part = || parts.next().unwrap_or(0);
     let found = semver::Version::new(part(), part(), part());

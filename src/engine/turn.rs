@@ -121,12 +121,8 @@ async fn past_runs(job: &Job<'_>) -> Vec<String> {
         .filter(|id| **id != job.state.id && Some(*id) != parent)
         .filter_map(|id| archive.listing(id));
     let line = |run: Listing| {
-        format!(
-            "{} ({}): {}",
-            text::clip(&run.id, 80),
-            text::headline(run.standing(), 20),
-            text::headline(&run.task, 120)
-        )
+        let (id, standing) = (text::clip(&run.id, 80), text::headline(run.standing(), 20));
+        format!("{id} ({standing}): {}", text::headline(&run.task, 120))
     };
     others.take(PAST_RUNS).map(line).collect()
 }

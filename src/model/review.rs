@@ -125,6 +125,21 @@ pub enum ReviewStatus {
 super::display_as_serialized!(Outcome, Decision, ExceptionKind, ReviewStatus);
 
 impl Review {
+    pub fn requested(judge: Judge, input_hash: String, parts: Vec<Part>, now: Timestamp) -> Self {
+        Self {
+            judge,
+            request_id: Self::request_id(judge, &input_hash, now),
+            input_hash,
+            need: Need::Required,
+            reasons: Vec::new(),
+            parts,
+            source: Source::Judge,
+            failure: None,
+            requested_at: now,
+            completed_at: None,
+        }
+    }
+
     /// Differs for each time that an input is put to a judge, so that a late report is seen as stale.
     pub fn request_id(judge: Judge, input_hash: &str, now: Timestamp) -> String {
         format!("{judge}-{}", &crate::text::digest([input_hash, &now.to_string()])[..12])

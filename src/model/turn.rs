@@ -185,6 +185,10 @@ impl Conversation {
     pub fn new(provider: Provider) -> Self {
         Self { provider, ..Self::default() }
     }
+
+    pub fn start_afresh(&mut self, handoff: Option<usize>) {
+        *self = Self { handoff, ..Self::new(self.provider) };
+    }
 }
 
 /// A turn that has started and whose result is not yet in the state.

@@ -22,15 +22,9 @@ impl Repo {
         matches.find_map(|reference| reference.ok()?.target()).map(object_id).transpose()
     }
 
-    /// For vibe's own refs, which are no business of any hook.
+    /// Sets one of vibe's own refs. It goes through libgit2, so that no hook runs for it.
     pub fn set_ref(&self, name: &str, commit: &ObjectId) -> Result<(), RepoError> {
-        self.reader.reference(
-            name,
-            self.reader.revparse_single(commit.as_str())?.id(),
-            true,
-            "vibe",
-        )?;
-        Ok(())
+        Ok(self.reader.reference(name, self.oid(commit)?, true, "vibe").map(drop)?)
     }
 
     /// Makes a branch without going there.
@@ -112,10 +106,7 @@ impl Repo {
     }
 
     pub fn merge_base(&self, a: &ObjectId, b: &ObjectId) -> Option<ObjectId> {
-        let id = |commit: &ObjectId| {
-            self.reader.revparse_single(commit.as_str()).ok().map(|object| object.id())
-        };
-        object_id(self.reader.merge_base(id(a)?, id(b)?).ok()?).ok()
+        object_id(self.reader.merge_base(self.oid(a).ok()?, self.oid(b).ok()?).ok()?).ok()
     }
 
     /// Of the revisions in `names`, the one that `head` left last, and the commit at which it did.
@@ -195,7 +186,7 @@ impl Repo {
         walk.simplify_first_parent()?;
         walk.push_head()?;
         if let Some(base) = base {
-            walk.hide(self.reader.revparse_single(base.as_str())?.id())?;
+            walk.hide(self.oid(base)?)?;
         }
         let mut commits =
             walk.take(limit).map(|id| object_id(id?)).collect::<Result<Vec<_>, _>>()?;
@@ -216,11 +207,9 @@ impl Repo {
             name: format!("stash@{{{index}}}"),
             description: String::from_utf8_lossy(entry.message_bytes().unwrap_or_default()).into(),
         });
-        Ok(entries
-            .filter(|stash| {
-                names.iter().any(|name| stash.description.contains(&format!("n {name}: ")))
-            })
-            .collect())
+        // A description begins with "On <branch>: " or "WIP on <branch>: ".
+        let is_on = |stash: &Stash, name| stash.description.contains(&format!("n {name}: "));
+        Ok(entries.filter(|stash| names.iter().any(|name| is_on(stash, *name))).collect())
     }
 
     pub async fn stash_contents(&self, stash: &Stash) -> Result<String, RepoError> {

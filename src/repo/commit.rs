@@ -174,13 +174,8 @@ impl Repo {
         if !self.reader.config()?.get_bool("commit.gpgSign").unwrap_or(false) {
             return Ok(false);
         }
-        let git = self.git([
-            "commit-tree",
-            "-S",
-            "-m",
-            "vibe: signing check",
-            self.head_tree()?.as_str(),
-        ])?;
+        let tree = self.head_tree()?;
+        let git = self.git(["commit-tree", "-S", "-m", "vibe: signing check", tree.as_str()])?;
         succeed("commit-tree -S", git.timeout(timeout)).await.map(|_| true)
     }
 }

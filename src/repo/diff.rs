@@ -1,23 +1,14 @@
 //! The difference between two trees, file by file, as a judge may be shown it.
 
 use std::collections::HashSet;
-use std::path::Path;
 
 use super::snapshot::nul_terminated;
 use super::{Entry, Repo, RepoError, succeed};
 use crate::model::ObjectId;
 use crate::text::secrets;
 
-const LOCK_FILES: [&str; 8] = [
-    "package-lock.json",
-    "npm-shrinkwrap.json",
-    "pnpm-lock.yaml",
-    "bun.lockb",
-    "go.sum",
-    "packages.lock.json",
-    "Package.resolved",
-    "gradle.lockfile",
-];
+const LOCK_FILES: &str = "package-lock.json npm-shrinkwrap.json pnpm-lock.yaml bun.lockb go.sum \
+    packages.lock.json Package.resolved gradle.lockfile";
 
 #[derive(Clone, Debug)]
 pub struct FileDiff {
@@ -53,18 +44,9 @@ impl Repo {
             return Ok(Vec::new());
         }
         let threshold = format!("core.bigFileThreshold={LARGEST_SHOWN_FILE}");
-        let git = self.git([
-            "-c",
-            "core.quotePath=false",
-            "-c",
-            &threshold,
-            "diff-tree",
-            "-r",
-            "-z",
-            "-M",
-        ])?;
-        let git =
-            git.args(["--patch-with-raw", "--ignore-submodules=none", from.as_str(), to.as_str()]);
+        let git = self.git(["-c", "core.quotePath=false", "-c", &threshold, "diff-tree"])?;
+        let git = git.args(["-r", "-z", "-M", "--patch-with-raw", "--ignore-submodules=none"]);
+        let git = git.args([from.as_str(), to.as_str()]);
         let output = succeed("diff-tree", git.env("GIT_ATTR_SOURCE", rules.as_str())).await?;
         let (entries, patches) = self.parse_raw(&output.stdout);
         let generated = self.generated(&entries, rules).await?;
@@ -99,22 +81,9 @@ impl Repo {
         entries: &[Entry],
         rules: &ObjectId,
     ) -> Result<HashSet<Vec<u8>>, RepoError> {
-        let paths: Vec<String> = entries.iter().map(Entry::name).collect();
-        let dirs: HashSet<&Path> =
-            paths.iter().flat_map(|path| Path::new(path).ancestors().skip(1)).collect();
-        let has_rules =
-            |dir: &&Path| self.has_path(rules, &dir.join(".gitattributes").to_string_lossy());
-        if !dirs.iter().any(has_rules) && !self.common_dir.join("info/attributes").exists() {
-            return Ok(HashSet::new());
-        }
-        let git = self
-            .git(["check-attr", "-z", "--stdin", "linguist-generated"])?
-            .env("GIT_ATTR_SOURCE", rules.as_str());
-        let output = succeed(
-            "check-attr",
-            git.input(nul_terminated(entries.iter().map(|entry| &entry.path))),
-        )
-        .await?;
+        let paths = nul_terminated(entries.iter().map(|entry| &entry.path));
+        let git = self.git(["check-attr", "-z", "--stdin", "linguist-generated"])?.input(paths);
+        let output = succeed("check-attr", git.env("GIT_ATTR_SOURCE", rules.as_str())).await?;
         let fields: Vec<&[u8]> = output.stdout.split(|&byte| byte == 0).collect();
         let marked = fields.chunks_exact(3).filter(|answer| matches!(answer[2], b"set" | b"true"));
         Ok(marked.map(|answer| answer[0].to_vec()).collect())
@@ -146,5 +115,5 @@ fn split_before<'a>(mut text: &'a str, start: &str) -> impl Iterator<Item = &'a 
 
 fn is_lock_file(path: &str) -> bool {
     let name = path.rsplit('/').next().unwrap_or(path);
-    name.ends_with(".lock") || LOCK_FILES.contains(&name)
+    name.ends_with(".lock") || LOCK_FILES.split(' ').any(|known| known == name)
 }

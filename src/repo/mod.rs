@@ -98,20 +98,10 @@ impl Repo {
 
     /// The commit that a revision names, if it names one.
     pub fn commit_named(&self, revision: &str) -> Result<Option<ObjectId>, RepoError> {
-        match self
-            .reader
-            .revparse_single(revision)
-            .and_then(|object| object.peel_to_commit().map(|c| c.id()))
-        {
-            Ok(id) => Ok(Some(object_id(id)?)),
-            Err(error)
-                if matches!(
-                    error.code(),
-                    ErrorCode::NotFound | ErrorCode::UnbornBranch | ErrorCode::InvalidSpec
-                ) =>
-            {
-                Ok(None)
-            }
+        use ErrorCode::{InvalidSpec, NotFound, UnbornBranch};
+        match self.reader.revparse_single(revision).and_then(|object| object.peel_to_commit()) {
+            Ok(commit) => Ok(Some(object_id(commit.id())?)),
+            Err(error) if matches!(error.code(), NotFound | UnbornBranch | InvalidSpec) => Ok(None),
             Err(error) => Err(error.into()),
         }
     }

@@ -8,12 +8,8 @@ impl Repo {
     /// Whether a submodule is at a commit that no remote has, and so would go with the worktree.
     pub async fn has_unpushed_submodule_work(&self) -> Result<bool, RepoError> {
         let unpushed = "git rev-list -1 HEAD --branches --not --remotes --tags";
-        Ok(self.root.join(".gitmodules").exists()
-            && !self
-                .run(["submodule", "foreach", "--quiet", "--recursive", unpushed])
-                .await?
-                .text()
-                .is_empty())
+        let ask = self.run(["submodule", "foreach", "--quiet", "--recursive", unpushed]);
+        Ok(self.root.join(".gitmodules").exists() && !ask.await?.text().is_empty())
     }
 
     /// Our own status leaves out untracked files in submodules, and all their files under

@@ -25,29 +25,28 @@ impl Repo {
         }
         // git reads the files of every other worktree, and fails on one that is half made.
         let _turn = self.wait_for_turn().await?;
+        let name = dir.file_name().unwrap_or_default();
+        let records = self.common_dir.join("worktrees").join(name);
+        // git locks a worktree while it makes it, so this one is half made and holds no work.
+        if records.join("locked").exists() && !records.join(READY).exists() {
+            [dir, &records].into_iter().for_each(|half_made| drop(fs::remove_dir_all(half_made)));
+        }
         if dir.join(".git").exists() {
             // The repository may have been moved, with the worktree inside it.
             succeed("worktree repair", self.git(["worktree", "repair"])?.arg(dir)).await?;
         }
-        // Commits that were made in its submodules are only there, and git would delete them.
-        let name = dir.file_name().unwrap_or_default();
+        // If the directory has been deleted, commits that were made in its submodules are only in
+        // git's records of it, which are about to go.
         let rescued = self.common_dir.join("vibe").join(name).with_added_extension("modules");
         if self.worktree_at(dir).is_none() {
-            if let Ok(lost) = self.reader.find_worktree(&name.to_string_lossy())
-                && lost.path() == dir
-            {
-                move_if_present(
-                    &self.common_dir.join("worktrees").join(name).join("modules"),
-                    &rescued,
-                )?;
+            let known = self.reader.find_worktree(&name.to_string_lossy());
+            if known.is_ok_and(|lost| lost.path() == dir) {
+                move_if_present(&records.join("modules"), &rescued)?;
             }
             // Forgets a worktree whose directory was deleted. It fails if there is none to forget.
             self.git(["worktree", "remove"])?.arg(dir).output().await?;
-            let added = succeed(
-                "worktree add",
-                self.git(["worktree", "add", "--quiet"])?.arg(dir).arg(branch),
-            )
-            .await;
+            let add = self.git(["worktree", "add", "--quiet"])?.arg(dir).arg(branch);
+            let added = succeed("worktree add", add).await;
             // A failing post-checkout hook sets the exit code, though the worktree is there.
             if self.worktree_at(dir).is_none() {
                 added?;
@@ -86,14 +85,11 @@ impl Repo {
     /// Removes a worktree that the caller has found to be clean. git asks for force if there are submodules.
     pub async fn remove_worktree(&self, worktree: &Self) -> Result<(), RepoError> {
         let force = worktree.root.join(".gitmodules").exists().then_some("--force");
-        succeed(
-            "worktree remove",
-            self.git(["worktree", "remove"])?.args(force).arg(&worktree.root),
-        )
-        .await
-        .map(drop)
+        let remove = self.git(["worktree", "remove"])?.args(force).arg(&worktree.root);
+        succeed("worktree remove", remove).await.map(drop)
     }
 
+    /// Keeps other runs from making a worktree for as long as the returned file is open.
     async fn wait_for_turn(&self) -> Result<File, RepoError> {
         let path = self.common_dir.join("vibe/worktrees.lock");
         let file = fs::create_dir_all(self.common_dir.join("vibe"))
@@ -115,9 +111,6 @@ impl Repo {
 }
 
 fn move_if_present(from: &Path, to: &Path) -> Result<(), RepoError> {
-    if from.exists() && !to.exists() {
-        fs::rename(from, to).map_err(io_error(from))
-    } else {
-        Ok(())
-    }
+    let can_move = from.exists() && !to.exists();
+    if can_move { fs::rename(from, to).map_err(io_error(from)) } else { Ok(()) }
 }

@@ -48,14 +48,8 @@ pub fn for_review(state: &RunState, config: &Config, round: &Round) -> Option<St
 
 fn for_check(state: &RunState, config: &Config, check: &str) -> Option<Stop> {
     let threshold = *config.rounds.oscillation_threshold as usize;
-    let last = state.verification.failure_streak.last();
-    let repeats = state
-        .verification
-        .failure_streak
-        .iter()
-        .rev()
-        .take_while(|print| Some(*print) == last)
-        .count();
+    let streak = &state.verification.failure_streak;
+    let repeats = streak.iter().rev().take_while(|failure| Some(*failure) == streak.last()).count();
     let Used { verify_fixes, .. } = state.used();
     let stop = if verify_fixes >= *config.rounds.max_verify_rounds {
         let fixes = units::count(verify_fixes as usize, "fix");
@@ -65,11 +59,8 @@ fn for_check(state: &RunState, config: &Config, check: &str) -> Option<Stop> {
     } else if repeats >= threshold {
         let message =
             format!("The {check} gate has failed in the same way {repeats} times in a row.");
-        Some(
-            Exit::NoConvergence
-                .because(message)
-                .past(format!("--oscillation-threshold {}", repeats + 2)),
-        )
+        let way_past = format!("--oscillation-threshold {}", repeats + 2);
+        Some(Exit::NoConvergence.because(message).past(way_past))
     } else {
         None
     };
@@ -183,10 +174,8 @@ impl History {
         if let Some(recent) = self.last(threshold).filter(|recent| !oscillates(recent))
             && recent.iter().all(|round| ids(round) == ids(&recent[0]))
         {
-            notices.push(format!(
-                "The same ids keep coming back with new titles: {}.",
-                ids(&recent[0])
-            ));
+            let ids = ids(&recent[0]);
+            notices.push(format!("The same ids keep coming back with new titles: {ids}."));
         }
         notices
     }

@@ -51,7 +51,7 @@ pub fn retry(
     reopen(state, judge, &subject);
     match open_review(state, judge) {
         Ok(review) => {
-            // What did finish of a failed review has been paid for, and stays.
+            // If the review failed part of the way through, its finished parts are kept.
             if review.is_judged() {
                 review.parts.iter_mut().for_each(|part| part.judgement = None);
             }

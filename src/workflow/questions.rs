@@ -9,18 +9,16 @@ use crate::text::{similarity, units};
 
 /// Enters the newest version's questions in the ledger, less those that it has asked before.
 pub fn enter(state: &mut RunState, questions: &[Question]) {
-    let earlier = state.plan.questions.len();
+    let (plan_round, ledger) = (state.plan.round(), &mut state.plan.questions);
+    let earlier = ledger.len();
     for question in questions {
-        let closest = (state.plan.questions[..earlier].iter())
+        let closest = (ledger[..earlier].iter())
             .filter(|asked| is_settled_for(asked, question))
             .map(|asked| (asked, similarity::score(&asked.question.question, &question.question)))
             .filter(|(asked, score)| *score >= similarity::THRESHOLD || is_repeat(asked, question))
             .max_by(|a, b| a.1.total_cmp(&b.1));
-        let was_left_blank = state
-            .plan
-            .questions
-            .iter()
-            .any(|asked| asked.fate == Fate::LeftBlank && is_repeat(asked, question));
+        let was_left_blank =
+            ledger.iter().any(|old| old.fate == Fate::LeftBlank && is_repeat(old, question));
         let fate = match closest {
             Some((asked, _)) if is_repeat(asked, question) => continue,
             Some((asked, score)) => {
@@ -29,11 +27,7 @@ pub fn enter(state: &mut RunState, questions: &[Question]) {
             None if was_left_blank => Fate::Declined { reason: "You left it blank before.".into() },
             None => Fate::Open,
         };
-        state.plan.questions.push(Asked {
-            plan_round: state.plan.round(),
-            question: question.clone(),
-            fate,
-        });
+        ledger.push(Asked { plan_round, question: question.clone(), fate });
     }
 }
 
@@ -112,26 +106,22 @@ pub fn take_answers(state: &mut RunState, config: &Config, now: Timestamp, answe
 }
 
 fn fate_of(answer: Option<&Answer>, config: &Config) -> Fate {
-    let declined = |reason: String| Fate::Declined { reason };
-    match answer {
-        Some(a) if a.defer_to_human && config.questions.escalate_on_defer => {
-            declined(format!("The answerer says that it is yours to decide. {}", a.rationale))
+    let rules = &config.questions;
+    let reason = match answer.cloned() {
+        Some(Answer { defer_to_human: true, rationale, .. }) if rules.escalate_on_defer => {
+            format!("The answerer says that it is yours to decide. {rationale}")
         }
-        Some(a)
-            if a.confidence == Confidence::Low && config.questions.escalate_on_low_confidence =>
+        Some(Answer { confidence: Confidence::Low, answer, rationale, .. })
+            if rules.escalate_on_low_confidence =>
         {
-            declined(format!(
-                "The answerer has low confidence in \"{}\". {}",
-                a.answer, a.rationale
-            ))
+            format!("The answerer has low confidence in \"{answer}\". {rationale}")
         }
-        Some(a) if !a.answer.trim().is_empty() => Fate::Answered {
-            answer: a.answer.clone(),
-            agrees: a.agrees,
-            rationale: a.rationale.clone(),
-        },
-        _ => declined("The answerer gave no answer.".to_owned()),
-    }
+        Some(Answer { answer, agrees, rationale, .. }) if !answer.trim().is_empty() => {
+            return Fate::Answered { answer, agrees, rationale };
+        }
+        _ => "The answerer gave no answer.".to_owned(),
+    };
+    Fate::Declined { reason }
 }
 
 /// `answers` has an entry for each of `asked`; `None` is a blank.
@@ -142,12 +132,8 @@ pub fn take_user_answers(
     answers: Vec<Option<String>>,
 ) {
     for (&index, answer) in asked.iter().zip(answers) {
-        set_fate(
-            state,
-            now,
-            index,
-            answer.map_or(Fate::LeftBlank, |answer| Fate::AnsweredByUser { answer }),
-        );
+        let fate = answer.map_or(Fate::LeftBlank, |answer| Fate::AnsweredByUser { answer });
+        set_fate(state, now, index, fate);
     }
 }
 
@@ -168,10 +154,6 @@ fn rounds_are_used_up(state: &RunState, config: &Config) -> bool {
 }
 
 fn current(state: &RunState) -> impl Iterator<Item = (usize, &Asked)> {
-    state
-        .plan
-        .questions
-        .iter()
-        .enumerate()
-        .filter(|(_, asked)| asked.plan_round == state.plan.round())
+    let round = state.plan.round();
+    state.plan.questions.iter().enumerate().filter(move |(_, asked)| asked.plan_round == round)
 }

@@ -46,11 +46,8 @@ pub fn react(state: &mut RunState, config: &Config, now: Timestamp, turn: Turn, 
             if retry.attempts < MAX_ATTEMPTS {
                 if failure.kind == FailureKind::Transient {
                     let until = now.plus(FIRST_RETRY_PAUSE * retry.attempts.pow(3));
-                    state
-                        .invocation
-                        .waits
-                        .entry(provider)
-                        .or_insert(Wait { until, for_limit: false });
+                    let pause = Wait { until, for_limit: false };
+                    state.invocation.waits.entry(provider).or_insert(pause);
                 }
                 return;
             }

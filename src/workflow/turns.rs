@@ -76,10 +76,7 @@ pub fn apply(
         }
         (_, Err(failure)) => {
             if matches!(failure.kind, FailureKind::ConversationLost | FailureKind::ToolsBroken) {
-                conversation = Conversation {
-                    handoff: conversation.handoff,
-                    ..Conversation::new(flight.provider)
-                };
+                conversation.start_afresh(conversation.handoff);
             }
             if let Turn::Judge { judge, .. } = turn
                 && failure.kind != FailureKind::Cancelled
@@ -157,10 +154,7 @@ fn end_handoff(
             let rotation = state.agents.handoffs.len();
             let context_tokens = conversation.context.as_ref().map_or(0, |size| size.tokens);
             state.record(now, EventKind::SessionRotated { rotation, context_tokens });
-            *conversation = Conversation {
-                handoff: Some(rotation),
-                ..Conversation::new(conversation.provider)
-            };
+            conversation.start_afresh(Some(rotation));
         }
         Err(failure) if failure.kind == FailureKind::Cancelled => {}
         _ => conversation.handoff_failed = true,

@@ -82,16 +82,10 @@ pub fn note_failure(
     failure: &CheckFailure,
 ) {
     state.verification.failure_streak.push(format!("{check}:{}", failure.fingerprint));
-    let CheckFailure { attempt, exit_code, log, artifacts, .. } = failure.clone();
-    let log = format!(".vibe/runs/{}/{log}", state.id);
-    let failed = EventKind::VerifyFailed {
-        gate: check.into(),
-        command,
-        failed_run: attempt,
-        exit_code,
-        log,
-    };
-    let kept = artifacts.map(|kept| EventKind::GateArtifacts { gate: check.into(), kept });
+    let CheckFailure { attempt: failed_run, exit_code, log, artifacts, .. } = failure.clone();
+    let (gate, log) = (check.to_owned(), format!(".vibe/runs/{}/{log}", state.id));
+    let kept = artifacts.map(|kept| EventKind::GateArtifacts { gate: gate.clone(), kept });
+    let failed = EventKind::VerifyFailed { gate, command, failed_run, exit_code, log };
     state.record_all(now, [failed].into_iter().chain(kept));
 }
 
@@ -114,23 +108,21 @@ pub fn refresh(state: &mut RunState, config: &Config, now: Timestamp) {
     let all = config.checks_of(state);
     let outcomes: Vec<_> =
         all.into_iter().filter_map(|check| outcome(state, config, check)).collect();
-    let is_news = |new: &&CheckOutcome| {
-        !state
-            .verification
-            .outcomes
-            .iter()
-            .any(|old| old.name == new.name && old.status == new.status)
-    };
-    let news = |status| outcomes.iter().filter(is_news).filter(move |check| check.status == status);
-    let mut events: Vec<_> = news(CheckStatus::Unavailable)
-        .map(|check| EventKind::VerifyUnavailable {
-            gate: check.name.clone(),
-            required: check.required,
-        })
-        .collect();
-    let checks: Vec<_> = news(CheckStatus::Disabled).map(|check| check.name.clone()).collect();
-    events.extend((!checks.is_empty()).then_some(EventKind::VerifyDisabled { gates: checks }));
-    state.record_all(now, events);
+    let known = std::mem::take(&mut state.verification.outcomes);
+    let mut disabled = Vec::new();
+    for CheckOutcome { name: gate, status, required, .. } in outcomes.iter().cloned() {
+        match status {
+            _ if known.iter().any(|old| old.name == gate && old.status == status) => {}
+            CheckStatus::Unavailable => {
+                state.record(now, EventKind::VerifyUnavailable { gate, required })
+            }
+            CheckStatus::Disabled => disabled.push(gate),
+            CheckStatus::Passed | CheckStatus::Failed => {}
+        }
+    }
+    if !disabled.is_empty() {
+        state.record(now, EventKind::VerifyDisabled { gates: disabled });
+    }
     state.verification.outcomes = outcomes;
 }
 
@@ -145,14 +137,8 @@ fn outcome(state: &RunState, config: &Config, check: Check) -> Option<CheckOutco
         _ => return None,
     };
     let artifacts = failed.and_then(|check| check.failure.as_ref()?.artifacts.clone());
-    Some(CheckOutcome {
-        name: check.name,
-        status,
-        command: check.command,
-        runs,
-        required: check.required,
-        artifacts,
-    })
+    let Check { name, command, required, .. } = check;
+    Some(CheckOutcome { name, status, command, runs, required, artifacts })
 }
 
 /// The attempts that `check` has had, and their record if one of them failed.

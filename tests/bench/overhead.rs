@@ -30,11 +30,9 @@ fn instant_world() -> World {
     world
 }
 
-/// Children are started in another way under a terminal. `script -c 'cargo bench -- run'` supplies one.
 pub fn four_turn_run() {
-    let terminal = if fs::File::open("/dev/tty").is_ok() { "under a" } else { "with no" };
     for (what, flags, probes) in [
-        (&*format!("Four-turn run, {terminal} terminal"), &[][..], PROBES),
+        ("Four-turn run", &[][..], PROBES),
         ("  with --skip-probe --no-codex-limits", &["--skip-probe", "--no-codex-limits"], ""),
     ] {
         let settled = || {

@@ -116,6 +116,18 @@ fn a_worktree_that_is_made_again_gets_the_uncommitted_work() {
 }
 
 #[test]
+fn a_worktree_that_git_was_killed_in_the_middle_of_is_made_again() {
+    let world = world();
+    world.commit(".gitattributes", "test_calc.sh filter=crash\n");
+    let crash = "mkdir $STAGE/once && kill -9 $(cat $STAGE/pid) 0; cat";
+    world.sh(&format!("git config filter.crash.smudge {}", quoted(crash)));
+    world.sh("sh -c 'echo $$ > ../pid; exec $VIBE run Double --worktree' || true");
+    assert_eq!(world.turns(), "");
+    world.resume(&[], 0);
+    assert_eq!(world.sh("cd .vibe/worktrees/*; git status --porcelain; sh test_calc.sh >&2"), "");
+}
+
+#[test]
 fn a_stale_copy_of_the_branch_has_to_catch_up_but_a_reset_stands() {
     let forget = r#"git reflog expire --expire=all --all; git switch -q main; git branch -qD "$b""#;
     for (go_back, has_fix) in [

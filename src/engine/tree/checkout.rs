@@ -1,33 +1,34 @@
 //! Gets onto the run's branch, in the user's checkout or in a worktree.
 
 use super::after_write::notice_stashes;
+use super::commit::message;
 use crate::engine::guards::{require_no_operation, wrong_branch};
 use crate::engine::job::Job;
-use crate::model::{Change, Exit, Head, Stop, Work, folders_of};
+use crate::model::{Change, Checkout, Exit, Head, Stop, Work, folders_of};
 use crate::repo::Repo;
 use crate::workflow::StepResult;
 
 pub async fn checkout(job: &Job<'_>) -> Result<StepResult, Stop> {
-    let (state, home) = (&job.state, job.home_repo()?);
+    let (at, home) = (&job.state.checkout, job.home_repo()?);
     let git = &job.config().git;
-    let wanted = match &state.checkout.target {
-        _ if state.checkout.in_worktree => true,
+    let wanted = match &at.target {
+        _ if at.in_worktree => true,
         None => git.use_branch,
-        Some(target) => state.checkout.branch.clone().map(Head::Branch).as_ref() == Some(target),
+        Some(target) => at.branch.clone().map(Head::Branch).as_ref() == Some(target),
     };
-    let own_name = || format!("{}{}", *git.branch_prefix, state.id);
-    let branch = wanted.then(|| state.checkout.branch.clone().unwrap_or_else(own_name));
+    let own_name = || format!("{}{}", *git.branch_prefix, job.state.id);
+    let branch = wanted.then(|| at.branch.clone().unwrap_or_else(own_name));
     if let Some(branch) = &branch {
         require_room_for(&home, branch)?;
     }
     let repo = match &branch {
-        Some(branch) if state.checkout.in_worktree => in_worktree(job, &home, branch).await?,
+        Some(branch) if at.in_worktree => in_worktree(job, &home, branch).await?,
         Some(branch) => on_branch(job, home, branch).await?,
         None => home,
     };
     require_no_operation(&repo)?;
-    if let (Some(branch), Some(reached)) = (&branch, &state.checkout.head_sha)
-        && state.checkout.branch.is_some()
+    if let (Some(branch), Some(reached)) = (&branch, &at.head_sha)
+        && at.branch.is_some()
         && repo.has_yet_to_reach(branch, reached)?
     {
         return Err(Exit::Precondition.because(format!(
@@ -37,19 +38,19 @@ pub async fn checkout(job: &Job<'_>) -> Result<StepResult, Stop> {
             reached.short()
         )));
     }
-    if state.checkout.in_worktree && !repo.is_ready() {
+    if at.in_worktree && !repo.is_ready() {
         set_up(job, &repo).await?;
     }
     notice_stashes(job, &repo, 0).await?;
     let target = repo.head()?;
-    job.note(match state.checkout.in_worktree {
+    job.note(match at.in_worktree {
         true => format!("Working on {target} in {}", job.dir.display()),
         false => format!(
             "Working on {target}. This checkout is in use until the run stops; a run with \
              --worktree leaves it free."
         ),
     });
-    let detected_command = state.checkout.in_worktree.then(|| job.detected_command()).flatten();
+    let detected_command = at.in_worktree.then(|| job.detected_command()).flatten();
     Ok(StepResult::CheckedOut { target, branch, head: repo.head_commit()?, detected_command })
 }
 
@@ -72,7 +73,7 @@ async fn on_branch(job: &Job<'_>, repo: Repo, branch: &str) -> Result<Repo, Stop
     }
     require_no_operation(&repo)?;
     let starts_unborn =
-        job.state.checkout.branch.is_some() && job.state.checkout.head_sha.is_none();
+        matches!(job.state.checkout, Checkout { branch: Some(_), head_sha: None, .. });
     if !restore_branch(job, &repo, branch).await? && starts_unborn {
         repo.switch_to_orphan(branch).await?;
     } else {
@@ -83,30 +84,18 @@ async fn on_branch(job: &Job<'_>, repo: Repo, branch: &str) -> Result<Repo, Stop
 
 async fn in_worktree(job: &Job<'_>, home: &Repo, branch: &str) -> Result<Repo, Stop> {
     if !restore_branch(job, home, branch).await? {
-        let needs_commit = || {
-            Exit::Precondition
-                .because("--worktree needs a commit to start from. Make one, then resume.")
-        };
-        let mut start = home.head_commit()?.ok_or_else(needs_commit)?;
+        let problem = "--worktree needs a commit to start from. Make one, then resume.";
+        let mut start = home.head_commit()?.ok_or(Exit::Precondition.because(problem))?;
         // The work of a stand-alone review may be uncommitted, and has to come along.
         if let Some(work) = &job.state.work {
-            start = home
-                .loose_commit(
-                    &work.tree,
-                    Some(&start),
-                    &super::commit::message(job, &Change::Carried.into()),
-                )
-                .await?;
+            let message = message(job, &Change::Carried.into());
+            start = home.loose_commit(&work.tree, Some(&start), &message).await?;
         }
         home.create_branch(branch, &start).await?;
     }
     let repo = home.ensure_worktree(&job.dir, branch).await?;
-    match wrong_branch(&job.state.checkout, &repo)? {
-        Some(problem) => {
-            Err(Exit::Precondition.because(format!("In {}: {problem}", job.dir.display())))
-        }
-        None => Ok(repo),
-    }
+    let Some(problem) = wrong_branch(&job.state.checkout, &repo)? else { return Ok(repo) };
+    Err(Exit::Precondition.because(format!("In {}: {problem}", job.dir.display())))
 }
 
 /// Gives a new worktree the run's uncommitted work, its submodules, and what the user's command adds.
@@ -126,17 +115,11 @@ async fn set_up(job: &Job<'_>, repo: &Repo) -> Result<(), Stop> {
     }
     repo.update_submodules().await?;
     if let Some(command) = &job.config().git.worktree_command {
-        let shell = job
-            .launcher
-            .shell(command)
-            .dir(&job.dir)
-            .timeout(job.config().verify.timeout_ms.duration());
-        let output = shell.output().await?;
+        let timeout = job.config().verify.timeout_ms.duration();
+        let output = job.launcher.shell(command).dir(&job.dir).timeout(timeout).output().await?;
         if !output.ending.is_success() {
-            let complaint = job.context.secrets.mask(&output.complaint());
-            return Err(
-                Exit::Precondition.because(format!("git.worktreeCommand failed: {complaint}"))
-            );
+            let said = job.context.secrets.mask(&output.complaint());
+            return Err(Exit::Precondition.because(format!("git.worktreeCommand failed: {said}")));
         }
     }
     Ok(repo.mark_ready()?)
@@ -147,28 +130,16 @@ async fn restore_branch(job: &Job<'_>, repo: &Repo, branch: &str) -> Result<bool
     if repo.branch_tip(branch)?.is_some() {
         return Ok(true);
     }
-    let Some(recorded) =
-        job.state.checkout.head_sha.as_ref().filter(|_| job.state.checkout.branch.is_some())
-    else {
+    let Checkout { branch: Some(_), head_sha: Some(recorded), .. } = &job.state.checkout else {
         return Ok(false);
     };
-    let tip = match repo.remote_tip(branch)? {
-        Some(fetched) => fetched,
-        None if repo.commit_named(recorded.as_str())?.is_some() => {
-            job.warn(format!(
-                "{branch} was gone, and has been made again at {}.",
-                recorded.short()
-            ));
-            recorded.clone()
-        }
-        None => {
-            let problem = format!(
-                "This repository has neither {branch} nor its commit {}. Fetch the branch.",
-                recorded.short()
-            );
-            return Err(Exit::Precondition.because(problem));
-        }
-    };
-    repo.create_branch(branch, &tip).await?;
+    let (fetched, short) = (repo.remote_tip(branch)?, recorded.short());
+    if fetched.is_none() {
+        let problem = format!("This repository has neither {branch} nor its commit {short}.");
+        let missing = Exit::Precondition.because(format!("{problem} Fetch the branch."));
+        repo.commit_named(recorded.as_str())?.ok_or(missing)?;
+        job.warn(format!("{branch} was gone, and has been made again at {short}."));
+    }
+    repo.create_branch(branch, fetched.as_ref().unwrap_or(recorded)).await?;
     Ok(true)
 }

@@ -47,9 +47,7 @@ impl Comparison<'_> {
         let since = since.filter(|since| repo.has_tree(since)).unwrap_or(tree);
         let (touched, own) = (repo.changes(since, &now.tree)?, repo.changes(&work.base, tree)?);
         let start = repo.commit_named(&job.own_ref("start"))?;
-        let ignored = job.context.run.open(IGNORED_AT_START).ok().map(std::io::BufReader::new);
-        let ignored =
-            ignored.and_then(|file| serde_json::from_reader(file).ok()).unwrap_or_default();
+        let ignored = ignored_at_start(job);
 
         let mut rulings = Rulings::default();
         for entry in repo.changes(tree, &now.tree)? {
@@ -99,6 +97,12 @@ pub struct Rulings {
     pub rest: Vec<Entry>,
     /// The ruling on each path that is not adopted.
     pub named: Vec<(String, Ruling)>,
+}
+
+/// It is empty for a run that began in format version 1, which kept no such record.
+pub fn ignored_at_start(job: &Job<'_>) -> PathSet {
+    let record = job.context.run.open(IGNORED_AT_START).map(std::io::BufReader::new);
+    record.ok().and_then(|file| serde_json::from_reader(file).ok()).unwrap_or_default()
 }
 
 /// What keeps a new file out of a commit on top of `tree`, with the file or folder to blame.

@@ -1,7 +1,7 @@
 //! Compares the working tree with its last snapshot, and brings the run's tree up to date.
 
 use super::after_write::{nested_work, reclaim_head, require_reviewable, warn_of_losses};
-use super::differences::{Comparison, Rulings, shorten};
+use super::differences::{Comparison, Rulings, hazard, ignored_at_start, shorten};
 use crate::config::read_project_file;
 use crate::engine::job::Job;
 use crate::engine::{guards, opening};
@@ -36,15 +36,18 @@ pub async fn scan(job: &Job<'_>, actor: Actor) -> Result<StepResult, Stop> {
     let moved_back = (checkout.head_sha.as_ref().zip(commit.as_ref()))
         .is_some_and(|(before, after)| repo.contains(before, after));
     let may_be_another_s = (actor != Actor::Writer || moved_base.is_some()) && !moved_back;
-    let committed = match work.head.as_ref().filter(|old| may_be_another_s && repo.has_tree(old)) {
-        Some(old) => repo.changes(old, &head)?,
-        None => Vec::new(),
-    };
-    if actor == Actor::WriterOrUser && moved_base.is_none() && !committed.is_empty() {
-        job.warn(format!(
-            "These were committed during the interrupted turn or since, and stay so: {}.",
-            text::some_of(&Vec::from_iter(committed.iter().map(Entry::name)))
-        ));
+    let mut committed =
+        match work.head.as_ref().filter(|old| may_be_another_s && repo.has_tree(old)) {
+            Some(old) => repo.changes(old, &head)?,
+            None => Vec::new(),
+        };
+    if actor == Actor::WriterOrUser && moved_base.is_none() {
+        let ignored = ignored_at_start(job);
+        committed.retain(|entry| hazard(&repo, &work.tree, entry, &ignored).is_none());
+        let names = text::some_of(&Vec::from_iter(committed.iter().map(Entry::name)));
+        if !names.is_empty() {
+            job.warn(format!("Committed during the interrupted turn or since, and kept: {names}."));
+        }
     }
     let tree = repo.amend_tree(&work.tree, &committed).await?;
     let comparison =
