@@ -92,6 +92,8 @@ impl Agents<'_> {
         };
         let command = command
             .timeout(request.seat.timeout)
+            // This is how a scan tells an agent's commits from the user's.
+            .env("GIT_REFLOG_ACTION", format!("vibe {}", request.turn))
             .env("VIBE_ROLE", request.turn.role_name())
             .env("VIBE_TURN", request.turn.to_string());
         let transcript = transcript(request.seat.provider, request.started_at);

@@ -49,10 +49,12 @@ pub struct Work {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct OtherFiles {
-    /// The unignored paths at which the checkout differs from the run's tree.
+    /// The paths at which the checkout differs from the run's tree, less what is simply ignored.
     pub left_out: PathSet,
     /// The writer has been asked about these, and did not list them.
     pub disowned: PathSet,
+    /// The writer has listed these, and git ignores them.
+    pub ignored: PathSet,
     /// A check or a hook has written these.
     pub byproducts: PathSet,
     /// A writer committed these by itself. They have left the tree, but are still in the history.
@@ -142,6 +144,8 @@ pub enum Hazard {
     Dependencies,
     TooLarge,
     Ignored,
+    /// It may be the user's, or left by an earlier run and written again with the same contents.
+    Unchanged,
 }
 
 /// Why only the user can say whether a change is committed.
@@ -163,6 +167,7 @@ impl Hazard {
             Self::Dependencies => "it is a folder of installed dependencies",
             Self::TooLarge => "it is larger than 10 MB",
             Self::Ignored => "git ignores it, or did when the run began",
+            Self::Unchanged => "it was there, untracked, before the run, and has not changed",
         }
     }
 }
@@ -186,6 +191,10 @@ impl Work {
         }
     }
 
+    pub fn last_change_is(&self, change: Change) -> bool {
+        self.history.last().is_some_and(|last| last.label == change.label())
+    }
+
     pub fn advance(&mut self, change: Change, to: ObjectId) {
         let from = std::mem::replace(&mut self.tree, to.clone());
         self.history.push(Revision { label: change.label(), from, to });
@@ -204,27 +213,17 @@ impl From<Change> for PendingCommit {
     }
 }
 
-/// Who has had the working tree. After a kill, the user has had it too.
+/// Who has had the working tree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Actor {
     Writer,
-    WriterOrUser,
     Hooks,
     Checks,
+    /// The run was killed during a check or a hook, and the user has had the tree since.
     ChecksOrUser,
     Judges,
     User,
-}
-
-impl Actor {
-    pub fn may_be_writer(self) -> bool {
-        matches!(self, Self::Writer | Self::WriterOrUser)
-    }
-
-    pub fn may_be_user(self) -> bool {
-        matches!(self, Self::User | Self::WriterOrUser | Self::ChecksOrUser)
-    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

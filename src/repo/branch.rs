@@ -1,5 +1,7 @@
 //! Branches, refs and history.
 
+use std::collections::HashSet;
+
 use super::{Repo, RepoError, object_id};
 use crate::model::{Head, ObjectId, Timestamp};
 use crate::text;
@@ -125,18 +127,35 @@ impl Repo {
         Ok(latest)
     }
 
-    /// The copy that a rebase onto `fork` has made of `commit`, known by its author's time and message.
-    pub fn rebased(
+    /// What merging two commits would give, unless they conflict. Nothing is changed.
+    pub async fn merged_tree(
         &self,
-        commit: &ObjectId,
-        fork: &ObjectId,
+        a: &ObjectId,
+        b: &ObjectId,
     ) -> Result<Option<ObjectId>, RepoError> {
-        let identity = |commit: &ObjectId| {
-            let commit = self.reader.find_commit(self.oid(commit).ok()?).ok()?;
-            Some((commit.author().when(), commit.message_bytes().to_vec()))
-        };
-        let mut added = self.commits_since(Some(fork), usize::MAX)?.into_iter();
-        Ok(added.find(|copy| identity(copy) == identity(commit) && self.contains(copy, fork)))
+        match self.run(["merge-tree", "--write-tree", a.as_str(), b.as_str()]).await {
+            Err(RepoError::Git { .. }) => Ok(None),
+            merged => Ok(Some(merged?.text().try_into()?)),
+        }
+    }
+
+    /// The paths that `git commit` has changed since HEAD was at `since`, unless an agent ran it.
+    /// Agents run with `GIT_REFLOG_ACTION` set, so their entries in HEAD's log begin otherwise.
+    pub fn paths_committed_by_people(
+        &self,
+        since: Option<&ObjectId>,
+    ) -> Result<HashSet<Vec<u8>>, RepoError> {
+        let (log, mut paths) = (self.reader.reflog("HEAD")?, HashSet::new());
+        let since = since.map(|commit| self.oid(commit)).transpose()?;
+        for entry in log.iter().take_while(|entry| Some(entry.id_new()) != since) {
+            if entry.message_bytes().is_some_and(|message| message.starts_with(b"commit")) {
+                let old = Some(object_id(entry.id_old())?).filter(|_| !entry.id_old().is_zero());
+                let new = self.tree_of(Some(&object_id(entry.id_new())?))?;
+                let changes = self.changes(&self.tree_of(old.as_ref())?, &new)?;
+                paths.extend(changes.into_iter().map(|change| change.path));
+            }
+        }
+        Ok(paths)
     }
 
     /// The name of `branch`, and that of the remote branch which it follows.

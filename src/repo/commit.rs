@@ -31,12 +31,12 @@ pub enum CommitOutcome {
 
 impl Repo {
     /// Commits `tree` on top of HEAD, with any edits that a hook stages. The working tree is not
-    /// touched. The `kept_out` changes stay out even if a hook adds them, and its `git add -A` does
+    /// touched. A change that `stays_out` does so even if a hook adds it, and its `git add -A` does
     /// not see the `hidden` files at all.
     pub async fn commit(
         &self,
         tree: &ObjectId,
-        kept_out: &[Entry],
+        stays_out: impl Fn(&Entry) -> bool,
         hidden: &[&Entry],
         message: &str,
         timeout: Duration,
@@ -75,7 +75,7 @@ impl Repo {
         let failed_hook = last_helper(&trace).and_then(Helper::failed_hook);
         Ok(match output.ending {
             ending if ending.is_success() => {
-                self.correct_commit(tree, parent, kept_out).await?;
+                self.correct_commit(tree, parent, stays_out).await?;
                 CommitOutcome::Made
             }
             Ending::Cancelled if self.launcher.cancel.is_cancelled() => {
@@ -121,7 +121,7 @@ impl Repo {
         &self,
         tree: &ObjectId,
         parent: Option<ObjectId>,
-        kept_out: &[Entry],
+        stays_out: impl Fn(&Entry) -> bool,
     ) -> Result<(), RepoError> {
         let mut undo = self.changes(&self.head_tree()?, tree)?;
         if undo.iter().any(|entry| entry.is_added() && self.root.join(entry.name()).is_file()) {
@@ -132,7 +132,9 @@ impl Repo {
             self.stage(tree).await?;
             return Err(RepoError::WrongTree);
         }
-        undo.retain(|entry| entry.find_in(kept_out).is_some());
+        let mut swept_in = self.changes(tree, &self.head_tree()?)?;
+        swept_in.retain(stays_out);
+        undo.retain(|entry| entry.find_in(&swept_in).is_some());
         if !undo.is_empty() {
             self.update_index(&undo).await?;
             let amend = ["commit", "-q", "--amend", "--no-edit", "--no-verify", "--allow-empty"];

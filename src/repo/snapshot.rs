@@ -23,6 +23,13 @@ pub struct Snapshot {
     pub ignored: PathSet,
 }
 
+impl Snapshot {
+    /// Whether `entry` adds a file that is not in the index.
+    pub fn is_untracked(&self, entry: &Entry) -> bool {
+        entry.is_added() && self.untracked.contains(&entry.path)
+    }
+}
+
 /// What `git status` says, sorted by what a snapshot has to do about it.
 #[derive(Default)]
 pub(super) struct Status {

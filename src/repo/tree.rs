@@ -9,6 +9,7 @@ use crate::model::ObjectId;
 use crate::process::os::path_from_bytes;
 
 const DIRECTORY: i32 = 0o040000;
+const SUBMODULE: i32 = 0o160000;
 
 /// How one path differs between two trees.
 #[derive(Clone, Debug)]
@@ -40,9 +41,17 @@ impl Entry {
         self.status == b'D'
     }
 
+    pub fn is_submodule(&self) -> bool {
+        self.node.is_some_and(|node| node.mode == SUBMODULE)
+    }
+
     /// The entry for the same path among what [`Repo::changes`] returned.
     pub fn find_in<'a>(&self, changes: &'a [Self]) -> Option<&'a Self> {
         changes.get(changes.binary_search_by(|other| other.path.cmp(&self.path)).ok()?)
+    }
+
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        self.node == other.node
     }
 
     pub(super) fn removal(&self) -> Self {

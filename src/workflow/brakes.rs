@@ -2,7 +2,9 @@
 
 use super::verification::HOOK;
 use crate::config::Config;
-use crate::model::{Exit, Finding, Goal, Hold, Outcome, Round, RunState, Stop, Used, Write};
+use crate::model::{
+    Change, Exit, Finding, Goal, Hold, Outcome, Round, RunState, Stop, Used, Write,
+};
 use crate::text::{self, units};
 
 /// From this round on the number of blockers has to fall, however high the cap is.
@@ -72,6 +74,11 @@ fn for_empty_change(state: &RunState) -> Option<Stop> {
         return Some(Exit::Precondition.because("There is nothing to review: no change is left."));
     }
     let report = state.reports.last()?;
+    if state.work.as_ref()?.last_change_is(Change::Edited) {
+        let message =
+            "The change was undone while the run was stopped. A resume has it made again.";
+        return unless_released(state, Some(Exit::NoConvergence.because(message)));
+    }
     let stop = Exit::NoConvergence.because(format!(
         "The implementer left the repository unchanged, so there is nothing to review. Its report \
          ({}):\n\n{}",

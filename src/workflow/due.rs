@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use super::{Next, Step, brakes, conversations, judging, questions, verification};
 use crate::config::Config;
 use crate::model::{
-    Actor, Boundary, CodeStage, Contest, Exit, Goal, Hold, Outcome, PlanStage, Review, Role, Round,
-    RunState, Stop, Turn, Work, Write, Writing, WritingStep,
+    Actor, Boundary, CodeStage, Contest, Exit, Goal, Hold, ObjectId, Outcome, PlanStage, Review,
+    Role, Round, RunState, Stop, Turn, Work, Write, Writing, WritingStep,
 };
 use crate::text::{self, units};
 
@@ -63,9 +63,15 @@ fn planning(state: &RunState, config: &Config) -> Option<Next> {
 }
 
 fn coding(state: &RunState, config: &Config, work: &Work) -> Next {
-    // Checks and judges share the working tree while their stage lasts, and are scanned at its end.
-    let is_shared = matches!(work.stage, CodeStage::Verifying | CodeStage::Reviewing);
-    if let Some(actor) = work.unscanned.filter(|actor| !is_shared || actor.may_be_user()) {
+    // What hooks, checks and judges do is scanned once their stage has no more for them to do.
+    let can_wait = |actor: &Actor| match work.stage {
+        CodeStage::Committing(_) => *actor == Actor::Hooks,
+        CodeStage::Verifying | CodeStage::Reviewing => {
+            !matches!(actor, Actor::User | Actor::ChecksOrUser)
+        }
+        _ => false,
+    };
+    if let Some(actor) = work.unscanned.filter(|actor| !can_wait(actor)) {
         return Step::Scan(actor).into();
     }
     match &work.stage {
@@ -75,7 +81,7 @@ fn coding(state: &RunState, config: &Config, work: &Work) -> Next {
         CodeStage::Refused(..) => {
             write_unless_braked(state, config, Write::VerifyFix(state.verify_round() + 1))
         }
-        CodeStage::Contested(paths) => contest(paths).into(),
+        CodeStage::Contested(paths) => contest(paths, &work.tree).into(),
         CodeStage::Verifying => verifying(state, config, work),
         CodeStage::Reviewing => reviewing(state, config),
         CodeStage::Accepted => finish(state).into(),
@@ -136,7 +142,7 @@ fn writer_step(state: &RunState, config: &Config, Writing { write, step, .. }: &
     })
 }
 
-fn contest(paths: &BTreeMap<String, Contest>) -> Stop {
+fn contest(paths: &BTreeMap<String, Contest>, tree: &ObjectId) -> Stop {
     let (mut unclaimed, mut insisted) = (Vec::new(), Vec::new());
     for (path, contest) in paths {
         match contest {
@@ -148,8 +154,10 @@ fn contest(paths: &BTreeMap<String, Contest>) -> Stop {
     if !unclaimed.is_empty() {
         message.push(format!(
             "Tracked files changed during the implementer's turn, and it says that they are not its \
-             work: {}. Restore them, or resume to have them committed as your edit.",
-            text::some_of(&unclaimed)
+             work: {}. Resume to have them committed as your edit, or first undo them with \
+             `git restore --source {} -- <path>`.",
+            text::some_of(&unclaimed),
+            tree.short()
         ));
     }
     if !insisted.is_empty() {

@@ -14,6 +14,7 @@ pub fn begin(state: &mut RunState, now: Timestamp, step: &Step) {
             work.unscanned = Some(if *repeat { Actor::Judges } else { Actor::Checks });
             state.verification.checked_tree = Some(work.tree.clone());
         }
+        (Step::Commit, Some(work)) => work.unscanned = Some(Actor::Hooks),
         _ => {}
     }
 }

@@ -16,6 +16,8 @@ pub struct Difference {
     pub is_as_at_start: bool,
     /// The last snapshot had no file at this path.
     pub is_fresh: bool,
+    /// Its name begins with a dot, as those of editors' swap files do.
+    pub is_hidden: bool,
     /// The run has changed this file already.
     pub is_in_change: bool,
     pub is_disowned: bool,
@@ -106,25 +108,34 @@ pub fn hazard<'a>(
 
 pub fn rule(occasion: Occasion, difference: Difference) -> Ruling {
     match occasion.actor {
-        Actor::Writer | Actor::WriterOrUser => after_writer(occasion, difference),
+        Actor::Writer => after_writer(occasion, difference),
         Actor::Hooks | Actor::Checks | Actor::Judges => after_checks(occasion, difference),
         Actor::User | Actor::ChecksOrUser => after_stop(occasion, difference),
     }
 }
 
 fn after_writer(occasion: Occasion, file: Difference) -> Ruling {
-    let is_claimed =
-        file.claim == Claim::Named || (file.claim == Claim::InFolder && file.is_touched);
-    let was_asked = file.is_disowned || occasion.answered == Some(Answered::AboutUnlistedFiles);
-    match (is_claimed, file.hazard) {
-        _ if occasion.answered.is_none() || file.is_as_at_start => Ruling::Leave,
+    let has_been_asked = occasion.answered == Some(Answered::AboutUnlistedFiles);
+    // A folder may also hold the user's notes and swap files, so those are worth a question.
+    let is_plainly_work = file.kind == Kind::Tracked || (file.is_fresh && !file.is_hidden);
+    let is_claimed = match file.claim {
+        Claim::Unlisted => false,
+        Claim::InFolder => {
+            file.is_touched && !file.is_as_at_start && (is_plainly_work || has_been_asked)
+        }
+        Claim::Named => true,
+    };
+    match (is_claimed, file.hazard.or(file.is_as_at_start.then_some(Hazard::Unchanged))) {
+        _ if occasion.answered.is_none() => Ruling::Leave,
         (true, None) => Ruling::Commit,
-        (true, Some(why)) if occasion.files_sent_back => Ruling::Contest(Contest::Insisted(why)),
-        (true, Some(why)) => Ruling::SendBack(why),
+        (true, Some(why)) if !occasion.files_sent_back => Ruling::SendBack(why),
+        // Any folder may hold ignored build output, so listing the folder again is not insisting.
+        (true, Some(Hazard::Ignored)) if file.claim == Claim::InFolder => Ruling::Leave,
+        (true, Some(why)) => Ruling::Contest(Contest::Insisted(why)),
         // It could not be committed whatever the writer answered, so a question would be wasted.
         (false, Some(_)) => Ruling::Leave,
         _ if !file.is_touched => Ruling::Leave,
-        _ if !was_asked => Ruling::Ask,
+        _ if !file.is_disowned && !has_been_asked => Ruling::Ask,
         // A tracked file that a check rewrites changes whenever the writer runs that check.
         _ if file.kind != Kind::Tracked || file.is_byproduct => Ruling::Disown,
         _ => Ruling::Contest(Contest::Unclaimed),
@@ -140,6 +151,7 @@ fn after_checks(occasion: Occasion, file: Difference) -> Ruling {
             Ruling::Commit
         }
         Kind::Tracked => Ruling::Rewritten,
+        _ if file.hazard.is_some() => Ruling::Leave,
         // The hook would have got this file into the commit if it had not refused it.
         Kind::Staged if occasion.actor == Actor::Hooks && file.is_fresh => Ruling::Commit,
         _ if is_judging => Ruling::Leave,
@@ -151,8 +163,9 @@ fn after_stop(occasion: Occasion, file: Difference) -> Ruling {
     let is_surely_the_users = occasion.actor == Actor::User;
     let is_committed = match file.kind {
         _ if occasion.takes_new_files && file.hazard.is_some() => false,
+        _ if file.is_byproduct && !is_surely_the_users => false,
         Kind::Staged => true,
-        Kind::Tracked => file.is_touched && (is_surely_the_users || !file.is_byproduct),
+        Kind::Tracked => file.is_touched,
         Kind::Untracked => {
             occasion.takes_new_files && file.is_touched && is_surely_the_users && !file.is_byproduct
         }

@@ -76,7 +76,7 @@ pub fn reenter(state: &mut RunState, config: &Config, now: Timestamp, reentry: R
     if let Some(work) = &mut state.work {
         work.unscanned = Some(match work.unscanned {
             None | Some(Actor::User) => Actor::User,
-            Some(actor) if actor.may_be_writer() => Actor::WriterOrUser,
+            Some(Actor::Writer) => Actor::Writer,
             // No check runs beside the judges in this case.
             Some(Actor::Judges) if !work.others.rewritten.0.is_empty() => Actor::User,
             Some(_) => Actor::ChecksOrUser,

@@ -4,8 +4,8 @@ use super::ownership::Ruling;
 use super::{Baseline, Scan, writing};
 use crate::config::{Config, PROJECT_FILE};
 use crate::model::{
-    Actor, Change, CodeStage, EventKind, Exit, Hazard, ObjectId, PendingCommit, Revision, RunState,
-    Timestamp, Work,
+    Actor, Change, CodeStage, Contest, EventKind, Exit, Hazard, ObjectId, PendingCommit, Revision,
+    RunState, Timestamp, Work,
 };
 use crate::text;
 
@@ -39,7 +39,7 @@ pub fn scanned(state: &mut RunState, config: &Config, now: Timestamp, actor: Act
     if let Some(file) = scan.project_config.filter(|file| file != known) {
         *known = file;
         // After a stop the file has just been read, so only the run's own checkout can have changed it.
-        if !actor.may_be_user() {
+        if !matches!(actor, Actor::User | Actor::ChecksOrUser) {
             let warning = "has changed during the run. This run will not obey the change.";
             state.record(now, EventKind::warning(format!("{PROJECT_FILE} {warning}")));
         }
@@ -65,11 +65,19 @@ pub fn scanned(state: &mut RunState, config: &Config, now: Timestamp, actor: Act
     others.byproducts.0.extend(ruled(|ruling| *ruling == Ruling::Byproduct));
     others.exposed.0.extend(scan.exposed);
     others.nested = scan.nested;
-    others.left_out =
-        ruled(|ruling| *ruling != Ruling::SendBack(Hazard::Ignored)).into_iter().collect();
+    others.ignored.0.extend(ruled(|ruling| *ruling == Ruling::SendBack(Hazard::Ignored)));
+    others.left_out = ruled(|_| true).into_iter().collect();
+    // The user may have restored a contested file during another stop, or a fork may never have had it.
+    if let CodeStage::Contested(paths) = &mut work.stage {
+        paths
+            .retain(|path, contest| *contest != Contest::Unclaimed || others.left_out.covers(path));
+        if paths.is_empty() {
+            work.stage = CodeStage::Verifying;
+        }
+    }
 
     let change = match (actor, work.writing()) {
-        (Actor::Writer | Actor::WriterOrUser, Some(writing)) => Change::Written(writing.write),
+        (Actor::Writer, Some(writing)) => Change::Written(writing.write),
         (Actor::Hooks | Actor::Checks, _) => Change::Tidied,
         _ => Change::Edited,
     };

@@ -68,10 +68,7 @@ pub fn accept(state: &mut RunState, turn: Turn, answer: Result<Account, String>)
         Ok(account) if matches!(turn, Turn::Files(_)) => (account, Answered::AboutUnlistedFiles),
         Ok(account) => (account, Answered::WithReport),
     };
-    if answered != Answered::AboutUnlistedFiles {
-        writing.listed.clear();
-    }
-    writing.listed.extend(account.files.iter().cloned());
+    writing.listed = account.files.clone();
     let step = std::mem::replace(&mut writing.step, WritingStep::Scan(answered));
     if matches!(step, WritingStep::Ask { lacks_report: false, .. }) {
         return;
@@ -117,14 +114,14 @@ pub fn act_on(work: &mut Work, rulings: &[(String, Ruling)]) -> Option<EventKind
     let news = if lacks_report {
         writing.step = WritingStep::Ask { unlisted, lacks_report };
         format!("{write} gave no usable report, and is asked for one.")
-    } else if !unlisted.0.is_empty() {
-        let names = text::some_of(&unlisted.names());
-        writing.step = WritingStep::Ask { unlisted, lacks_report };
-        format!("These changed during {write}, which is asked whether they are its work: {names}.")
     } else if !refused.is_empty() {
         let names = text::some_of(&Vec::from_iter(refused.keys()));
         (writing.step, writing.files_sent_back) = (WritingStep::AmendFiles(refused), true);
         format!("{write} lists what vibe does not commit, and is told why: {names}.")
+    } else if !unlisted.0.is_empty() {
+        let names = text::some_of(&unlisted.names());
+        writing.step = WritingStep::Ask { unlisted, lacks_report };
+        format!("These changed during {write}, which is asked whether they are its work: {names}.")
     } else {
         work.stage = CodeStage::Committing(commit);
         return None;
@@ -142,7 +139,7 @@ pub fn committed(state: &mut RunState, config: &Config, now: Timestamp, tree: Ob
     work.stage =
         if contested.is_empty() { CodeStage::Verifying } else { CodeStage::Contested(contested) };
     if config.git.commit_each_round {
-        (work.head, work.unscanned) = (Some(tree.clone()), Some(Actor::Hooks));
+        work.head = Some(tree.clone());
     }
     if change == Change::Carried && state.goal == Goal::Change {
         // The user's own changes are not the run's to answer for.
@@ -169,7 +166,6 @@ pub fn content_refused(state: &mut RunState, now: Timestamp, failure: CheckFailu
         && let Some(commit) = work.pending_commit().cloned()
     {
         work.stage = CodeStage::Refused(commit, Box::new(failure));
-        work.unscanned = Some(Actor::Hooks);
     }
 }
 
@@ -189,7 +185,6 @@ pub fn message_refused(
     let Some(commit) = work.pending_commit().filter(may_help) else { return false };
     let commit = PendingCommit { message_sent_back: true, ..commit.clone() };
     start(work, now, (*write, WritingStep::AmendMessage(complaint)), commit, None);
-    work.unscanned = Some(Actor::Hooks);
     state.record(now, EventKind::note("A hook refused the commit's message, which goes back."));
     true
 }

@@ -23,8 +23,16 @@ fn only_what_the_writer_lists_and_has_changed_is_committed() {
     let turn =
         "echo more >> edited; rm deleted; echo new | tee lib/new absolute > swap; git add -A";
     let absolute = world.repo.join("absolute");
-    let listed =
-        ["./edited", "kept", "lib/", absolute.to_str().unwrap(), ".", "/", "../swap", "gone"];
+    let listed = [
+        "./edited",
+        "test_calc.sh",
+        "lib/",
+        absolute.to_str().unwrap(),
+        ".",
+        "/",
+        "../swap",
+        "gone",
+    ];
     let output = world.script("implement", writes(turn).listing(&listed)).run(&[], 0);
     assert_has(
         &output,
@@ -84,7 +92,7 @@ fn an_unclaimed_edit_to_a_tracked_file_is_the_user_s_to_restore_or_keep() {
         let world = world();
         world.write_program(".git/hooks/pre-commit", "git add -u");
         world.script("implement", appends(DOUBLE).doing("echo '# Draft.' >> test_calc.sh"));
-        assert_has(&world.run(&[], 6), &["not its work: test_calc.sh. Restore"]);
+        assert_has(&world.run(&[], 6), &["not its work: test_calc.sh. Resume"]);
         assert_eq!(world.committed(), "calc.sh");
         world.sh(at_the_stop);
         world.resume(&[], 0);
@@ -135,10 +143,90 @@ fn a_file_that_was_ignored_at_the_start_outlives_the_run_s_branch() {
     let world = world();
     world.commit(".gitignore", "*.conf\n").sh("mkdir etc; echo mine > etc/prod.conf");
     let turn = writes("echo '!*.conf' > etc/.gitignore; touch etc/new.conf; git add -A");
-    world.script("implement", turn.listing(&["etc"])).script("implement-amend", lists(&[]));
+    world
+        .script("implement", turn.listing(&["etc", "etc/.gitignore"]))
+        .script("implement-amend", lists(&[]));
     world.run(&[], 0);
     assert_eq!(world.committed(), "etc/.gitignore\netc/new.conf");
     assert_eq!(world.sh("git switch -q main; cat etc/prod.conf"), "mine");
+}
+
+#[test]
+fn a_listed_folder_does_not_speak_for_the_user_s_files_or_hide_ignored_source() {
+    let world = world();
+    world
+        .commit(".gitignore", "lib/\n__pycache__/\n")
+        .commit("src/a.sh", "")
+        .write("src/notes", "");
+    let turn =
+        "cd src; mkdir lib __pycache__; touch lib/b.sh __pycache__/a .a.swp new.sh; echo 1 > notes";
+    let turn = lists(&["src"]).doing(&format!("({turn})"));
+    let output = world.script("implement", turn).script("implementer", lists(&["src"])).run(&[], 0);
+    assert_has(&world.prompt("implement-amend"), &["report:\n\n- \"src/lib\": git ignores"]);
+    assert_has(&world.prompt("implement-files"), &["- \"src/.a.swp\"\n- \"src/notes\"\n\n"]);
+    assert_has(&output, &["in the change: src/.a.swp, src/lib, src/notes"]);
+    assert_eq!(world.committed(), "src/new.sh");
+}
+
+#[test]
+fn a_file_that_cannot_be_told_from_the_user_s_or_is_forced_in_is_not_passed_over() {
+    let world = world();
+    world.commit(".gitignore", "lib/\n").write("left.sh", "");
+    let turn = writes("touch left.sh; mkdir -p lib; touch lib/a; git add -f lib");
+    let output = world.script("implementer", turn.listing(&["left.sh", "lib/a"])).run(&[], 6);
+    assert_has(&output, &["left.sh (it was there", "lib/a (git ignores it"]);
+}
+
+#[test]
+fn a_tracked_file_can_be_moved_or_untracked_whatever_its_name() {
+    let world = world();
+    world.commit("t/cert.pem", "A test's.").commit("stamp", "0");
+    let turn = "git mv t u; git rm -q --cached stamp; echo stamp > .gitignore";
+    world.script("implement", writes(turn)).run(&[], 0);
+    assert_eq!(world.turns(), "plan critique-0 implement review-0");
+    assert_eq!(world.sh("git ls-files u t stamp"), "u/cert.pem");
+}
+
+#[test]
+fn a_new_file_in_a_disowned_folder_is_asked_about() {
+    let world = world();
+    world.script("implement", appends(DOUBLE).doing("mkdir gen; (cd gen; touch $(seq 20))"));
+    world.with_a_fix_round(appends("# More.").doing("touch gen/needed.sh"));
+    world.script("fix-1-files", lists(&["gen/needed.sh"])).run(&[], 0);
+    assert_eq!(world.committed(), "calc.sh\ngen/needed.sh");
+}
+
+#[test]
+fn a_hook_brings_in_no_secret_or_by_product_by_way_of_a_stop() {
+    let world = world();
+    world.sh("echo '# Mine.' >> calc.sh; echo KEY=1 > .env");
+    world.write_program(".git/hooks/pre-commit", "echo KEY=2 > .env.local; git add -A");
+    world.write_program(".git/hooks/commit-msg", "grep -q ^feat \"$1\"");
+    world.with_a_fix_round(appends("# More."));
+    world.vibe(&["review", "--fix", "--verify-command", "echo $$ > report.out"], 6);
+    world.resume(&["--set", "git.commitMessage=feat: {subject}"], 0);
+    assert_eq!(world.committed(), "calc.sh");
+}
+
+#[test]
+fn the_user_s_commits_stand_and_the_writer_s_are_ruled_on_even_after_a_kill() {
+    let world = world();
+    world.sh("touch notes.txt wanted.txt");
+    let turn = "git add notes.txt; git commit -qm Agent; kill -KILL $PPID; exit 1";
+    world.script("implement.1", lists(&[]).doing(turn));
+    world.start(&["run", TASK]).wait().unwrap();
+    world.sh("git add wanted.txt; git commit -qm Mine");
+    assert_has(&world.resume(&[], 0), &["a push would publish them: notes.txt\n"]);
+    assert_eq!(world.sh("git diff --name-only main HEAD"), "calc.sh\nwanted.txt");
+}
+
+#[test]
+fn a_file_that_is_restored_during_a_pause_is_not_contested() {
+    let world = world();
+    world.script("implement", appends(DOUBLE).doing("echo '# Draft.' >> test_calc.sh"));
+    world.run(&["--gate", "implemented=stop"], 2);
+    world.sh("git checkout -q test_calc.sh");
+    world.resume(&[], 0);
 }
 
 #[test]
@@ -303,17 +391,6 @@ fn adding_everything_does_not_bring_an_untouched_by_product_in() {
     world.with_a_fix_round(appends("# More.").doing("git stash -qu; git stash pop -q; git add -A"));
     world.run(&["--verify-command", "echo $$ > junk.log"], 0);
     assert_eq!(world.committed(), "calc.sh");
-}
-
-#[test]
-fn a_commit_that_the_user_makes_after_a_kill_stands() {
-    let world = world();
-    world.write("notes.txt", "mine");
-    world.script("implement.1", writes("kill -KILL $PPID; exit 1"));
-    world.start(&["run", TASK]).wait().unwrap();
-    world.sh("git add notes.txt; git commit -qm Notes");
-    world.resume(&[], 0);
-    assert_eq!(world.sh("git show HEAD:notes.txt; git status --porcelain"), "mine");
 }
 
 #[test]

@@ -198,6 +198,12 @@ fn the_base_follows_a_rebase_or_a_merge() {
         (":", &[], merge),
         ("git switch -qc topic; git commit -q --allow-empty -m Topic", &[], rebase),
         ("echo '# Carried.' >> test_calc.sh", &["--allow-dirty"], rebase),
+        ("echo '# Carried.' >> test_calc.sh", &["--allow-dirty"], merge),
+        (
+            "git switch -qc topic; echo '# Carried.' >> test_calc.sh; git commit -qam Topic",
+            &[],
+            merge,
+        ),
     ] {
         let world = world();
         world.sh(before);
@@ -217,12 +223,18 @@ fn the_base_follows_a_rebase_or_a_merge() {
 }
 
 #[test]
-fn the_base_stays_when_the_run_s_own_commits_reach_upstream() {
-    let world = world();
-    world.run(&["--gate", "implemented=stop"], 2);
-    world.sh("git branch -f main; git commit -q --allow-empty -m Later");
-    world.resume(&[], 0);
-    assert_has(&world.prompt("review-0"), &[DOUBLE]);
+fn the_base_never_moves_past_the_run_s_own_work() {
+    for at_the_stop in [
+        "git branch -f main; git commit -q --allow-empty -m Later",
+        "git reset -q --soft HEAD~; git commit -q --amend --no-edit",
+    ] {
+        let world = world();
+        world.sh("git switch -qc topic; git commit -q --allow-empty -m Topic");
+        world.run(&["--gate", "implemented=stop"], 2);
+        world.sh(at_the_stop);
+        world.resume(&[], 0);
+        assert_has(&world.prompt("review-0"), &[DOUBLE]);
+    }
 }
 
 #[test]

@@ -1,13 +1,12 @@
 //! Fixes what a run starts from.
 
 use super::after_write::nested_work;
-use super::differences::{IGNORED_AT_START, hazard, shorten};
+use super::differences::{Hazards, record_ignored, shorten};
 use crate::engine::guards;
 use crate::engine::job::Job;
 use crate::model::{Change, Exit, ObjectId, PathSet, Revision, Stop, Work};
 use crate::process;
 use crate::repo::{Entry, Repo, RepoError};
-use crate::store::Durability;
 use crate::workflow::ownership::Ruling;
 use crate::workflow::{Baseline, StepResult};
 
@@ -24,10 +23,8 @@ pub async fn baseline(job: &Job<'_>) -> Result<StepResult, Stop> {
         None if now.dirty.is_empty() || checkout.in_worktree => head.clone(),
         None if checkout.allow_dirty => {
             let mut changes = repo.changes(&head, &now.tree)?;
-            changes.retain(|entry| {
-                !(entry.is_added() && now.untracked.contains(&entry.path))
-                    && hazard(&repo, &head, entry, &PathSet::default()).is_none()
-            });
+            let hazards = Hazards::new(&repo, &head, &now.tree, PathSet::default())?;
+            changes.retain(|entry| !now.is_untracked(entry) && hazards.of(entry).is_none());
             repo.amend_tree(&head, &changes).await?
         }
         None => return Err(Exit::Precondition.because(guards::dirty_tree(&now.dirty))),
@@ -46,8 +43,7 @@ pub async fn baseline(job: &Job<'_>) -> Result<StepResult, Stop> {
         keep(&name, &staged, "index").await?;
         job.warn(format!("What you had staged is not all being committed, and is kept at {name}."));
     }
-    let ignored = serde_json::json!(now.ignored).to_string();
-    job.context.run.write(IGNORED_AT_START, ignored.as_bytes(), Durability::Synced)?;
+    record_ignored(job, &now)?;
     let nested = nested_work(&repo, &now).await?;
     let byproducts = if checkout.in_worktree { now.dirty } else { Vec::new() };
     Ok(StepResult::Baselined(Baseline {
@@ -69,15 +65,18 @@ pub async fn collect(
 ) -> Result<Work, RepoError> {
     let (head, now) = (repo.head_tree()?, repo.snapshot().await?);
     let (mut included, mut left_out) = (Vec::new(), Vec::new());
+    let hazards = Hazards::new(repo, &head, &now.tree, PathSet::default())?;
+    let mut logs = PathSet::default();
     for entry in repo.changes(&head, &now.tree)? {
-        let is_untracked = entry.is_added() && now.untracked.contains(&entry.path);
+        let is_untracked = now.is_untracked(&entry);
         let is_log = |entry: &Entry| process::may_take_our_output(&repo.root.join(entry.name()));
-        match hazard(repo, &head, &entry, &PathSet::default()) {
+        match hazards.of(&entry) {
             Some((name, _)) if is_untracked || will_commit => left_out.push((name, Ruling::Leave)),
-            _ if is_untracked && is_log(&entry) => left_out.push((entry.name(), Ruling::Leave)),
+            _ if is_untracked && is_log(&entry) => drop(logs.0.insert(entry.name())),
             _ => included.push(entry),
         }
     }
+    left_out.extend(logs.names().into_iter().map(|log| (log, Ruling::Leave)));
     let tree = if left_out.is_empty() {
         now.tree.clone()
     } else {
@@ -96,7 +95,7 @@ pub async fn collect(
     }
     work.others.left_out =
         shorten(repo, &tree, left_out).into_iter().map(|(name, _)| name).collect();
-    work.others.byproducts = work.others.left_out.clone();
+    work.others.byproducts = logs;
     work.advance(Change::Carried, tree);
     work.history.retain(|revision| revision.from != revision.to);
     Ok(Work { head: Some(head), ..work })

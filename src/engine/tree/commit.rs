@@ -1,5 +1,6 @@
 //! Commits the run's tree.
 
+use super::differences::{Hazards, ignored_at_start};
 use crate::engine::guards;
 use crate::engine::job::Job;
 use crate::model::{Change, Exit, PendingCommit, Stop};
@@ -26,9 +27,12 @@ pub async fn commit(job: &Job<'_>) -> Result<StepResult, Stop> {
         // A hook that names a generated file in `git add` would fail if git ignored that file.
         let is_generated = |entry: &&Entry| work.others.byproducts.covers(&entry.name());
         let hidden: Vec<&Entry> = kept_out.iter().filter(|entry| !is_generated(entry)).collect();
+        let hazards = Hazards::new(&repo, &tree, &tree, ignored_at_start(job).unwrap_or_default())?;
+        let stays_out =
+            |entry: &Entry| entry.find_in(&kept_out).is_some() || hazards.of(entry).is_some();
         let timeout = config.verify.timeout_ms.duration();
         let mask = |said: &str| text::clip(job.context.secrets.mask(said).trim(), 1000);
-        match repo.commit(&tree, &kept_out, &hidden, &message, timeout).await? {
+        match repo.commit(&tree, stays_out, &hidden, &message, timeout).await? {
             CommitOutcome::Made => subject = Some(text::headline(&message, 200)),
             CommitOutcome::ContentRefused { ending, output }
                 if pending.change != Change::Carried =>

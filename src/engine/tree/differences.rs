@@ -2,15 +2,18 @@
 //! `workflow::ownership` rule on them.
 
 use std::collections::HashMap;
+use std::io::BufReader;
 
 use crate::engine::evidence::relative;
 use crate::engine::job::Job;
 use crate::model::{Actor, Change, Hazard, ObjectId, PathSet, Stop, Work, WritingStep, folders_of};
-use crate::repo::{Entry, Repo, Snapshot};
+use crate::repo::{Entry, Repo, RepoError, Snapshot};
+use crate::store::Durability;
+use crate::text::file;
 use crate::workflow::ownership::{self, Claim, Difference, Kind, Occasion, Ruling};
 
 /// The record of what git ignored when the run began.
-pub const IGNORED_AT_START: &str = "ignored-at-start.json";
+const IGNORED_AT_START: &str = "ignored-at-start.json";
 /// With more files than this, an untracked folder is named instead of its files.
 const MOST_FILES_NAMED: usize = 10;
 
@@ -28,9 +31,7 @@ impl Comparison<'_> {
     /// Every difference with its ruling, and apart from them the listed paths that git ignores.
     pub fn rule(&self, job: &Job<'_>, actor: Actor) -> Result<Rulings, Stop> {
         let Self { repo, work, tree, committed, now } = *self;
-        let writing = work.writing().filter(|_| actor.may_be_writer());
-        let was_just_tidied =
-            work.history.last().is_some_and(|r| r.label == Change::Tidied.label());
+        let writing = work.writing().filter(|_| actor == Actor::Writer);
         let occasion = Occasion {
             actor,
             answered: writing.and_then(|writing| match writing.step {
@@ -38,7 +39,7 @@ impl Comparison<'_> {
                 _ => None,
             }),
             files_sent_back: writing.is_some_and(|writing| writing.files_sent_back),
-            takes_formatting: job.state.checkout.start_kept && !was_just_tidied,
+            takes_formatting: job.state.checkout.start_kept && !work.last_change_is(Change::Tidied),
             takes_new_files: !job.state.goal.has_plan() && !job.state.checkout.start_kept,
         };
         let listed = listed_paths(repo, writing.map_or(&[], |writing| &writing.listed));
@@ -47,12 +48,15 @@ impl Comparison<'_> {
         let since = since.filter(|since| repo.has_tree(since)).unwrap_or(tree);
         let (touched, own) = (repo.changes(since, &now.tree)?, repo.changes(&work.base, tree)?);
         let start = repo.commit_named(&job.own_ref("start"))?;
-        let ignored = ignored_at_start(job);
+        let hazards =
+            Hazards::new(repo, tree, &now.tree, ignored_at_start(job).unwrap_or_default())?;
 
         let mut rulings = Rulings::default();
         for entry in repo.changes(tree, &now.tree)? {
             let path = entry.name();
-            let hazard = hazard(repo, tree, &entry, &ignored);
+            let hazard = hazards.of(&entry);
+            let is_fresh = entry.find_in(&touched).is_some_and(Entry::is_added);
+            let disowned = work.others.disowned.covering(&path);
             let difference = Difference {
                 kind: match (entry.is_added(), now.untracked.contains(&entry.path)) {
                     (false, _) => Kind::Tracked,
@@ -65,27 +69,40 @@ impl Comparison<'_> {
                 is_as_at_start: entry.is_added()
                     && start.as_ref().is_some_and(|start| repo.holds(start, &entry))
                     && !repo.has_path(&work.base, &path),
-                is_fresh: entry.find_in(&touched).is_some_and(Entry::is_added),
+                is_fresh,
+                is_hidden: path.rsplit('/').next().is_some_and(|name| name.starts_with('.')),
                 is_in_change: entry.find_in(&own).is_some(),
-                is_disowned: work.others.disowned.covers(&path),
+                // What the writer said of a folder does not hold for a file that has come since.
+                is_disowned: disowned.is_some_and(|name| name == path || !is_fresh),
                 is_byproduct: work.others.byproducts.covers(&path),
             };
             match ownership::rule(occasion, difference) {
                 Ruling::Commit => rulings.adopted.push(entry),
                 ruling => {
                     rulings.named.push((hazard.map_or(path, |(name, _)| name), ruling));
-                    rulings.rest.push(entry);
+                    rulings.has_rest = true;
                 }
             }
         }
-        // No snapshot holds an ignored file, so the list is the only way to hear of one.
-        let is_on_disk = |path: &String| repo.root.join(path).symlink_metadata().is_ok();
-        for path in listed.0.into_iter().filter(|path| now.ignored.covers(path) && is_on_disk(path))
-        {
-            let (kind, claim, hazard) = (Kind::Untracked, Claim::Named, Some(Hazard::Ignored));
-            let file = Difference { kind, claim, hazard, ..Difference::default() };
-            let ruling = Some(ownership::rule(occasion, file)).filter(|r| *r != Ruling::Leave);
-            rulings.named.extend(ruling.map(|ruling| (path, ruling)));
+        // No snapshot holds an ignored file, so the writer's list is the only way to hear of one.
+        let is_ignored = |path: &&String| {
+            let is_being_untracked = repo.has_path(tree, path) || repo.has_path(&work.base, path);
+            let is_on_disk = repo.root.join(path).symlink_metadata().is_ok();
+            now.ignored.covers(path) && is_on_disk && !is_being_untracked
+        };
+        let may_be_source = |path: &&String| {
+            let is_output = file::is_dependency_folder(path) || path.contains("cache");
+            listed.covers(path) && !is_output && !hazards.ignored_at_start.covers(path)
+        };
+        let in_listed_folders = now.ignored.0.iter().filter(may_be_source);
+        let known = listed.0.iter().chain(in_listed_folders).chain(&work.others.ignored.0);
+        for path in known.filter(is_ignored).cloned().collect::<PathSet>().0 {
+            let claim = Claim::of(&path, &listed, &PathSet::default());
+            let (kind, hazard, blank) =
+                (Kind::Untracked, Some(Hazard::Ignored), Difference::default());
+            let file =
+                Difference { kind, claim, hazard, is_touched: true, is_fresh: true, ..blank };
+            rulings.named.push((path, ownership::rule(occasion, file)));
         }
         Ok(rulings)
     }
@@ -94,28 +111,50 @@ impl Comparison<'_> {
 #[derive(Default)]
 pub struct Rulings {
     pub adopted: Vec<Entry>,
-    pub rest: Vec<Entry>,
+    /// Some difference is not adopted.
+    pub has_rest: bool,
     /// The ruling on each path that is not adopted.
     pub named: Vec<(String, Ruling)>,
 }
 
-/// It is empty for a run that began in format version 1, which kept no such record.
-pub fn ignored_at_start(job: &Job<'_>) -> PathSet {
-    let record = job.context.run.open(IGNORED_AT_START).map(std::io::BufReader::new);
-    record.ok().and_then(|file| serde_json::from_reader(file).ok()).unwrap_or_default()
+pub fn record_ignored(job: &Job<'_>, now: &Snapshot) -> Result<(), Stop> {
+    let record = serde_json::json!(now.ignored).to_string();
+    Ok(job.context.run.write(IGNORED_AT_START, record.as_bytes(), Durability::Synced)?)
 }
 
-/// What keeps a new file out of a commit on top of `tree`, with the file or folder to blame.
-pub fn hazard(
-    repo: &Repo,
-    tree: &ObjectId,
-    entry: &Entry,
-    ignored: &PathSet,
-) -> Option<(String, Hazard)> {
-    let path = Some(entry.name()).filter(|_| entry.is_added())?;
-    let is_tracked = |folder: &str| repo.has_path(tree, folder);
-    let (name, hazard) = ownership::hazard(&path, repo.size_of(entry), ignored, is_tracked)?;
-    Some((name.to_owned(), hazard))
+pub fn ignored_at_start(job: &Job<'_>) -> Option<PathSet> {
+    serde_json::from_reader(BufReader::new(job.context.run.open(IGNORED_AT_START).ok()?)).ok()
+}
+
+/// Says what keeps a new file out of a commit on top of a tree.
+pub struct Hazards<'a> {
+    repo: &'a Repo,
+    tree: &'a ObjectId,
+    ignored_at_start: PathSet,
+    /// The files of the tree that are gone. One that turns up elsewhere has been moved, and is not new.
+    gone: Vec<Entry>,
+}
+
+impl<'a> Hazards<'a> {
+    pub fn new(
+        repo: &'a Repo,
+        tree: &'a ObjectId,
+        now: &ObjectId,
+        ignored_at_start: PathSet,
+    ) -> Result<Self, RepoError> {
+        let gone = repo.changes(now, tree)?.into_iter().filter(Entry::is_added).collect();
+        Ok(Self { repo, tree, ignored_at_start, gone })
+    }
+
+    /// The hazard, with the file or folder to blame for it.
+    pub fn of(&self, entry: &Entry) -> Option<(String, Hazard)> {
+        let path = Some(entry.name()).filter(|_| entry.is_added())?;
+        let is_tracked = |folder: &str| self.repo.has_path(self.tree, folder);
+        let size = self.repo.size_of(entry);
+        let (name, hazard) = ownership::hazard(&path, size, &self.ignored_at_start, is_tracked)?;
+        let is_moved = self.gone.iter().any(|old| old.agrees_with(entry));
+        (!is_moved || self.ignored_at_start.covers(&path)).then(|| (name.to_owned(), hazard))
+    }
 }
 
 /// Names a folder that `tree` lacks instead of its files, if there are many with the same ruling.

@@ -1,13 +1,12 @@
 //! Compares the working tree with its last snapshot, and brings the run's tree up to date.
 
 use super::after_write::{nested_work, reclaim_head, require_reviewable, warn_of_losses};
-use super::differences::{Comparison, Rulings, hazard, ignored_at_start, shorten};
+use super::differences::{Comparison, Rulings, ignored_at_start, record_ignored, shorten};
 use crate::config::read_project_file;
 use crate::engine::job::Job;
 use crate::engine::{guards, opening};
 use crate::model::{Actor, Checkout, Exit, Head, LateChanges, ObjectId, Stop, Work};
-use crate::repo::{Entry, FileDiff, Repo};
-use crate::text;
+use crate::repo::{Entry, FileDiff, Repo, Snapshot};
 use crate::workflow::{Scan, StepResult};
 
 pub async fn scan(job: &Job<'_>, actor: Actor) -> Result<StepResult, Stop> {
@@ -19,51 +18,42 @@ pub async fn scan(job: &Job<'_>, actor: Actor) -> Result<StepResult, Stop> {
     }
     let repo = job.repo()?;
     require_history(&repo, work).await?;
-    match work.writing().filter(|_| actor.may_be_writer()) {
+    match work.writing().filter(|_| actor == Actor::Writer) {
         Some(writing) => reclaim_head(job, &repo, writing.started_at).await?,
         None => guards::require_target(checkout, &repo)?,
     }
-    let (commit, head, now) = (repo.head_commit()?, repo.head_tree()?, repo.snapshot().await?);
+    let (commit, head) = (repo.head_commit()?, repo.head_tree()?);
+    let moved_base = moved_base(job, &repo).await?;
+    let committed =
+        committed_by_others(checkout, &repo, work, actor == Actor::Writer && moved_base.is_none())?;
+    let tree = repo.amend_tree(&work.tree, &committed).await?;
+
+    let mut now = repo.snapshot().await?;
+    if actor == Actor::Writer && unstage_new_files(&repo, &tree, &now).await? {
+        // A file that the writer forced in is ignored again.
+        now = repo.snapshot().await?;
+    }
     let nested = nested_work(&repo, &now).await?;
-    if actor.may_be_writer() {
+    if actor == Actor::Writer {
         require_reviewable(job, &work.others.nested, &nested)?;
         warn_of_losses(job, &repo, work, &now)?;
     }
-    let moved_base = moved_base(checkout, &repo).await?;
-
-    // The run's next commit must not undo someone else's. A writer's own commits are ruled on like
-    // the rest of its work, and commits that have only been taken off the branch are made again.
-    let moved_back = (checkout.head_sha.as_ref().zip(commit.as_ref()))
-        .is_some_and(|(before, after)| repo.contains(before, after));
-    let may_be_another_s = (actor != Actor::Writer || moved_base.is_some()) && !moved_back;
-    let mut committed =
-        match work.head.as_ref().filter(|old| may_be_another_s && repo.has_tree(old)) {
-            Some(old) => repo.changes(old, &head)?,
-            None => Vec::new(),
-        };
-    if actor == Actor::WriterOrUser && moved_base.is_none() {
-        let ignored = ignored_at_start(job);
-        committed.retain(|entry| hazard(&repo, &work.tree, entry, &ignored).is_none());
-        let names = text::some_of(&Vec::from_iter(committed.iter().map(Entry::name)));
-        if !names.is_empty() {
-            job.warn(format!("Committed during the interrupted turn or since, and kept: {names}."));
-        }
+    // A run that began in format version 1 has no such record, and now is the next best time.
+    if ignored_at_start(job).is_none() {
+        record_ignored(job, &now)?;
     }
-    let tree = repo.amend_tree(&work.tree, &committed).await?;
     let comparison =
         Comparison { repo: &repo, work, tree: &tree, committed: &committed, now: &now };
-    let Rulings { adopted, rest, named } = comparison.rule(job, actor)?;
-    let tree =
-        if rest.is_empty() { now.tree.clone() } else { repo.amend_tree(&tree, &adopted).await? };
-
-    let new_files = rest.iter().filter(|entry| entry.is_added());
-    if actor.may_be_writer() || actor == Actor::Hooks {
-        // After their `git add -A`, a resume would take these for files that the user has added.
-        repo.unstage(new_files.clone().filter(|file| !now.untracked.contains(&file.path))).await?;
+    let Rulings { adopted, has_rest, named } = comparison.rule(job, actor)?;
+    let tree = if has_rest { repo.amend_tree(&tree, &adopted).await? } else { now.tree.clone() };
+    if actor == Actor::Hooks {
+        unstage_new_files(&repo, &tree, &now).await?;
     }
+    let mut exposed = repo.changes(&tree, &head)?;
+    exposed.retain(|file| file.is_added() && !repo.has_path(&work.tree, &file.name()));
     Ok(StepResult::Scanned(Box::new(Scan {
         rulings: shorten(&repo, &tree, named),
-        exposed: new_files.filter(|file| repo.holds(&head, file)).map(Entry::name).collect(),
+        exposed: exposed.iter().map(Entry::name).collect(),
         late_changes: late_changes(job, &tree).await?,
         detected_command: job.detected_command(),
         // A worktree's copy is never read. A file that no longer parses is recorded as null.
@@ -78,26 +68,61 @@ pub async fn scan(job: &Job<'_>, actor: Actor) -> Result<StepResult, Stop> {
     })))
 }
 
-/// The commit and tree that the change rests on, if a rebase or a merge has made that another.
-async fn moved_base(at: &Checkout, repo: &Repo) -> Result<Option<(ObjectId, ObjectId)>, Stop> {
+/// What the run's next commit must not undo. A writer's own commits are not among it: they are
+/// ruled on like the rest of its work.
+fn committed_by_others(
+    at: &Checkout,
+    repo: &Repo,
+    work: &Work,
+    beside_writer: bool,
+) -> Result<Vec<Entry>, Stop> {
+    // Commits that have only been taken off the branch, with their files left, are made again.
+    let tips = at.head_sha.clone().zip(repo.head_commit()?);
+    let moved_back = tips.is_some_and(|(before, after)| repo.contains(&before, &after));
+    let Some(old) = work.head.as_ref().filter(|old| !moved_back && repo.has_tree(old)) else {
+        return Ok(Vec::new());
+    };
+    let mut changes = repo.changes(old, &repo.head_tree()?)?;
+    if beside_writer && !changes.is_empty() {
+        let paths = repo.paths_committed_by_people(at.head_sha.as_ref())?;
+        changes.retain(|entry| paths.contains(&entry.path));
+    }
+    Ok(changes)
+}
+
+/// After an agent's or a hook's `git add -A`, a resume would take the files that are not in `tree`
+/// for ones that the user has added. Returns whether there were any.
+async fn unstage_new_files(repo: &Repo, tree: &ObjectId, now: &Snapshot) -> Result<bool, Stop> {
+    let mut staged = repo.changes(tree, &now.tree)?;
+    // A submodule cannot be told from a stray repository once it has left the index.
+    staged.retain(|entry| entry.is_added() && !now.is_untracked(entry) && !entry.is_submodule());
+    repo.unstage(staged.iter()).await?;
+    Ok(!staged.is_empty())
+}
+
+/// The commit and tree that the change rests on, if a rebase or a merge has brought in upstream work.
+async fn moved_base(job: &Job<'_>, repo: &Repo) -> Result<Option<(ObjectId, ObjectId)>, Stop> {
+    let (at, here) = (&job.state.checkout, repo.head()?);
     let (Some(base), Some(before), Some(head)) = (&at.base_sha, &at.head_sha, repo.head_commit()?)
     else {
         return Ok(None);
     };
+    let has_brought_news = |name: &String| {
+        let Ok(Some((_, fork))) = repo.fork_point(&head, vec![name.clone()]) else { return false };
+        // If upstream has taken the run's own commits, following it would leave them unreviewed.
+        let holds_the_work = before != base && (fork == head || repo.contains(&fork, before));
+        !repo.contains(before, &fork) && !holds_the_work
+    };
     let mut upstreams = repo.default_branches()?;
     upstreams.extend(at.origin.iter().flat_map(|branch| repo.with_upstream(branch)));
-    let here = repo.head()?;
     upstreams.retain(|name| head != *before && here != Head::Branch(name.clone()));
+    upstreams.retain(has_brought_news);
     let Some((_, fork)) = repo.fork_point(&head, upstreams)? else { return Ok(None) };
-    let is_news = !repo.contains(before, &fork) || !repo.contains(&head, base);
-    // If upstream has taken the run's own commits, following it would leave them unreviewed.
-    let holds_the_work = before != base && (fork == head || repo.contains(&fork, before));
-    if !is_news || holds_the_work {
-        return Ok(None);
-    }
-    // The base may be a commit of the user's that has been rebased along with the run's.
-    let base = repo.rebased(base, &fork)?.unwrap_or(fork);
-    Ok(Some((base.clone(), repo.fetched_tree(&base).await?)))
+    // The old base may hold work of the user's that upstream lacks, and that is no part of the change.
+    let tree = repo.merged_tree(base, &fork).await?.unwrap_or(repo.fetched_tree(&fork).await?);
+    let base = repo.loose_commit(&tree, Some(&fork), "vibe: the base of a run").await?;
+    repo.set_ref(&job.own_ref("base"), &base)?;
+    Ok(Some((base, tree)))
 }
 
 async fn late_changes(job: &Job<'_>, tree: &ObjectId) -> Result<Option<LateChanges>, Stop> {

@@ -21,6 +21,7 @@ fn ruling(actor: Actor, facts: &str) -> Ruling {
         hazard: has("secret").then_some(Hazard::Secret),
         is_as_at_start: has("as-at-start"),
         is_fresh: has("fresh"),
+        is_hidden: has("hidden"),
         is_in_change: has("own"),
         is_disowned: has("disowned"),
         is_byproduct: has("byproduct"),
@@ -34,9 +35,20 @@ fn whose_change_it_is() {
     use Ruling::*;
     let (unclaimed, insisted) = (self::Contest::Unclaimed, self::Contest::Insisted(Hazard::Secret));
     for (actor, expected, cases) in [
-        (Writer, Commit, "named, folder, new named, new folder, new named untouched disowned"),
+        (
+            Writer,
+            Commit,
+            "named, folder, new named, new folder fresh, new named untouched disowned",
+        ),
+        (Writer, Commit, "new folder asked, new folder fresh hidden asked"),
+        (Writer, Ask, "new folder, new folder fresh hidden"),
+        (Writer, SendBack(Hazard::Unchanged), "new named as-at-start"),
         (Writer, Ask, "own, new, new staged, byproduct"),
-        (Writer, Leave, "untouched, new folder untouched, new named as-at-start, new secret"),
+        (
+            Writer,
+            Leave,
+            "untouched, new folder untouched, new folder fresh as-at-start, new secret",
+        ),
         (Writer, Leave, "cut-short, new named cut-short"),
         (Writer, Disown, "new asked, new staged asked, new disowned, byproduct asked"),
         (Writer, Contest(unclaimed), "asked, disowned, own asked"),
@@ -48,16 +60,16 @@ fn whose_change_it_is() {
         (Checks, Leave, "own untouched, new untouched"),
         (Hooks, Commit, "own, new staged fresh"),
         (Hooks, Byproduct, "new fresh, new staged"),
+        (Hooks, Leave, "new staged fresh secret"),
         (Judges, Rewritten, "own, byproduct"),
         (Judges, Leave, "new, untouched"),
         (User, Commit, "own, byproduct, new staged, new staged secret, new review"),
         (User, Leave, "new, untouched, new review secret, new review untouched"),
         (ChecksOrUser, Commit, "own, new staged"),
-        (ChecksOrUser, Leave, "byproduct, new, new review"),
+        (ChecksOrUser, Leave, "byproduct, new, new review, new staged byproduct"),
     ] {
         for facts in cases.split(", ") {
             assert_eq!(ruling(actor, facts), expected, "{actor:?}: {facts}");
-            assert_eq!(ruling(WriterOrUser, facts), ruling(Writer, facts), "{facts}");
         }
     }
 }
