@@ -1,14 +1,14 @@
 //! The runs of one checkout.
 
 use std::fs;
-use std::io;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::lock::{self, Liveness};
 use super::mirror::Mirror;
-use super::{At, RunDir, StoreError, refuse_link, state_file};
+use super::{At, Result, RunDir, StoreError, refuse_link, state_file};
 use crate::model::{CheckOutcome, Exit, RunId, Stop, Timestamp};
 use crate::text;
 
@@ -18,7 +18,7 @@ pub struct Archive {
     pub root: PathBuf,
     /// vibe's directory under this checkout's git directory.
     pub(super) private: Option<PathBuf>,
-    /// The same under the git directory that all worktrees share.
+    /// vibe's directory under the git directory that all worktrees share.
     pub(super) shared: Option<PathBuf>,
 }
 
@@ -41,7 +41,7 @@ pub struct Listing {
     pub liveness: Liveness,
     #[serde(skip_serializing)]
     stop: Option<Stop>,
-    /// The TypeScript tool's runs have no stop, and only this says that one was unverified.
+    /// The TypeScript tool stores no `stop`, so only this shows that its run was unverified.
     #[serde(skip_serializing)]
     gate_outcomes: Option<Vec<CheckOutcome>>,
 }
@@ -54,7 +54,7 @@ pub struct Parent {
 }
 
 impl Listing {
-    /// The stored status, unless that would call a run done that nothing verified.
+    /// The stored status, or "unverified" for a finished run in which a required check never ran.
     pub fn standing(&self) -> &str {
         let is_unverified = match &self.stop {
             Some(stop) => stop.exit == Exit::Unverified,
@@ -70,7 +70,7 @@ impl Listing {
 
 impl Archive {
     /// `git_dirs` are the checkout's own git directory and the common one.
-    pub fn open(root: &Path, git_dirs: Option<(&Path, &Path)>) -> Result<Self, StoreError> {
+    pub fn open(root: &Path, git_dirs: Option<(&Path, &Path)>) -> Result<Self> {
         let (private, shared) =
             git_dirs.map(|(own, common)| (own.join("vibe"), common.join("vibe"))).unzip();
         let archive = Self { root: root.into(), private, shared };
@@ -104,31 +104,32 @@ impl Archive {
         root.parent().filter(|parent| parent.ends_with(".vibe/worktrees"))?.ancestors().nth(2)
     }
 
-    pub fn create_run(&self, task: &str, now: Timestamp) -> Result<RunDir, StoreError> {
+    pub fn create_run(&self, task: &str, now: Timestamp) -> Result<RunDir> {
         self.lay_out()?;
         for id in RunId::candidates(task, now) {
             let run = RunDir::new(self.clone(), id);
             match fs::create_dir(run.path()) {
-                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
                 result => return result.at(run.path()).map(|()| run),
             }
         }
-        Err(StoreError::Io { path: self.runs_dir(), cause: io::ErrorKind::AlreadyExists.into() })
+        Err(ErrorKind::AlreadyExists.into()).at(&self.runs_dir())
     }
 
     /// The run with this id, or the only one whose id contains it.
-    pub fn find(&self, wanted: &str) -> Result<RunDir, StoreError> {
-        let exact = RunDir::new(self.clone(), RunId::try_from(wanted.to_owned())?);
-        refuse_link(exact.path())?;
-        if !exact.path().exists() && self.mirror().is_some_and(|mirror| mirror.holds(&exact.id)) {
+    pub fn find(&self, wanted: &str) -> Result<RunDir> {
+        let exact = self.run(wanted.to_owned().try_into()?)?;
+        if !exact.path().exists()
+            && let Some(mirror) = self.mirror().filter(|mirror| mirror.holds(&exact.id))
+        {
             self.lay_out()?;
-            exact.restore()?;
+            mirror.restore(Path::new(wanted)).at(exact.path())?;
         }
         if exact.path().is_dir() {
             return Ok(exact);
         }
-        let matches: Vec<RunId> =
-            self.ids()?.into_iter().filter(|id| id.as_str().contains(wanted)).collect();
+        let mut matches = self.ids()?;
+        matches.retain(|id| id.as_str().contains(wanted));
         match &matches[..] {
             [] => Err(StoreError::NoSuchRun { wanted: wanted.into(), dir: self.runs_dir() }),
             [id] => self.run(id.clone()),
@@ -139,85 +140,68 @@ impl Archive {
         }
     }
 
-    pub fn run(&self, id: RunId) -> Result<RunDir, StoreError> {
+    pub fn run(&self, id: RunId) -> Result<RunDir> {
         let run = RunDir::new(self.clone(), id);
         refuse_link(run.path())?;
         Ok(run)
     }
 
-    /// Newest first.
-    pub fn ids(&self) -> Result<Vec<RunId>, StoreError> {
+    /// The ids of all runs, newest first.
+    pub fn ids(&self) -> Result<Vec<RunId>> {
         ids_in(&self.runs_dir())
     }
 
     /// The runs that have a worktree, whether or not they still have records.
-    pub fn worktree_ids(&self) -> Result<Vec<RunId>, StoreError> {
+    pub fn worktree_ids(&self) -> Result<Vec<RunId>> {
         let mut ids = ids_in(&self.worktrees_dir())?;
         ids.retain(|id| self.worktree(id).is_dir());
         Ok(ids)
     }
 
-    /// The run that was started last among those that `fits`.
-    pub fn latest(&self, fits: impl Fn(&Listing) -> bool) -> Result<Option<RunDir>, StoreError> {
+    /// The most recently started run for which `fits` returns true.
+    pub fn latest(&self, fits: impl Fn(&Listing) -> bool) -> Result<Option<RunDir>> {
         let ids = self.ids()?;
         let mut fitting = ids.iter().filter_map(|id| Some((id, self.listing(id).filter(&fits)?)));
         let Some(first) = fitting.next() else { return Ok(None) };
-        // Ids of the same second are in the order of their tasks, not of their starts.
+        // An id begins with the time to the second and goes on with the task, so the ids do not
+        // tell which of the runs of one second started last.
         let second = first.0.as_str().get(..15);
         let rivals = fitting.take_while(|(id, _)| id.as_str().get(..15) == second);
         let latest = rivals.chain([first]).max_by_key(|(_, listing)| listing.created_at);
         latest.map(|(id, _)| self.run(id.clone())).transpose()
     }
 
-    /// `None` for a directory that holds no run.
+    /// Reads what `list` shows of a run. Returns `None` for a directory that holds no run.
     pub fn listing(&self, id: &RunId) -> Option<Listing> {
         let dir = self.runs_dir().join(id.as_str());
         let path = dir.join(state_file::STATE);
+        let id = id.to_string();
         let unusable = |status: &str| Listing { status: status.into(), ..Listing::default() };
         if dir.is_symlink() || path.is_symlink() {
-            return Some(Listing {
-                id: id.to_string(),
-                liveness: Liveness::Unknown,
-                ..unusable("linked")
-            });
+            return Some(Listing { id, liveness: Liveness::Unknown, ..unusable("linked") });
         }
-        let listing = match fs::read(&path) {
+        let listing = match fs::read(&path).map_err(|error| error.kind()) {
             Ok(bytes) => serde_json::from_slice(&bytes).unwrap_or_else(|_| unusable("unreadable")),
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
-                ) =>
-            {
-                return None;
-            }
+            Err(ErrorKind::NotFound | ErrorKind::NotADirectory) => return None,
             Err(_) => unusable("unreadable"),
         };
-        Some(Listing {
-            id: id.to_string(),
-            liveness: lock::inspect(&dir.join(lock::RUN_LOCK)).0,
-            ..listing
-        })
+        Some(Listing { id, liveness: lock::liveness(&dir), ..listing })
     }
 
-    /// `read` applied to every run, newest first, on all cores.
-    pub fn read_all<T: Send>(
-        &self,
-        read: impl Fn(&RunId) -> Option<T> + Sync,
-    ) -> Result<Vec<T>, StoreError> {
+    /// Applies `read` to every run, on all cores, and returns the results newest first.
+    pub fn read_all<T: Send>(&self, read: impl Fn(&RunId) -> Option<T> + Sync) -> Result<Vec<T>> {
         let ids = self.ids()?;
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let chunks = ids.chunks(ids.len().div_ceil(cores).max(32));
+        let read_chunk = |ids: &[RunId]| ids.iter().filter_map(&read).collect::<Vec<_>>();
         Ok(std::thread::scope(|scope| {
-            let readers: Vec<_> = chunks
-                .map(|ids| scope.spawn(|| ids.iter().filter_map(&read).collect::<Vec<_>>()))
-                .collect();
+            let readers: Vec<_> = chunks.map(|ids| scope.spawn(|| read_chunk(ids))).collect();
             readers.into_iter().filter_map(|reader| reader.join().ok()).flatten().collect()
         }))
     }
 
     /// Brings the mirror up to date with what people have added, changed and deleted.
-    pub fn protect(&self) -> Result<(), StoreError> {
+    pub fn protect(&self) -> Result<()> {
         self.mirror().map_or(Ok(()), |mirror| mirror.follow().at(&self.runs_dir()))
     }
 
@@ -230,38 +214,32 @@ impl Archive {
     }
 
     /// Puts back every record that is missing.
-    pub(super) fn restore(&self) -> Result<(), StoreError> {
+    pub(super) fn restore(&self) -> Result<()> {
         self.lay_out()?;
         self.mirror().map_or(Ok(()), |mirror| mirror.restore(Path::new("")).at(&self.runs_dir()))
     }
 
-    fn lay_out(&self) -> Result<(), StoreError> {
+    fn lay_out(&self) -> Result<()> {
         fs::create_dir_all(self.runs_dir()).at(&self.runs_dir())?;
         // The directory ignores itself, whatever the project's own rules say.
         let ignore = self.dir().join(".gitignore");
         refuse_link(&ignore)?;
-        if ignore.metadata().is_ok_and(|file| file.len() > 0) {
-            Ok(())
-        } else {
-            fs::write(&ignore, "*\n").at(&ignore)
-        }
+        let is_written = ignore.metadata().is_ok_and(|file| file.len() > 0);
+        if is_written { Ok(()) } else { fs::write(&ignore, "*\n").at(&ignore) }
     }
 }
 
-fn ids_in(dir: &Path) -> Result<Vec<RunId>, StoreError> {
-    let mut ids: Vec<RunId> = runs_in(dir).at(dir)?.map(|(id, _)| id).collect();
+fn ids_in(dir: &Path) -> Result<Vec<RunId>> {
+    let mut ids: Vec<RunId> = runs_in(dir).at(dir)?.into_iter().map(|(id, _)| id).collect();
     ids.sort_unstable_by(|a, b| b.cmp(a));
     Ok(ids)
 }
 
-pub(super) fn runs_in(
-    dir: &Path,
-) -> io::Result<impl Iterator<Item = (RunId, fs::DirEntry)> + use<>> {
-    let entries = match fs::read_dir(dir) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => None,
-        entries => Some(entries?),
-    };
-    let named =
-        |entry: fs::DirEntry| Some((entry.file_name().into_string().ok()?.try_into().ok()?, entry));
-    Ok(entries.into_iter().flatten().flatten().filter_map(named))
+/// The entries of `dir` whose names are run ids. A directory that does not exist has none.
+pub(super) fn runs_in(dir: &Path) -> io::Result<Vec<(RunId, fs::DirEntry)>> {
+    let id_of = |entry: &fs::DirEntry| entry.file_name().into_string().ok()?.try_into().ok();
+    match fs::read_dir(dir) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+        entries => Ok(entries?.flatten().filter_map(|run| Some((id_of(&run)?, run))).collect()),
+    }
 }

@@ -1,37 +1,24 @@
-//! A gate's report in Markdown: written for every verdict, and read when one is imported.
-
-use std::fmt::Write;
+//! A judge's report in Markdown, which is written for every verdict and read when one is imported.
 
 use clap::ValueEnum;
 
 use super::LineError;
 use crate::model::{
-    Decision, Evidence, EvidenceKind, Finding, Judge, Judgement, Need, Review, Round, RunState,
-    Severity, Source, Verdict,
+    Decision, Evidence, EvidenceKind, Exception, Finding, Judge, Judgement, Need, Review, Round,
+    RunState, Severity, Source, Verdict,
 };
-use crate::text::markdown::inline;
+use crate::text::markdown::{inline, list_section};
 use crate::text::{self, slug};
 use crate::workflow;
-
-const SEVERITIES: [(Severity, &str); 4] = [
-    (Severity::P0, "critical"),
-    (Severity::P1, "high"),
-    (Severity::P2, "medium"),
-    (Severity::P3, "low"),
-];
 
 pub fn name(judge: Judge) -> String {
     format!("reviews/{judge}-review.md")
 }
 
-/// The report of the gate's last verdict, if it has had one.
+/// The report of the judge's last verdict, if it has given one.
 pub fn latest(state: &RunState, judge: Judge) -> Option<String> {
-    state
-        .plan
-        .critiques()
-        .chain(&state.rounds)
-        .rev()
-        .find_map(|round| render(round, round.review(judge)?))
+    let rounds = state.plan.critiques().chain(&state.rounds);
+    rounds.rev().find_map(|round| render(round, round.review(judge)?))
 }
 
 fn render(round: &Round, review: &Review) -> Option<String> {
@@ -39,26 +26,20 @@ fn render(round: &Round, review: &Review) -> Option<String> {
     let Judgement { summary, mut findings, .. } = review.judgement();
     findings.splice(0..0, round.own_findings.iter().cloned());
     let summary = if summary.trim().is_empty() { "None given.".into() } else { inline(&summary) };
-    let mut page = format!(
-        "Gate: {}\nRequest: {}\nDecision: {decision}\nSummary: {summary}\n\n## Findings\n",
-        review.judge, review.request_id
-    );
+    let Review { judge, request_id, .. } = review;
+    let mut page = format!("Gate: {judge}\nRequest: {request_id}\nDecision: {decision}\n");
+    page += &format!("Summary: {summary}\n\n## Findings\n");
     if findings.is_empty() {
         page.push_str("\nNone.\n");
     }
     page.extend(findings.iter().map(render_finding));
 
-    let is_left = |finding: &&Finding| decision == Decision::Approve || !finding.is_blocker();
-    let mut risks: Vec<String> =
-        findings.iter().filter(is_left).map(|finding| finding.title.clone()).collect();
-    risks.extend(
-        round.truncated.iter().map(|file| format!("{file} was too large to be shown whole.")),
-    );
-    if let Need::Waived(exception) = &review.need {
-        risks.push(format!(
-            "The gate was {} by {}: {}",
-            exception.kind, exception.by, exception.reason
-        ));
+    findings.retain(|finding| decision == Decision::Approve || !finding.is_blocker());
+    let mut risks = Vec::from_iter(findings.into_iter().map(|finding| finding.title));
+    let too_large = |file| format!("{file} was too large to be shown whole.");
+    risks.extend(round.truncated.iter().map(too_large));
+    if let Need::Waived(Exception { kind, by, reason, .. }) = &review.need {
+        risks.push(format!("The gate was {kind} by {by}: {reason}"));
     }
     if risks.is_empty() {
         risks.push("None identified".into());
@@ -76,8 +57,7 @@ fn render(round: &Round, review: &Review) -> Option<String> {
         Source::Imported { by, .. } => Some(format!("Imported by {by}")),
     });
     for (title, items) in [("Residual Risks", risks), ("Inputs Reviewed", inputs)] {
-        let _ = write!(page, "\n## {title}\n\n");
-        page.extend(items.iter().map(|item| format!("- {}\n", inline(item))));
+        page += &list_section(title, items.iter().map(|item| inline(item)).collect());
     }
     Some(page)
 }
@@ -88,32 +68,33 @@ fn render_finding(finding: &Finding) -> String {
         Some(excerpt) => format!("{} {} \"{excerpt}\"", evidence.kind, evidence.place()),
         None => format!("{} {}", evidence.kind, evidence.place()),
     };
-    let downgrade =
-        finding.downgraded.as_ref().map(|d| format!("from {}, because {}", word(d.from), d.reason));
-    let fields = [
-        ("Id", Some(finding.id.clone())),
-        ("File", Some(cited.and_then(|evidence| evidence.path.clone()).unwrap_or_default())),
-        (
-            "Line",
-            Some(
-                cited.and_then(|evidence| evidence.line).map(|n| n.to_string()).unwrap_or_default(),
-            ),
-        ),
-        ("Evidence", Some(finding.evidence.iter().map(describe).collect::<Vec<_>>().join("; "))),
-        ("Expected", Some(finding.suggested_fix.clone())),
-        ("Gap", Some(finding.detail.clone())),
-        ("Downgraded", downgrade),
+    let line = cited.and_then(|evidence| evidence.line);
+    let mut fields = vec![
+        ("Id", finding.id.clone()),
+        ("File", cited.and_then(|evidence| evidence.path.clone()).unwrap_or_default()),
+        ("Line", line.map(|line| line.to_string()).unwrap_or_default()),
+        ("Evidence", finding.evidence.iter().map(describe).collect::<Vec<_>>().join("; ")),
+        ("Expected", finding.suggested_fix.clone()),
+        ("Gap", finding.detail.clone()),
     ];
+    if let Some(down) = &finding.downgraded {
+        fields.push(("Downgraded", format!("from {}, because {}", word(down.from), down.reason)));
+    }
     let mut section = format!("\n### {}: {}\n\n", word(finding.severity), inline(&finding.title));
-    for (field, value) in fields.into_iter().filter_map(|(field, value)| Some((field, value?))) {
+    for (field, value) in fields {
         let value = if value.trim().is_empty() { "none".into() } else { inline(&value) };
-        let _ = writeln!(section, "- {field}: {value}");
+        section += &format!("- {field}: {value}\n");
     }
     section
 }
 
 fn word(severity: Severity) -> &'static str {
-    SEVERITIES.iter().find(|(known, _)| *known == severity).map_or("", |(_, word)| word)
+    match severity {
+        Severity::P0 => "critical",
+        Severity::P1 => "high",
+        Severity::P2 => "medium",
+        Severity::P3 => "low",
+    }
 }
 
 #[derive(Debug)]
@@ -131,90 +112,76 @@ enum Section {
 }
 
 pub fn parse(text: &str, judge: Judge) -> Result<Imported, LineError> {
-    let error = |line, problem: String| LineError { line, problem };
     let mut lines = text.lines().map(str::trim).zip(1..).filter(|(line, _)| !line.is_empty());
     let mut header = |field: &str| {
         let (line, number) = lines.next().unwrap_or(("", text.lines().count() + 1));
-        let value = labelled(line, field).filter(|value| !value.is_empty());
-        value
-            .map(|value| (value, number))
-            .ok_or(error(number, format!("expected `{field}: ...`, found {line:?}")))
+        match labelled(line, field).filter(|value| !value.is_empty()) {
+            Some(value) => Ok((value, number)),
+            None => Err(LineError::new(number, format!("expected `{field}: ...`, found {line:?}"))),
+        }
     };
     let (named, line) = header("Gate")?;
     if Judge::from_str(named, true) != Ok(judge) {
-        return Err(error(line, format!("the report is for {named:?}, not {judge}")));
+        return Err(LineError::new(line, format!("the report is for {named:?}, not {judge}")));
     }
     let request = header("Request")?.0.to_owned();
-    let (decided, decision_line) = header("Decision")?;
+    let (decided, line) = header("Decision")?;
+    let refuse = |problem: String| Err(LineError::new(line, problem));
     let (decision, verdict) = match decided.to_lowercase().as_str() {
         "approve" => (Decision::Approve, Verdict::Approve),
         "request_changes" => (Decision::RequestChanges, Verdict::Revise),
-        _ => {
-            return Err(error(
-                decision_line,
-                format!("expected approve or request_changes, found {decided:?}"),
-            ));
-        }
+        _ => return refuse(format!("expected approve or request_changes, found {decided:?}")),
     };
-    let mut judgement =
-        Judgement { verdict, summary: header("Summary")?.0.to_owned(), findings: Vec::new() };
-
+    let summary = header("Summary")?.0.to_owned();
+    let mut judgement = Judgement { verdict, summary, findings: Vec::new() };
     let mut section = Section::Summary;
     for (line, number) in lines {
-        let not_a_finding = || {
-            error(
-                number,
-                format!("expected `### <critical|high|medium|low>: <title>`, found {line:?}"),
-            )
-        };
-        // A finding in any other form would be read as prose, and block nothing.
-        let names_severity =
-            new_finding(&line.trim_start_matches(['#', '-', ' ']).replace(['*', '_'], ""))
-                .is_some();
-        if let Some(finding) = line.strip_prefix("### ").and_then(new_finding) {
-            judgement.findings.push(finding);
-            section = Section::Findings;
-        } else if names_severity && (section != Section::Other || line.starts_with('#')) {
-            return Err(not_a_finding());
-        } else if let Some(title) = line.strip_prefix("## ") {
-            section = if title.trim().eq_ignore_ascii_case("findings") {
-                Section::Findings
-            } else {
-                Section::Other
-            };
-        } else {
-            match (section, judgement.findings.last_mut()) {
-                (Section::Other, _) => {}
-                (Section::Summary, _) => {
-                    judgement.summary = format!("{} {line}", judgement.summary)
-                }
-                (_, Some(finding)) if !line.starts_with("### ") => {
-                    add_line(finding, line).map_err(|problem| error(number, problem))?
-                }
-                (_, None)
-                    if line.trim_start_matches(['-', ' ']).to_lowercase().starts_with("no") => {}
-                _ => return Err(not_a_finding()),
-            }
-        }
+        let next = read_line(&mut judgement, section, line);
+        section = next.map_err(|problem| LineError::new(number, problem))?;
     }
-    if decision == Decision::Approve
-        && judgement.findings.iter().any(|finding| finding.severity == Severity::P0)
-    {
-        return Err(error(decision_line, "a report with a critical finding cannot approve".into()));
+    let is_critical = judgement.findings.iter().any(|finding| finding.severity == Severity::P0);
+    if decision == Decision::Approve && is_critical {
+        return refuse("a report with a critical finding cannot approve".into());
     }
     Ok(Imported { request, decision, judgement })
 }
 
-/// The value of `Field: value`, in any case.
+/// Adds a line of the report's body to `judgement`, and returns the section of the next line.
+fn read_line(judgement: &mut Judgement, section: Section, line: &str) -> Result<Section, String> {
+    if let Some(finding) = line.strip_prefix("### ").and_then(new_finding) {
+        judgement.findings.push(finding);
+        return Ok(Section::Findings);
+    }
+    // A finding in any other form is refused, because it would be read as prose and block nothing.
+    let malformed = format!("expected `### <critical|high|medium|low>: <title>`, found {line:?}");
+    let unformatted = line.trim_start_matches(['#', '-', ' ']).replace(['*', '_'], "");
+    if new_finding(&unformatted).is_some() && (section != Section::Other || line.starts_with('#')) {
+        return Err(malformed);
+    }
+    if let Some(title) = line.strip_prefix("## ") {
+        let is_findings = title.trim().eq_ignore_ascii_case("findings");
+        return Ok(if is_findings { Section::Findings } else { Section::Other });
+    }
+    match (section, judgement.findings.last_mut()) {
+        (Section::Other, _) => {}
+        (Section::Summary, _) => judgement.summary += &format!(" {line}"),
+        (_, Some(finding)) if !line.starts_with("### ") => add_line(finding, line)?,
+        (_, None) if line.trim_start_matches(['-', ' ']).to_lowercase().starts_with("no") => {}
+        _ => return Err(malformed),
+    }
+    Ok(section)
+}
+
+/// The value of a line such as `Field: value`. The field's name may be in upper or lower case.
 fn labelled<'a>(line: &'a str, field: &str) -> Option<&'a str> {
     let (label, value) = line.split_once(':')?;
     label.trim().eq_ignore_ascii_case(field).then(|| value.trim())
 }
 
 fn new_finding(heading: &str) -> Option<Finding> {
-    let (severity, title) = SEVERITIES
-        .iter()
-        .find_map(|(severity, word)| Some((*severity, labelled(heading, word)?)))?;
+    let severities = [Severity::P0, Severity::P1, Severity::P2, Severity::P3];
+    let titled = |severity| Some((severity, labelled(heading, word(severity))?));
+    let (severity, title) = severities.into_iter().find_map(titled)?;
     Some(Finding {
         id: slug(title, 48, "unnamed-finding"),
         severity,

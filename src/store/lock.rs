@@ -1,17 +1,18 @@
 //! Who is working on a run, and who is writing in a checkout.
 //!
-//! The OS lock on the file decides whether its holder lives. The file's contents say who that is,
-//! and outlast a kill so that the next process can clear up.
+//! The OS lock on the file shows whether its holder is alive. The file's contents say who that is.
+//! They are still there after a kill, so that the next process can clear up after the holder.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Read, Seek, Write};
+use std::io::{ErrorKind, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use same_file::Handle;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Archive, At, RunDir, StoreError};
+use super::{Archive, At, Result, RunDir};
 use crate::model::{RunId, Timestamp};
 use crate::process::{Identity, host_name};
 
@@ -25,7 +26,7 @@ pub struct Holder {
     pub host: String,
     pub started_at: Timestamp,
     pub id: String,
-    /// Marks the holder's children.
+    /// The holder's child processes are marked with this, so that they can be found after a kill.
     pub token: Uuid,
     /// When the process began, in seconds since the epoch.
     pub process_start: Option<u64>,
@@ -44,22 +45,31 @@ pub enum Liveness {
 
 crate::model::display_as_serialized!(Liveness);
 
+impl Liveness {
+    /// Whether it is certain that no process is working on the run.
+    pub fn is_at_rest(self) -> bool {
+        matches!(self, Self::NotRunning | Self::Interrupted)
+    }
+}
+
 /// A lock that this process holds. Once signed, it is removed on drop.
 #[derive(Debug)]
 pub struct Lock {
     file: File,
     paths: Vec<PathBuf>,
     is_signed: bool,
-    /// What the file said before: `NotRunning` if nothing.
+    /// The state of the previous holder, and who that was. It is `NotRunning` if there was none.
     pub found: (Liveness, Option<Holder>),
 }
 
+/// Either the lock, or the live process that holds it if that is known.
+type Acquired = Result<Lock, Option<Holder>>;
+
 impl RunDir {
-    /// The lock, or its live holder.
-    pub fn lock(&self) -> Result<Result<Lock, Option<Holder>>, StoreError> {
+    pub fn lock(&self) -> Result<Acquired> {
         let mut lock = Lock::acquire(self.prepare(RUN_LOCK)?)?;
         if let (Ok(lock), Some(mirror)) = (&mut lock, self.archive.mirror()) {
-            // A restored lock is the same file, and so is still held.
+            // The mirror is a hard link, so a lock that is deleted and restored is still held.
             self.keep_all(RUN_LOCK);
             lock.paths.push(mirror.copies.join(self.id.as_str()).join(RUN_LOCK));
         }
@@ -67,17 +77,13 @@ impl RunDir {
     }
 
     pub fn liveness(&self) -> Liveness {
-        inspect(&self.path().join(RUN_LOCK)).0
+        liveness(self.path())
     }
 }
 
 impl Archive {
-    /// The right to write in this checkout or in a run's `worktree`, or the live run that has it.
-    /// `None` outside git.
-    pub fn lock_checkout(
-        &self,
-        worktree: Option<&RunId>,
-    ) -> Result<Option<Result<Lock, Option<Holder>>>, StoreError> {
+    /// Locks this checkout or a run's `worktree` for writing. Returns `None` outside git.
+    pub fn lock_checkout(&self, worktree: Option<&RunId>) -> Result<Option<Acquired>> {
         let root = worktree.map_or(self.root.clone(), |id| self.worktree(id));
         let Some(path) = self.checkout_lock(&root) else { return Ok(None) };
         path.parent().map_or(Ok(()), fs::create_dir_all).at(&path)?;
@@ -89,7 +95,8 @@ impl Archive {
             && self.mirror().is_some_and(|mirror| mirror.copies.exists())
     }
 
-    /// A run's worktree is locked before it is made, and so before it has a git directory.
+    /// The lock of a run's worktree is in the shared git directory, because it is taken before the
+    /// worktree and its own git directory exist.
     fn checkout_lock(&self, root: &Path) -> Option<PathBuf> {
         Some(match Self::starter_of(root).is_some() {
             true => self.shared.as_ref()?.join(root.file_name()?).with_added_extension("lock"),
@@ -99,16 +106,12 @@ impl Archive {
 }
 
 impl Lock {
-    fn acquire(path: PathBuf) -> Result<Result<Self, Option<Holder>>, StoreError> {
-        // `vibe list` holds a lock for an instant to see whether it can.
+    fn acquire(path: PathBuf) -> Result<Acquired> {
+        let mut options = File::options();
+        options.read(true).write(true).create(true).truncate(false);
+        // Try several times, because `vibe list` briefly takes the lock to see if it is free.
         for _ in 0..10 {
-            let mut file = File::options()
-                .read(true)
-                .write(true)
-                .create(true)
-                .truncate(false)
-                .open(&path)
-                .at(&path)?;
+            let mut file = options.open(&path).at(&path)?;
             match file.try_lock() {
                 // The last holder may have removed the file between our opening and locking it.
                 Ok(()) if is_at(&file, &path) => {
@@ -124,7 +127,7 @@ impl Lock {
     }
 
     /// Replaces the last holder's name with ours. Clear up after that holder first.
-    pub fn sign(&mut self, id: &RunId, token: Uuid) -> Result<(), StoreError> {
+    pub fn sign(&mut self, id: &RunId, token: Uuid) -> Result<()> {
         let Identity { pid, start_time } = Identity::own();
         let (host, started_at, id) = (host_name(), Timestamp::now(), id.to_string());
         let holder = Holder { pid, host, started_at, id, token, process_start: Some(start_time) };
@@ -147,12 +150,15 @@ impl Drop for Lock {
     }
 }
 
-pub fn inspect(path: &Path) -> (Liveness, Option<Holder>) {
-    let mut file = match File::open(path) {
+/// Whether a process is working on the run in `run_dir`.
+pub fn liveness(run_dir: &Path) -> Liveness {
+    inspect(&run_dir.join(RUN_LOCK)).0
+}
+
+fn inspect(path: &Path) -> (Liveness, Option<Holder>) {
+    let mut file = match File::open(path).map_err(|error| error.kind()) {
         Ok(file) => file,
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            return (Liveness::NotRunning, None);
-        }
+        Err(ErrorKind::NotFound) => return (Liveness::NotRunning, None),
         Err(_) => return (Liveness::Unknown, None),
     };
     match (file.try_lock_shared(), read_unheld(&mut file)) {
@@ -162,7 +168,7 @@ pub fn inspect(path: &Path) -> (Liveness, Option<Holder>) {
     }
 }
 
-/// The verdict on a lock file that no process holds.
+/// Reads who wrote a lock file on which there is no OS lock, and works out whether they are alive.
 fn read_unheld(file: &mut File) -> (Liveness, Option<Holder>) {
     let mut text = String::new();
     if file.take(4096).read_to_string(&mut text).is_ok_and(|length| length == 0) {
@@ -180,8 +186,8 @@ fn read_unheld(file: &mut File) -> (Liveness, Option<Holder>) {
 }
 
 impl Holder {
-    /// The TypeScript tool takes no OS lock and records no start time, but a process that began
-    /// after its lock was written is not it.
+    /// Process ids are reused, so this compares start times. The TypeScript tool records none, but
+    /// a process that began after the lock was written cannot be its holder.
     fn is(&self, process: Identity) -> bool {
         match self.process_start {
             Some(start) => start.abs_diff(process.start_time) <= 1,
@@ -190,11 +196,8 @@ impl Holder {
     }
 }
 
+/// Whether `path` still names the open `file`.
 fn is_at(file: &File, path: &Path) -> bool {
-    let handles = file
-        .try_clone()
-        .and_then(same_file::Handle::from_file)
-        .ok()
-        .zip(same_file::Handle::from_path(path).ok());
-    handles.is_some_and(|(open, named)| open == named)
+    let open = file.try_clone().and_then(Handle::from_file);
+    open.is_ok_and(|open| Handle::from_path(path).is_ok_and(|named| named == open))
 }

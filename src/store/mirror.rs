@@ -1,4 +1,4 @@
-//! A second name for every record, under the git directory, where `git clean` does not reach.
+//! Keeps a hard link to every record under the git directory, where `git clean` cannot delete it.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -8,7 +8,7 @@ use std::{fs, io};
 use walkdir::WalkDir;
 
 use super::archive::runs_in;
-use super::lock::{self, Liveness, RUN_LOCK};
+use super::lock::{self, Liveness};
 use crate::model::RunId;
 
 /// Paths given to its methods are relative to both directories.
@@ -22,7 +22,7 @@ impl Mirror {
         self.copies.join(id.as_str()).is_dir()
     }
 
-    pub fn keep(&self, file: &Path) -> io::Result<()> {
+    fn keep(&self, file: &Path) -> io::Result<()> {
         let (original, copy) = (self.runs.join(file), self.copies.join(file));
         if fs::hard_link(&original, &copy).is_ok()
             || same_file::is_same_file(&original, &copy).unwrap_or(false)
@@ -40,35 +40,23 @@ impl Mirror {
         files(&self.runs, dir).try_for_each(|file| self.keep(&file))
     }
 
-    pub fn forget(&self, file: &Path) {
-        let _ = fs::remove_file(self.copies.join(file));
-    }
-
     pub fn restore(&self, dir: &Path) -> io::Result<()> {
         let is_missing = |file: &PathBuf| self.runs.join(file).symlink_metadata().is_err();
-        files(&self.copies, dir)
-            .filter(is_missing)
-            .try_for_each(|file| link(&self.copies.join(&file), &self.runs.join(&file)))
+        let mut missing = files(&self.copies, dir).filter(is_missing);
+        missing.try_for_each(|file| link(&self.copies.join(&file), &self.runs.join(&file)))
     }
 
     /// Adds the runs that have changed since they were mirrored, and drops those that were deleted.
     pub fn follow(&self) -> io::Result<()> {
-        let (mirrored, present) = std::thread::scope(|scope| {
-            let mirrored = scope.spawn(|| change_times(&self.copies));
-            let present = change_times(&self.runs);
-            (mirrored.join().unwrap_or_else(|_| Err(io::ErrorKind::Other.into())), present)
-        });
-        let (mirrored, present) = (mirrored?, present?);
-        // A run that has started meanwhile is not a deleted one.
-        let is_deleted =
-            |id: &&RunId| !present.contains_key(*id) && !self.runs.join(id.as_str()).exists();
-        for id in mirrored.keys().filter(is_deleted) {
+        let (mirrored, present) = (change_times(&self.copies)?, change_times(&self.runs)?);
+        // Look at the disk again, so that a run which has just started is not taken for deleted.
+        let exists = |id: &RunId| present.contains_key(id) || self.runs.join(id.as_str()).exists();
+        for id in mirrored.keys().filter(|id| !exists(id)) {
             fs::remove_dir_all(self.copies.join(id.as_str()))?;
         }
-        // A live run mirrors its own files, and is in the middle of replacing some.
-        let is_live = |id: &RunId| {
-            lock::inspect(&self.runs.join(id.as_str()).join(RUN_LOCK)).0 == Liveness::Running
-        };
+        // A live run is skipped, since it mirrors its own files and may be replacing one just now.
+        let is_live =
+            |id: &RunId| lock::liveness(&self.runs.join(id.as_str())) == Liveness::Running;
         for (id, changed_at) in &present {
             if Some(changed_at) > mirrored.get(id) && !is_live(id) {
                 self.keep_all(Path::new(id.as_str()))
@@ -80,23 +68,18 @@ impl Mirror {
 }
 
 fn change_times(dir: &Path) -> io::Result<HashMap<RunId, SystemTime>> {
-    let time =
-        |(id, entry): (RunId, fs::DirEntry)| Some((id, entry.metadata().ok()?.modified().ok()?));
-    Ok(runs_in(dir)?.filter_map(time).collect())
+    let time = |entry: fs::DirEntry| entry.metadata().ok()?.modified().ok();
+    Ok(runs_in(dir)?.into_iter().filter_map(|(id, entry)| Some((id, time(entry)?))).collect())
 }
 
 fn files(root: &Path, dir: &Path) -> impl Iterator<Item = PathBuf> {
-    let entries =
-        WalkDir::new(root.join(dir)).follow_root_links(false).into_iter().filter_map(Result::ok);
+    let entries = WalkDir::new(root.join(dir)).follow_root_links(false).into_iter().flatten();
     let files = entries.filter(|entry| entry.file_type().is_file());
     files.filter_map(move |file| Some(file.path().strip_prefix(root).ok()?.to_owned()))
 }
 
-/// A linked worktree may be on another file system than its git directory, hence the copy.
+/// Falls back to copying, since a worktree may be on another file system than its git directory.
 fn link(from: &Path, to: &Path) -> io::Result<()> {
-    if fs::hard_link(from, to).is_ok() {
-        return Ok(());
-    }
     to.parent().map_or(Ok(()), fs::create_dir_all)?;
     match fs::hard_link(from, to) {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => fs::copy(from, to).map(drop),

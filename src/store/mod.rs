@@ -25,6 +25,8 @@ pub use verdicts::Verdict;
 
 use crate::model::{InvalidId, RunId};
 
+type Result<T, E = StoreError> = std::result::Result<T, E>;
+
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
     #[error("cannot use {}: {cause}", path.display())]
@@ -63,6 +65,10 @@ pub struct LineError {
 }
 
 impl LineError {
+    fn new(line: usize, problem: impl Into<String>) -> Self {
+        Self { line, problem: problem.into() }
+    }
+
     pub fn in_file(self, path: &Path) -> StoreError {
         StoreError::Malformed { path: path.into(), line: self.line, problem: self.problem }
     }
@@ -70,15 +76,15 @@ impl LineError {
 
 /// Names the path in an I/O error.
 pub trait At<T> {
-    fn at(self, path: &Path) -> Result<T, StoreError>;
+    fn at(self, path: &Path) -> Result<T>;
 }
 
 impl<T> At<T> for io::Result<T> {
-    fn at(self, path: &Path) -> Result<T, StoreError> {
+    fn at(self, path: &Path) -> Result<T> {
         self.map_err(|cause| StoreError::Io { path: path.into(), cause })
     }
 }
 
-fn refuse_link(path: &Path) -> Result<(), StoreError> {
+fn refuse_link(path: &Path) -> Result<()> {
     if path.is_symlink() { Err(StoreError::Link(path.into())) } else { Ok(()) }
 }

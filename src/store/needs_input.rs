@@ -1,29 +1,26 @@
 //! `NEEDS-INPUT.md`: why a run stopped, and the place to answer its questions.
 
-use std::fmt::Write;
-
 use super::records::{finding_section, open_blockers, resume_command};
-use super::{Durability, LineError, RunDir, StoreError};
-use crate::model::{Asked, Fate, RunState, Status, Stop};
+use super::{Durability, LineError, Result, RunDir};
+use crate::model::{Asked, Fate, Question, RunState, Status, Stop};
 use crate::text::markdown::{self, block, inline};
 use crate::text::{self, similarity};
 
 pub const NAME: &str = "NEEDS-INPUT.md";
 const MARKER: &str = "**Your answer:**";
 
+/// One entry for each question, which is `None` if it was left blank.
+type Answers = Vec<Option<String>>;
+
 /// The questions of the run's stop, in the order in which the file numbers them.
 pub fn questions(state: &RunState) -> Vec<&Asked> {
-    state
-        .stop
-        .iter()
-        .flat_map(Stop::questions)
-        .filter_map(|&index| state.plan.questions.get(index))
-        .collect()
+    let indexes = state.stop.iter().flat_map(Stop::questions);
+    indexes.filter_map(|&index| state.plan.questions.get(index)).collect()
 }
 
 impl RunDir {
     /// Writes the file for the run's stop, if that is one that a person has to deal with.
-    pub fn ask_user(&self, state: &RunState, answers: &[Option<String>]) -> Result<(), StoreError> {
+    pub fn ask_user(&self, state: &RunState, answers: &[Option<String>]) -> Result<()> {
         match (&state.stop, state.status()) {
             (Some(stop), Status::NeedsInput | Status::Stalled) if !stop.exit.is_signal() => {
                 self.write(NAME, render(state, stop, answers).as_bytes(), Durability::Synced)
@@ -32,24 +29,20 @@ impl RunDir {
         }
     }
 
-    /// One entry for each question, or `None` if not one has been answered.
-    pub fn user_answers(
-        &self,
-        state: &RunState,
-    ) -> Result<Option<Vec<Option<String>>>, StoreError> {
-        let asked: Vec<&str> =
-            questions(state).iter().map(|asked| asked.question.question.as_str()).collect();
+    /// Reads the answers from the file. Returns `None` if no question has been answered.
+    pub fn user_answers(&self, state: &RunState) -> Result<Option<Answers>> {
+        let asked = Vec::from_iter(questions(state).iter().map(|asked| &*asked.question.question));
         if asked.is_empty() {
             return Ok(None);
         }
         let Some(text) = self.read_text(NAME)? else { return Ok(None) };
-        let answers =
-            parse(&text, &asked).map_err(|error| error.in_file(&self.path().join(NAME)))?;
+        let path = self.path().join(NAME);
+        let answers = parse(&text, &asked).map_err(|error| error.in_file(&path))?;
         Ok(answers.iter().any(Option::is_some).then_some(answers))
     }
 
-    /// Files the page away under `stem` and the plan round, once the run has moved on.
-    pub fn retire_needs_input(&self, stem: &str, plan_round: u32) -> Result<(), StoreError> {
+    /// Renames the file to `<stem>-<plan_round>.md`, once the run no longer waits for it.
+    pub fn retire_needs_input(&self, stem: &str, plan_round: u32) -> Result<()> {
         match self.path().join(NAME).is_file() {
             true => self.rename(NAME, &self.unused_name(&format!("{stem}-{plan_round}"), ".md")),
             false => Ok(()),
@@ -58,54 +51,44 @@ impl RunDir {
 }
 
 fn render(state: &RunState, stop: &Stop, answers: &[Option<String>]) -> String {
-    let mut page = format!(
-        "# Needs your input\n\n**Run:** `{}`\n\n**Task:** {}\n\n## Why the run stopped\n\n{}\n\n",
-        state.id,
-        inline(&text::clip(&state.task, 2000)),
-        block(&stop.message),
-    );
+    let (id, task) = (&state.id, inline(&text::clip(&state.task, 2000)));
+    let mut page = format!("# Needs your input\n\n**Run:** `{id}`\n\n**Task:** {task}\n\n");
+    page += &format!("## Why the run stopped\n\n{}\n\n", block(&stop.message));
     let asked = questions(state);
     if asked.is_empty() {
-        let _ = writeln!(page, "To go on:\n\n{}", markdown::fenced(&resume_command(state)));
+        page += &format!("To go on:\n\n{}\n", markdown::fenced(&resume_command(state)));
         let blockers = open_blockers(state);
         if !blockers.is_empty() {
-            page.push_str("\n## Outstanding P1 findings\n");
+            page += "\n## Outstanding P1 findings\n";
             page.extend(blockers.iter().map(|finding| finding_section("###", finding)));
         }
         return page;
     }
-    let command = markdown::fenced(&format!("vibe resume {}", state.id));
-    let _ = writeln!(
-        page,
-        "## Questions\n\nWrite below each question, or use `vibe answer`. Then:\n\n{command}"
-    );
-    for (index, Asked { question, fate, .. }) in asked.into_iter().enumerate() {
-        let _ = write!(
-            page,
-            "\n### {}. {}\n\n*Kind:* {}\n\n",
-            index + 1,
-            inline(&question.question),
-            question.kind
-        );
-        if !question.options.is_empty() {
-            let _ = write!(page, "*Options:* {}\n\n", inline(&question.options.join(" | ")));
+    page += "## Questions\n\nWrite below each question, or use `vibe answer`. Then:\n\n";
+    page += &format!("{}\n", markdown::fenced(&format!("vibe resume {id}")));
+    for (index, asked) in asked.into_iter().enumerate() {
+        let Question { question, options, recommended, kind, .. } = &asked.question;
+        page += &format!("\n### {}. {}\n\n*Kind:* {kind}\n\n", index + 1, inline(question));
+        if !options.is_empty() {
+            page += &format!("*Options:* {}\n\n", inline(&options.join(" | ")));
         }
-        let _ = write!(page, "*The planner recommends:* {}\n\n", inline(&question.recommended));
-        if let Fate::Declined { reason } = fate {
-            let _ = write!(page, "*Why it comes to you:* {}\n\n", inline(reason));
+        page += &format!("*The planner recommends:* {}\n\n", inline(recommended));
+        if let Fate::Declined { reason } = &asked.fate {
+            page += &format!("*Why it comes to you:* {}\n\n", inline(reason));
         }
         let answer = answers.get(index).cloned().flatten().unwrap_or_default();
-        let _ = writeln!(page, "{MARKER}\n\n> {}", answer.replace('\n', "\n> "));
+        page += &format!("{MARKER}\n\n> {}\n", answer.replace('\n', "\n> "));
     }
     page
 }
 
-/// Agent text cannot pass for a heading or a marker here: `render` keeps it inside lines of ours.
-fn parse(text: &str, questions: &[&str]) -> Result<Vec<Option<String>>, LineError> {
+/// An agent's text cannot be mistaken for a heading or a marker here, because `render` never lets
+/// it start a line unescaped.
+fn parse(text: &str, questions: &[&str]) -> Result<Answers, LineError> {
     let mut answers: Vec<Option<Vec<&str>>> = vec![None; questions.len()];
+    // The index of each question that has been found, and the number of its line.
     let mut headings: Vec<(usize, usize)> = Vec::new();
     for (line, number) in text.lines().zip(1..) {
-        let error = |problem: &str| Err(LineError { line: number, problem: problem.to_owned() });
         let is_new = |index: &usize| !headings.iter().any(|(seen, _)| seen == index);
         if let Some(index) = heading(line, questions).filter(is_new) {
             headings.push((index, number));
@@ -114,37 +97,39 @@ fn parse(text: &str, questions: &[&str]) -> Result<Vec<Option<String>>, LineErro
         match (headings.last().map(|(index, _)| &mut answers[*index]), after_marker(line)) {
             (Some(answer @ None), Some(rest)) => *answer = Some(vec![rest]),
             (_, Some(_)) => {
-                return error("this answer follows no question. Put its `### n.` heading back");
+                let problem = "this answer follows no question. Put its `### n.` heading back";
+                return Err(LineError::new(number, problem));
             }
             (Some(Some(lines)), None) => lines.push(line),
             (_, None) => {}
         }
     }
     if headings.is_empty() {
-        let problem = "the questions are gone from this page. Move it away, and `vibe resume` writes a new one".into();
-        return Err(LineError { line: 1, problem });
+        let problem = "the questions are gone from this page. Move it away, and `vibe resume` \
+            writes a new one";
+        return Err(LineError::new(1, problem));
     } else if let Some((_, line)) = headings.iter().find(|(index, _)| answers[*index].is_none()) {
         let problem =
             format!("this question has lost its {MARKER} line. Put that back above your answer");
-        return Err(LineError { line: *line, problem });
+        return Err(LineError::new(*line, problem));
     }
-    let unquote = |line: &str| match line.trim_start().strip_prefix('>') {
-        Some(quoted) => quoted.strip_prefix(' ').unwrap_or(quoted).trim_end().to_owned(),
-        None => line.trim_end().to_owned(),
-    };
-    let join = |lines: Vec<&str>| {
-        lines.into_iter().map(unquote).collect::<Vec<_>>().join("\n").trim().to_owned()
-    };
-    Ok(answers
-        .into_iter()
-        .map(|lines| lines.map(join).filter(|answer| !answer.is_empty()))
-        .collect())
+    Ok(answers.iter().map(|lines| unquote(lines.as_ref()?)).collect())
 }
 
-/// The index of the question that `line` is the heading of. An answer may have headings too.
+/// Joins the lines of an answer without their quote marks. Returns `None` if they are blank.
+fn unquote(lines: &[&str]) -> Option<String> {
+    let lines = lines.iter().map(|line| match line.trim_start().strip_prefix('>') {
+        Some(quoted) => quoted.strip_prefix(' ').unwrap_or(quoted).trim_end(),
+        None => line.trim_end(),
+    });
+    Some(Vec::from_iter(lines).join("\n").trim().to_owned()).filter(|answer| !answer.is_empty())
+}
+
+/// The index of the question that `line` is the heading of. The title has to match as well as the
+/// number, because an answer may have numbered headings of its own.
 fn heading(line: &str, questions: &[&str]) -> Option<usize> {
-    let (number, title) =
-        line.trim_start().strip_prefix('#')?.trim_start_matches('#').split_once('.')?;
+    let heading = line.trim_start().strip_prefix('#')?.trim_start_matches('#');
+    let (number, title) = heading.split_once('.')?;
     let index = number.trim().trim_end_matches('\\').parse::<usize>().ok()?.checked_sub(1)?;
     let expected = inline(questions.get(index)?);
     (title.trim() == expected || similarity::alike(title, &expected)).then_some(index)
@@ -161,7 +146,9 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::model::{Exit, Hold, Question, QuestionKind};
+    use crate::model::{Exit, Hold, QuestionKind};
+
+    const QUESTIONS: [&str; 2] = ["Strings too?", "Which port?"];
 
     fn page(questions: &[&str], filler: &str, answers: &[Option<String>]) -> String {
         let ask = |text: &&str| Asked {
@@ -175,34 +162,29 @@ mod tests {
             },
             fate: Fate::Declined { reason: filler.into() },
         };
-        let stop = Exit::NeedsInput
-            .because(filler)
-            .holding(Hold::Questions((0..questions.len()).collect()));
-        let questions = questions.iter().map(ask).collect();
-        let mut state =
-            RunState { task: filler.into(), stop: Some(stop.clone()), ..RunState::default() };
-        state.plan.questions = questions;
+        let hold = Hold::Questions((0..questions.len()).collect());
+        let stop = Exit::NeedsInput.because(filler).holding(hold);
+        let mut state = RunState::default();
+        (state.task, state.stop) = (filler.into(), Some(stop.clone()));
+        state.plan.questions = questions.iter().map(ask).collect();
         render(&state, &stop, answers)
     }
 
     #[test]
     fn an_answer_counts_however_it_is_typed() {
-        let questions = ["Strings too?", "Which port?"];
-        let blank = page(&questions, "x", &[]);
+        let blank = page(&QUESTIONS, "x", &[]);
+        let long = "No,\nnever.\n\n### 2. A heading of mine";
         for (typed, expected) in [
             ("**Your answer:**\n\n> No\n", "No"),
             ("**Your answer:**\n\n>No\n", "No"),
             ("**Your answer:** No\n\n> \n", "No"),
             ("**Your answer:**\nNo\n\n> \n", "No"),
-            (
-                "**Your answer:**\n\n> No,\nnever.\n\n### 2. A heading of mine\n",
-                "No,\nnever.\n\n### 2. A heading of mine",
-            ),
+            (&format!("**Your answer:**\n\n> {long}\n"), long),
         ] {
             let filled = blank.replacen("**Your answer:**\n\n> \n", typed, 1);
             assert_eq!(
-                parse(&filled, &questions),
-                Ok(vec![Some(expected.to_owned()), None]),
+                parse(&filled, &QUESTIONS),
+                Ok(vec![Some(expected.into()), None]),
                 "{typed}"
             );
         }
@@ -210,16 +192,11 @@ mod tests {
 
     #[test]
     fn a_page_that_has_lost_its_shape_is_refused_by_line() {
-        let questions = ["Strings too?", "Which port?"];
-        let blank = page(&questions, "x", &[]);
-        for (gone, complaint) in [
-            (&*blank, "are gone"),
-            (MARKER, "has lost its"),
-            ("### 2. Which port?", "follows no question"),
-        ] {
-            let error = parse(&blank.replacen(gone, "", 1), &questions).unwrap_err();
-            assert!(error.problem.contains(complaint), "{error:?}");
-        }
+        let blank = page(&QUESTIONS, "x", &[]);
+        let without = |gone: &str| parse(&blank.replacen(gone, "", 1), &QUESTIONS).unwrap_err();
+        assert!(without(&blank).problem.contains("are gone"));
+        assert!(without(MARKER).problem.contains("has lost its"));
+        assert!(without("### 2. Which port?").problem.contains("follows no question"));
     }
 
     proptest! {

@@ -1,14 +1,14 @@
-//! The files of one run. No name given here can lead outside its directory by a link.
+//! The files of one run. Symbolic links are never followed, so no access can leave its directory.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use atomic_write_file::AtomicWriteFile;
 
-use super::{Archive, At, StoreError, refuse_link};
+use super::{Archive, At, Result, StoreError, refuse_link};
 use crate::model::RunId;
 use crate::text;
 
@@ -20,16 +20,16 @@ pub struct RunDir {
     pub archive: Archive,
     pub id: RunId,
     path: PathBuf,
-    /// Files have been put back during a write. Whatever removed them may have gone on to remove
-    /// more, so [`Self::heal`] looks again.
+    /// Set when a write found the records deleted and restored them. Whatever deleted them may not
+    /// have finished by then, so [`Self::heal`] restores them once more.
     was_wiped: Arc<AtomicBool>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Durability {
-    /// Survives a power cut.
+    /// The file is synced to disk, so that it survives a power cut.
     Synced,
-    /// Never torn, but not synced: it can be made again from the state.
+    /// The file is replaced atomically but not synced, since it can be made again from the state.
     Derived,
 }
 
@@ -43,88 +43,63 @@ impl RunDir {
         &self.path
     }
 
-    pub fn write(
-        &self,
-        name: &str,
-        contents: &[u8],
-        durability: Durability,
-    ) -> Result<(), StoreError> {
-        let attempt = || {
-            let path = self.prepare(name)?;
-            match durability {
-                Durability::Synced => AtomicWriteFile::open(&path)
-                    .and_then(|mut file| file.write_all(contents).and_then(|()| file.commit())),
-                Durability::Derived => {
-                    let staged = path.with_added_extension("tmp");
-                    let _ = fs::remove_file(&staged);
-                    let written =
-                        File::create_new(&staged).and_then(|mut file| file.write_all(contents));
-                    written
-                        .and_then(|()| fs::rename(&staged, &path))
-                        .inspect_err(|_| drop(fs::remove_file(&staged)))
-                }
-            }
-            .at(&path)
+    pub fn write(&self, name: &str, contents: &[u8], durability: Durability) -> Result<()> {
+        let write = match durability {
+            Durability::Synced => write_synced,
+            Durability::Derived => write_unsynced,
         };
+        let attempt = || self.prepare(name).and_then(|path| write(&path, contents).at(&path));
         match attempt() {
-            // An agent's `git clean` took the directory in mid-write.
-            Err(StoreError::Io { cause, .. }) if cause.kind() == io::ErrorKind::NotFound => {
-                attempt()
-            }
-            result => result,
-        }?;
-        self.keep(name);
+            // An agent's `git clean` removed the directory in the middle of the write.
+            Err(StoreError::Io { cause, .. }) if cause.kind() == ErrorKind::NotFound => attempt()?,
+            result => result?,
+        }
+        self.keep_all(name);
         Ok(())
     }
 
     /// Opens a file to add to, such as a log.
-    pub fn append(&self, name: &str) -> Result<File, StoreError> {
+    pub fn append(&self, name: &str) -> Result<File> {
         let path = self.prepare(name)?;
         let file = File::options().create(true).append(true).open(&path).at(&path)?;
-        self.keep(name);
+        self.keep_all(name);
         Ok(file)
     }
 
-    pub fn open(&self, name: &str) -> Result<File, StoreError> {
+    pub fn open(&self, name: &str) -> Result<File> {
         let path = self.existing(name)?;
         File::open(&path).at(&path)
     }
 
     /// The text of a file that a person may have edited, if it is there.
-    pub fn read_text(&self, name: &str) -> Result<Option<String>, StoreError> {
+    pub fn read_text(&self, name: &str) -> Result<Option<String>> {
         Ok(text::file::read_if_present(&self.existing(name)?, EDITED_FILE_LIMIT)?)
     }
 
     pub fn remove(&self, name: &str) {
-        if let Ok(path) = self.existing(name)
-            && fs::remove_file(path).is_ok()
-            && let Some(mirror) = self.archive.mirror()
-        {
-            mirror.forget(&self.relative(name));
+        if self.existing(name).is_ok_and(|path| fs::remove_file(path).is_ok()) {
+            self.forget(name);
         }
     }
 
-    pub fn rename(&self, from: &str, to: &str) -> Result<(), StoreError> {
+    pub fn rename(&self, from: &str, to: &str) -> Result<()> {
         let source = self.existing(from)?;
         fs::rename(&source, self.prepare(to)?).at(&source)?;
-        self.keep(to);
-        if let Some(mirror) = self.archive.mirror() {
-            mirror.forget(&self.relative(from));
-        }
+        self.keep_all(to);
+        self.forget(from);
         Ok(())
     }
 
     /// `<stem><ending>`, or with `-2`, `-3` and so on before the ending if that is taken.
     pub fn unused_name(&self, stem: &str, ending: &str) -> String {
-        let name =
-            |n| if n == 1 { format!("{stem}{ending}") } else { format!("{stem}-{n}{ending}") };
+        let numbered = (2u32..).map(|n| format!("{stem}-{n}{ending}"));
         let is_free = |name: &String| self.path.join(name).symlink_metadata().is_err();
-        (1u32..).map(name).find(is_free).unwrap_or_default()
+        [format!("{stem}{ending}")].into_iter().chain(numbered).find(is_free).unwrap_or_default()
     }
 
     /// The path at which to create `name`, with its directories made and no link on the way.
-    pub fn prepare(&self, name: &str) -> Result<PathBuf, StoreError> {
-        if !self.archive.is_intact() || !self.path.exists() {
+    pub fn prepare(&self, name: &str) -> Result<PathBuf> {
+        if !self.is_intact() {
             self.was_wiped.store(true, Ordering::Relaxed);
             self.archive.restore()?;
         }
@@ -140,53 +115,58 @@ impl RunDir {
         Ok(path)
     }
 
-    /// Mirrors a file or directory that was not written through [`Self::write`].
+    /// Mirrors a file or directory. Call it for what was not written through [`Self::write`].
     pub fn keep_all(&self, name: &str) {
-        if let Some(Err(error)) =
-            self.archive.mirror().map(|mirror| mirror.keep_all(&self.relative(name)))
-        {
+        let Some(mirror) = self.archive.mirror() else { return };
+        if let Err(error) = mirror.keep_all(&self.relative(name)) {
             tracing::warn!(name, %error, "cannot mirror");
         }
     }
 
     /// Puts back what an agent or a check has removed. Returns whether there was any such thing.
-    pub fn heal(&self) -> Result<bool, StoreError> {
-        let was_wiped = self.was_wiped.swap(false, Ordering::Relaxed)
-            || !self.archive.is_intact()
-            || !self.path.exists();
+    pub fn heal(&self) -> Result<bool> {
+        let was_wiped = self.was_wiped.swap(false, Ordering::Relaxed) || !self.is_intact();
         if was_wiped {
             self.archive.restore()?;
         }
         Ok(was_wiped)
     }
 
-    pub(super) fn restore(&self) -> Result<(), StoreError> {
-        self.archive
-            .mirror()
-            .map_or(Ok(()), |mirror| mirror.restore(Path::new(self.id.as_str())).at(&self.path))
+    fn is_intact(&self) -> bool {
+        self.archive.is_intact() && self.path.exists()
     }
 
-    pub(super) fn existing(&self, name: &str) -> Result<PathBuf, StoreError> {
+    pub(super) fn existing(&self, name: &str) -> Result<PathBuf> {
         let path = self.path.join(name);
         self.refuse_links(&path)?;
         Ok(path)
     }
 
-    fn refuse_links(&self, path: &Path) -> Result<(), StoreError> {
-        path.ancestors()
-            .take_while(|ancestor| *ancestor != self.archive.root)
-            .try_for_each(refuse_link)
+    fn refuse_links(&self, path: &Path) -> Result<()> {
+        path.ancestors().take_while(|dir| *dir != self.archive.root).try_for_each(refuse_link)
     }
 
-    fn keep(&self, name: &str) {
-        if let Some(Err(error)) =
-            self.archive.mirror().map(|mirror| mirror.keep(&self.relative(name)))
-        {
-            tracing::warn!(name, %error, "cannot mirror");
+    /// Removes a file from the mirror, so that it is not restored.
+    fn forget(&self, name: &str) {
+        if let Some(mirror) = self.archive.mirror() {
+            let _ = fs::remove_file(mirror.copies.join(self.relative(name)));
         }
     }
 
     fn relative(&self, name: &str) -> PathBuf {
         Path::new(self.id.as_str()).join(name)
     }
+}
+
+fn write_synced(path: &Path, contents: &[u8]) -> io::Result<()> {
+    let mut file = AtomicWriteFile::open(path)?;
+    file.write_all(contents)?;
+    file.commit()
+}
+
+fn write_unsynced(path: &Path, contents: &[u8]) -> io::Result<()> {
+    let staged = path.with_added_extension("tmp");
+    let _ = fs::remove_file(&staged);
+    let written = File::create_new(&staged).and_then(|mut file| file.write_all(contents));
+    written.and_then(|()| fs::rename(&staged, path)).inspect_err(|_| drop(fs::remove_file(&staged)))
 }

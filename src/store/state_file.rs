@@ -1,15 +1,16 @@
 //! `state.json` and its checkpoints.
 
 use std::fs;
+use std::io::{self, ErrorKind};
 
 use serde::Deserialize;
 
-use super::{At, Document, Durability, FORMAT_VERSION, RunDir, StoreError, migration};
+use super::{At, Document, Durability, FORMAT_VERSION, Result, RunDir, StoreError, migration};
 use crate::model::{Checkpoint, RunState};
 
 pub const STATE: &str = "state.json";
 
-/// Enough to tell whose file it is when the rest cannot be read.
+/// The fields that tell which tool and format version wrote a file, even if the rest is unreadable.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Stamp {
@@ -19,86 +20,63 @@ struct Stamp {
 }
 
 impl RunDir {
-    pub fn load(&self) -> Result<RunState, StoreError> {
-        self.read_state(STATE).map_err(|error| match error {
-            StoreError::Damaged { path, problem, .. } => {
-                StoreError::Damaged { path, problem, advice: self.way_back() }
+    pub fn load(&self) -> Result<RunState> {
+        let (path, problem) = match self.read_state(STATE) {
+            Err(StoreError::Damaged { path, problem, .. }) => (path, problem),
+            Err(StoreError::Io { path, cause }) if cause.kind() == ErrorKind::NotFound => {
+                (path, "it is missing".into())
             }
-            StoreError::Io { path, cause } if cause.kind() == std::io::ErrorKind::NotFound => {
-                StoreError::Damaged {
-                    path,
-                    problem: "it is missing".into(),
-                    advice: self.way_back(),
-                }
+            result => return result,
+        };
+        let id = &self.id;
+        let advice = match self.checkpoints().last() {
+            Some(Checkpoint { n, boundary, .. }) => {
+                format!(
+                    "Go on from its last checkpoint ({boundary}) with `vibe fork {id} --at {n}`"
+                )
             }
-            error => error,
-        })
+            None => "The run has no checkpoint to fork from: mend the file or start afresh".into(),
+        };
+        Err(StoreError::Damaged { path, problem, advice })
     }
 
-    pub fn save(&self, state: &RunState) -> Result<(), StoreError> {
+    pub fn save(&self, state: &RunState) -> Result<()> {
         self.write_state(STATE, state)
     }
 
     /// Writes the state as its latest checkpoint, unless that is already on disk.
-    pub fn save_checkpoint(&self, state: &RunState) -> Result<(), StoreError> {
-        match &state.checkpoint {
-            Some(Checkpoint { n, .. }) if !self.has_checkpoint(*n) => {
-                self.write_state(&checkpoint_name(*n), state)
-            }
-            _ => Ok(()),
-        }
+    pub fn save_checkpoint(&self, state: &RunState) -> Result<()> {
+        let unsaved = state.checkpoint.as_ref().filter(|latest| !self.has_checkpoint(latest.n));
+        unsaved.map_or(Ok(()), |latest| self.write_state(&checkpoint_name(latest.n), state))
     }
 
     pub fn has_checkpoint(&self, n: u32) -> bool {
         self.path().join(checkpoint_name(n)).symlink_metadata().is_ok()
     }
 
-    pub fn load_checkpoint(&self, n: u32) -> Result<RunState, StoreError> {
+    pub fn load_checkpoint(&self, n: u32) -> Result<RunState> {
         self.read_state(&checkpoint_name(n))
     }
 
     /// The checkpoints that can be read, in order.
     pub fn checkpoints(&self) -> Vec<Checkpoint> {
-        let number = |entry: fs::DirEntry| {
-            entry
-                .file_name()
-                .to_str()?
-                .strip_prefix("checkpoint-")?
-                .strip_suffix(".json")?
-                .parse()
-                .ok()
+        let load = |entry: fs::DirEntry| {
+            let name = entry.file_name().into_string().ok()?;
+            let n = name.strip_prefix("checkpoint-")?.strip_suffix(".json")?.parse().ok()?;
+            self.load_checkpoint(n).ok()?.checkpoint
         };
         let entries = fs::read_dir(self.path()).into_iter().flatten().flatten();
-        let mut found: Vec<Checkpoint> = entries
-            .filter_map(number)
-            .filter_map(|n| self.load_checkpoint(n).ok()?.checkpoint)
-            .collect();
+        let mut found: Vec<Checkpoint> = entries.filter_map(load).collect();
         found.sort_by_key(|checkpoint| checkpoint.n);
         found
     }
 
-    fn way_back(&self) -> String {
-        match self.checkpoints().last() {
-            Some(Checkpoint { n, boundary, .. }) => {
-                format!(
-                    "Go on from its last checkpoint ({boundary}) with `vibe fork {} --at {n}`",
-                    self.id
-                )
-            }
-            None => {
-                "The run has no checkpoint to fork from: mend the file or start afresh".to_owned()
-            }
-        }
+    fn write_state(&self, name: &str, state: &RunState) -> Result<()> {
+        let json = serde_json::to_vec_pretty(&Document::of(state)).map_err(io::Error::from);
+        self.write(name, &json.at(self.path())?, Durability::Synced)
     }
 
-    fn write_state(&self, name: &str, state: &RunState) -> Result<(), StoreError> {
-        let json = serde_json::to_vec_pretty(&Document::of(state))
-            .map_err(std::io::Error::from)
-            .at(self.path())?;
-        self.write(name, &json, Durability::Synced)
-    }
-
-    fn read_state(&self, name: &str) -> Result<RunState, StoreError> {
+    fn read_state(&self, name: &str) -> Result<RunState> {
         let path = self.existing(name)?;
         let bytes = fs::read(&path).at(&path)?;
         let state = match serde_json::from_slice(&bytes).unwrap_or_default() {
@@ -112,7 +90,7 @@ impl RunDir {
         };
         let advice = "Choose another checkpoint".into();
         let state = state.map_err(|problem| StoreError::Damaged { path, problem, advice })?;
-        // The directory names the run, even if it was copied under another name.
+        // The id comes from the directory, so that a run can be copied under another name.
         Ok(RunState { id: self.id.clone(), ..state })
     }
 }

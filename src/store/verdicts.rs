@@ -11,7 +11,7 @@ use crate::model::{Part, Review, Source};
 #[derive(Serialize, Deserialize)]
 pub struct Verdict {
     pub run: String,
-    /// That run's directory. Deleting a run takes its verdicts out of use.
+    /// That run's directory. Once it has been deleted, the verdict is no longer reused.
     dir: PathBuf,
     pub parts: Vec<Part>,
     pub source: Source,
@@ -19,23 +19,18 @@ pub struct Verdict {
 
 impl RunDir {
     pub fn recall_verdict(&self, input_hash: &str) -> Option<Verdict> {
-        let verdict: Verdict =
-            serde_json::from_slice(&fs::read(self.verdict_path(input_hash)?).ok()?).ok()?;
-
-        let still_exists =
+        let json = fs::read(self.verdict_path(input_hash)?).ok()?;
+        let verdict: Verdict = serde_json::from_slice(&json).ok()?;
+        let run_exists =
             verdict.dir.exists() || self.archive.runs_dir().join(&verdict.run).exists();
-        still_exists.then_some(verdict)
+        run_exists.then_some(verdict)
     }
 
-    /// A verdict that is lost or torn is only judged again, so this neither syncs nor fails.
+    /// Losing a verdict only means that the judge is asked again, so this neither syncs nor fails.
     pub fn remember_verdict(&self, review: &Review) {
         let Some(path) = self.verdict_path(&review.input_hash) else { return };
-        let verdict = Verdict {
-            run: self.id.to_string(),
-            dir: self.path().into(),
-            parts: review.parts.clone(),
-            source: review.source.clone(),
-        };
+        let Review { parts, source, .. } = review.clone();
+        let verdict = Verdict { run: self.id.to_string(), dir: self.path().into(), parts, source };
         let write = || {
             path.parent().map_or(Ok(()), fs::create_dir_all)?;
             fs::write(&path, serde_json::to_vec(&verdict)?)
@@ -46,13 +41,8 @@ impl RunDir {
     }
 
     fn verdict_path(&self, input_hash: &str) -> Option<PathBuf> {
+        let dir = self.archive.shared.as_ref()?;
         let is_hash = input_hash.chars().all(|c| c.is_ascii_hexdigit());
-        Some(
-            self.archive
-                .shared
-                .as_ref()
-                .filter(|_| is_hash)?
-                .join(format!("verdicts/{input_hash}.json")),
-        )
+        is_hash.then(|| dir.join(format!("verdicts/{input_hash}.json")))
     }
 }

@@ -5,13 +5,13 @@ use serde::Serialize;
 use crate::config::Config;
 use crate::model::{
     CheckOutcome, CheckStatus, Decision, EventKind, Exception, Finding, Judge, Need, Outcome,
-    ReviewStatus, RunState, Source, Timestamp,
+    ReviewStatus, Round, RunState, Source, Timestamp,
 };
 use crate::store::gate_report;
 use crate::text::{self, units};
 use crate::workflow;
 
-/// One review gate, as `reviews/index.json` has it.
+/// The status of one judge, as `reviews/index.json` has it.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct JudgeEntry {
@@ -24,7 +24,7 @@ pub struct JudgeEntry {
     pub requested_at: Option<Timestamp>,
     pub completed_at: Option<Timestamp>,
     pub report: Option<String>,
-    /// What makes the gate required if it is on `auto`.
+    /// Why the judge is required, if it is set to `auto`.
     pub reasons: Vec<String>,
     pub error: Option<String>,
     pub exception: Option<Exception>,
@@ -37,10 +37,9 @@ pub fn judge_index(state: &RunState, config: &Config) -> Vec<JudgeEntry> {
         let status = workflow::review_status(state, config, judge);
         let round = workflow::speaking_round(state, judge);
         let review = round.and_then(|round| round.review(judge));
-        let decision =
-            round.zip(review).and_then(|(round, review)| workflow::decision(round, review));
-        let is_outdated =
-            round.is_some_and(|round| Some(&round.subject) != state.subject(judge).as_ref());
+        let decision = round.and_then(|round| workflow::decision(round, review?));
+        let subject = state.subject(judge);
+        let is_outdated = round.is_some_and(|round| Some(&round.subject) != subject.as_ref());
         let note = match review.map(|review| &review.source) {
             _ if decision.is_none() => None,
             _ if is_outdated && judge.reads_plan() => Some("the plan was edited afterwards".into()),
@@ -49,10 +48,8 @@ pub fn judge_index(state: &RunState, config: &Config) -> Vec<JudgeEntry> {
             Some(Source::Imported { by, .. }) => Some(format!("imported by {by}")),
             _ => None,
         };
-        let need = review.map_or_else(
-            || workflow::need(state, config, judge, true),
-            |review| review.need.clone(),
-        );
+        let need = review.map(|review| review.need.clone());
+        let need = need.unwrap_or_else(|| workflow::need(state, config, judge, true));
         JudgeEntry {
             judge,
             status,
@@ -72,17 +69,20 @@ pub fn judge_index(state: &RunState, config: &Config) -> Vec<JudgeEntry> {
 }
 
 impl JudgeEntry {
-    /// The gate's standing in a few words.
+    pub fn requests_changes(&self) -> bool {
+        self.status == ReviewStatus::Completed && self.decision == Some(Decision::RequestChanges)
+    }
+
+    /// The judge's status in a few words.
     pub fn describe(&self) -> String {
+        let error = self.error.as_deref().unwrap_or("?");
         let standing = match (self.status, self.decision, &self.exception) {
             (_, _, Some(Exception { kind, by, reason, .. })) => format!("{kind} by {by}: {reason}"),
             (ReviewStatus::Completed, Some(Decision::Approve), _) => "approved".into(),
             (ReviewStatus::Completed, ..) => "changes requested".into(),
             (ReviewStatus::Disabled, ..) => "off".into(),
             (ReviewStatus::NotRequired, ..) => "not required".into(),
-            (ReviewStatus::Failed, ..) => {
-                format!("failed: {}", text::headline(self.error.as_deref().unwrap_or("?"), 120))
-            }
+            (ReviewStatus::Failed, ..) => format!("failed: {}", text::headline(error, 120)),
             (status, ..) => status.to_string(),
         };
         self.note.iter().fold(standing, |standing, note| format!("{standing} ({note})"))
@@ -92,18 +92,16 @@ impl JudgeEntry {
 pub fn verification_lines(state: &RunState) -> Vec<String> {
     let describe = |CheckOutcome { name, status, command, runs, required, .. }: &CheckOutcome| {
         let command = command.as_deref().map(text::markdown::code).unwrap_or_default();
+        let runs = units::count(*runs as usize, "run");
+        let no_command = "not run for want of a command";
         match status {
-            CheckStatus::Passed => {
-                format!("{name}: passed {} of {command}", units::count(*runs as usize, "run"))
-            }
+            CheckStatus::Passed => format!("{name}: passed {runs} of {command}"),
             CheckStatus::Failed => format!("{name}: failed {command}"),
             CheckStatus::Disabled => format!("{name}: not run, because verification is off"),
             CheckStatus::Unavailable if *required => {
-                format!("{name}: not run for want of a command, and required (exit 7)")
+                format!("{name}: {no_command}, and required (exit 7)")
             }
-            CheckStatus::Unavailable => {
-                format!("{name}: not run for want of a command, and optional")
-            }
+            CheckStatus::Unavailable => format!("{name}: {no_command}, and optional"),
         }
     };
     state.verification.outcomes.iter().map(describe).collect()
@@ -117,46 +115,34 @@ pub fn caveats(state: &RunState) -> Vec<String> {
             caveats.push(format!("{what}: {}", text::some_of(&items)));
         }
     };
-    let ids =
-        |findings: Vec<Finding>| findings.into_iter().map(|finding| finding.id).collect::<Vec<_>>();
-    let critique = state
-        .plan
-        .critiques()
-        .next_back()
-        .filter(|round| round.outcome == Some(Outcome::Tolerated));
-    add(
-        "P1 carried from the plan",
-        ids(critique.map(|round| round.blockers()).unwrap_or_default()),
-    );
-    add(
-        "P1 given a final fix that was not reviewed (OUTSTANDING.md)",
-        ids(carried_from_review(state)),
-    );
-    add(
-        "Tests changed after the last review",
-        state.final_fix.iter().flat_map(|late| late.tests.clone()).collect(),
-    );
+    let ids = |findings: Vec<Finding>| findings.into_iter().map(|finding| finding.id).collect();
+    let critique = state.plan.critiques().next_back();
+    add("P1 carried from the plan", ids(blockers_if(critique, Outcome::Tolerated)));
+    let carried = carried_from_review(state);
+    add("P1 given a final fix that was not reviewed (OUTSTANDING.md)", ids(carried));
+    let late_tests = state.final_fix.iter().flat_map(|late| late.tests.clone());
+    add("Tests changed after the last review", late_tests.collect());
 
     let rounds = state.plan.critiques().chain(&state.rounds);
-    let downgraded: Vec<_> = rounds
-        .flat_map(|round| round.record().findings)
-        .filter(|f| f.downgraded.is_some())
-        .collect();
-    add(
-        &format!("{} downgraded to P2", units::count(downgraded.len(), "finding")),
-        ids(downgraded),
-    );
-    add(
-        "Too large to be reviewed whole",
-        state.rounds.last().map(|round| round.truncated.clone()).unwrap_or_default(),
-    );
+    let mut downgraded = Vec::from_iter(rounds.flat_map(|round| round.record().findings));
+    downgraded.retain(|finding| finding.downgraded.is_some());
+    let count = units::count(downgraded.len(), "finding");
+    add(&format!("{count} downgraded to P2"), ids(downgraded));
+    let truncated = state.rounds.last().map(|round| round.truncated.clone());
+    add("Too large to be reviewed whole", truncated.unwrap_or_default());
 
-    let mut flaky: Vec<String> = (state.events.iter())
-        .filter_map(|event| match &event.kind {
-            EventKind::VerifyFlaky { gate, .. } => Some(gate.clone()),
-            _ => None,
-        })
-        .collect();
+    let (mut flaky, mut unpriced, mut recovered) = (Vec::new(), Vec::new(), Vec::new());
+    for event in &state.events {
+        match &event.kind {
+            EventKind::VerifyFlaky { gate, .. } => flaky.push(gate.clone()),
+            EventKind::InterruptedTurn { label, .. } => unpriced.push(label.clone()),
+            EventKind::ForcedRelease { label, .. } => unpriced.push(label.clone()),
+            EventKind::RecoveredSpend { label, tokens, .. } => {
+                recovered.push(format!("{label} ({} tokens)", units::tokens(*tokens)))
+            }
+            _ => {}
+        }
+    }
     flaky.dedup();
     add("Flaky during the run", flaky);
     let others = state.work.as_ref().map(|work| work.others.clone()).unwrap_or_default();
@@ -166,21 +152,8 @@ pub fn caveats(state: &RunState) -> Vec<String> {
         "Committed during the implementer's turn and taken out again, so a push would publish them",
         others.exposed.names(),
     );
-
-    let unpriced = state.events.iter().filter_map(|event| match &event.kind {
-        EventKind::InterruptedTurn { label, .. } | EventKind::ForcedRelease { label, .. } => {
-            Some(label.clone())
-        }
-        _ => None,
-    });
-    add("Interrupted, with spend that is not counted", unpriced.collect());
-    let recovered = state.events.iter().filter_map(|event| match &event.kind {
-        EventKind::RecoveredSpend { label, tokens, .. } => {
-            Some(format!("{label} ({} tokens)", units::tokens(*tokens)))
-        }
-        _ => None,
-    });
-    add("Spend recovered after a kill", recovered.collect());
+    add("Interrupted, with spend that is not counted", unpriced);
+    add("Spend recovered after a kill", recovered);
     caveats
 }
 
@@ -189,14 +162,14 @@ pub(super) fn carried_from_review(state: &RunState) -> Vec<Finding> {
     round.map(|round| round.blockers()).unwrap_or_default()
 }
 
-/// The findings that stand in the run's way.
+/// The findings that block the run now.
 pub fn open_blockers(state: &RunState) -> Vec<Finding> {
-    let round =
-        state.current_round().or(state.plan.latest().and_then(|version| version.critique.as_ref()));
-    round
-        .filter(|round| round.outcome == Some(Outcome::Blocked))
-        .map(|round| round.blockers())
-        .unwrap_or_default()
+    let critique = state.plan.latest().and_then(|version| version.critique.as_ref());
+    blockers_if(state.current_round().or(critique), Outcome::Blocked)
+}
+
+fn blockers_if(round: Option<&Round>, outcome: Outcome) -> Vec<Finding> {
+    round.filter(|round| round.outcome == Some(outcome)).map(Round::blockers).unwrap_or_default()
 }
 
 pub fn resume_command(state: &RunState) -> String {

@@ -1,4 +1,4 @@
-//! The artifacts. Each is a function of the state, so any that is lost comes back.
+//! The files that describe a run. Each is computed from the state, so a lost one is written again.
 
 mod digest;
 mod pages;
@@ -14,13 +14,13 @@ pub use digest::{
 pub use pages::finding_section;
 use serde::Serialize;
 
-use super::{Durability, RunDir, StoreError, gate_report};
+use super::{Durability, Result, RunDir, gate_report};
 use crate::config::Config;
-use crate::model::{Judge, Round, RunState, Source};
+use crate::model::{Judge, Review, Round, RunState, Source};
 
 pub const PLAN: &str = "PLAN.md";
 
-/// Writes the artifacts that have changed since it last did.
+/// Writes the artifacts that have changed since its last call.
 #[derive(Default)]
 pub struct Publisher {
     hasher: RandomState,
@@ -29,56 +29,46 @@ pub struct Publisher {
 }
 
 impl Publisher {
-    /// For a stopped run, whose `PLAN.md` may hold edits that the next resume has yet to take in.
+    /// Leaves `PLAN.md` alone, since a stopped run's may hold edits that no resume has read yet.
     pub fn sparing_plan() -> Self {
         Self { spares_plan: true, ..Self::default() }
     }
 
-    pub fn publish(
-        &mut self,
-        run: &RunDir,
-        state: &RunState,
-        config: &Config,
-    ) -> Result<(), StoreError> {
+    pub fn publish(&mut self, run: &RunDir, state: &RunState, config: &Config) -> Result<()> {
         for (name, contents) in artifacts(state, config) {
             let hash = self.hasher.hash_one(&contents);
             let known = self.published.insert(name.clone(), hash);
-            let is_on_disk = |text: &str| {
-                fs::read(run.path().join(&name)).is_ok_and(|bytes| bytes == text.as_bytes())
-            };
-            match contents {
+            let on_disk = || fs::read(run.path().join(&name));
+            // PLAN.md is read back, so one that a power cut had damaged would be taken for an edit.
+            let durability = if name == PLAN { Durability::Synced } else { Durability::Derived };
+            match contents.map(String::into_bytes) {
                 _ if known == Some(hash) || (self.spares_plan && name == PLAN) => {}
                 None => run.remove(&name),
-                Some(text) if known.is_none() && is_on_disk(&text) => {}
-                // PLAN.md is read back, so an empty one after a power cut would pass for an edit.
-                Some(text) if name == PLAN => {
-                    run.write(&name, text.as_bytes(), Durability::Synced)?
-                }
-                Some(text) => run.write(&name, text.as_bytes(), Durability::Derived)?,
+                Some(bytes) if known.is_none() && on_disk().is_ok_and(|old| old == bytes) => {}
+                Some(bytes) => run.write(&name, &bytes, durability)?,
             }
         }
-        self.share_verdicts(run, state);
+        let latest = state.plan.critiques().next_back().into_iter().chain(state.rounds.last());
+        latest.for_each(|round| self.share_verdicts(run, round));
         Ok(())
     }
 
-    fn share_verdicts(&mut self, run: &RunDir, state: &RunState) {
-        let latest = state.plan.critiques().next_back().into_iter().chain(state.rounds.last());
-        for (round, review) in
-            latest.flat_map(|round| round.reviews.iter().map(move |review| (round, review)))
-        {
-            let stands = match review.source {
+    /// Stores each final verdict of `round` once, for other runs with the same input to reuse.
+    fn share_verdicts(&mut self, run: &RunDir, round: &Round) {
+        for review in &round.reviews {
+            let is_final = match review.source {
                 Source::Judge => review.is_judged() && round.outcome.is_some(),
                 Source::Imported { .. } => true,
                 Source::Reused { .. } => false,
             };
-            if stands && self.published.insert(review.request_id.clone(), 0).is_none() {
+            if is_final && self.published.insert(review.request_id.clone(), 0).is_none() {
                 run.remember_verdict(review);
             }
         }
     }
 }
 
-/// Each artifact by name; `None` for one that should not exist.
+/// The contents of each artifact by its name, or `None` for one that should not exist.
 fn artifacts(state: &RunState, config: &Config) -> HashMap<String, Option<String>> {
     let mut files = HashMap::new();
     let mut add = |name: String, contents| drop(files.insert(name, contents));
@@ -99,10 +89,8 @@ fn artifacts(state: &RunState, config: &Config) -> HashMap<String, Option<String
     for judge in Judge::ALL {
         add(gate_report::name(judge), gate_report::latest(state, judge));
     }
-    add(
-        "reviews/index.json".into(),
-        json(&serde_json::json!({ "gates": judge_index(state, config) })),
-    );
+    let index = serde_json::json!({ "gates": judge_index(state, config) });
+    add("reviews/index.json".into(), json(&index));
     add(PLAN.into(), state.plan.latest().map(|version| version.document()));
     add("FOLLOW-UPS.md".into(), pages::follow_ups(state));
     add("OUTSTANDING.md".into(), pages::outstanding(state));
@@ -114,8 +102,7 @@ fn artifacts(state: &RunState, config: &Config) -> HashMap<String, Option<String
 
 /// A round in which nobody has said anything leaves no file.
 fn record(round: &Round) -> Option<String> {
-    let has_verdict =
-        round.reviews.iter().any(|review| review.is_judged()) || !round.own_findings.is_empty();
+    let has_verdict = round.reviews.iter().any(Review::is_judged) || !round.own_findings.is_empty();
     (round.is_judged() && has_verdict).then(|| json(&round.record()))?
 }
 

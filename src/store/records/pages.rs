@@ -1,60 +1,48 @@
-//! The pages that say what a run left undone or took for granted. Each is `None` when it would be empty.
+//! The pages that say what a run left undone or assumed. Each is `None` when it would be empty.
 
 use super::digest::carried_from_review;
-use crate::model::{Asked, CheckStatus, Fate, Finding, Outcome, Phase, RunState};
+use crate::model::{Asked, CheckStatus, Downgrade, Fate, Finding, Outcome, Phase, RunState};
 use crate::text::markdown::{block, code, inline};
 use crate::text::similarity::{THRESHOLD, score};
 
 pub fn finding_section(level: &str, finding: &Finding) -> String {
     let mut facts = vec![finding.severity.to_string(), code(&finding.id)];
     facts.extend(finding.location().map(|place| code(&place)));
-    facts.extend(
-        finding
-            .downgraded
-            .iter()
-            .map(|d| format!("downgraded from {}, because {}", d.from, d.reason)),
-    );
-    let (title, detail, fix) =
-        (inline(&finding.title), block(&finding.detail), inline(&finding.suggested_fix));
-    format!("\n{level} {title}\n\n{}\n\n{detail}\n\n*Suggested fix:* {fix}\n", facts.join(" · "))
+    if let Some(Downgrade { from, reason }) = &finding.downgraded {
+        facts.push(format!("downgraded from {from}, because {reason}"));
+    }
+    let (title, detail) = (inline(&finding.title), block(&finding.detail));
+    let (facts, fix) = (facts.join(" · "), inline(&finding.suggested_fix));
+    format!("\n{level} {title}\n\n{facts}\n\n{detail}\n\n*Suggested fix:* {fix}\n")
 }
 
 pub fn follow_ups(state: &RunState) -> Option<String> {
     let exclusions = state.plan.latest().into_iter().flat_map(|version| &version.plan.out_of_scope);
     let exclusions =
         exclusions.map(|item| format!("\n### {}\n\n{}\n", inline(&item.item), block(&item.why)));
-    // The plan's other minor findings go to the implementer.
-    let of_plan = state
-        .plan
-        .critiques()
-        .flat_map(|round| round.record().findings)
-        .filter(|finding| finding.defer);
+    // Only the plan's deferred findings are listed, since the implementer is given the others.
+    let of_plan = state.plan.critiques().flat_map(|round| round.record().findings);
     let of_code = state.rounds.iter().flat_map(|round| round.record().findings);
     let mut latest: Vec<Finding> = Vec::new();
-    for finding in of_plan.chain(of_code) {
+    for finding in of_plan.filter(|finding| finding.defer).chain(of_code) {
         latest.retain(|earlier| !earlier.is_same_as(&finding));
         latest.push(finding);
     }
+    latest.retain(|finding| !finding.is_blocker());
     let minor = |deferred: bool| {
-        let findings =
-            latest.iter().filter(|finding| !finding.is_blocker() && finding.defer == deferred);
+        let findings = latest.iter().filter(|finding| finding.defer == deferred);
         findings.map(|finding| finding_section("###", finding)).collect()
     };
-    page(
-        state,
-        "Follow-ups",
-        [
-            section("Declared out of scope by the plan", exclusions.collect()),
-            section("Deferred by review", minor(true)),
-            section("Raised by review, and not blocking", minor(false)),
-        ],
-    )
+    let body = section("Declared out of scope by the plan", exclusions.collect())
+        + &section("Deferred by review", minor(true))
+        + &section("Raised by review, and not blocking", minor(false));
+    page(state, "Follow-ups", body)
 }
 
 pub fn outstanding(state: &RunState) -> Option<String> {
     let round = state.rounds.last().filter(|round| round.outcome == Some(Outcome::Tolerated))?;
-    let findings: String =
-        carried_from_review(state).iter().map(|finding| finding_section("##", finding)).collect();
+    let carried = Some(carried_from_review(state)).filter(|findings| !findings.is_empty())?;
+    let findings: String = carried.iter().map(|finding| finding_section("##", finding)).collect();
     let passed = |status| state.verification.outcomes.iter().any(|check| check.status == status);
     let standing = match state.phase() {
         _ if state.current_round().is_some() => "That fix changed nothing.",
@@ -67,33 +55,35 @@ pub fn outstanding(state: &RunState) -> Option<String> {
          were given one final fix, which no judge has seen. {standing}\n",
         round.number
     );
-    page(state, "Carried findings", [(!findings.is_empty()).then(|| preface + &findings)])
+    page(state, "Carried findings", preface + &findings)
 }
 
 pub fn assumed(state: &RunState) -> Option<String> {
-    let reason = |asked: &Asked| match &asked.fate {
-        Fate::Open => Some("It is advisory, and was not put to anyone.".to_owned()),
-        Fate::Declined { reason } => Some(reason.clone()),
-        Fate::LeftBlank => Some("You left it blank.".to_owned()),
-        _ => None,
-    };
     let guesses = state.plan.questions.iter().filter(|asked| later_answer(state, asked).is_none());
-    let entries = guesses.filter_map(|asked| Some((&asked.question, reason(asked)?))).zip(1..).map(|((question, why), n)| {
-        let (text, guess, why) = (inline(&question.question), inline(&question.recommended), inline(&why));
-        format!("\n### {n}. {text}\n\n- Kind: {}\n- Proceeded with: {guess}\n- Why it was not answered: {why}\n", question.kind)
-    });
-    let entries = Some(entries.collect::<String>())
-        .filter(|text| !text.is_empty() && state.phase() == Phase::Complete);
-    page(state, "Questions answered by assumption", [entries])
+    let guesses = guesses.filter_map(|asked| Some((&asked.question, why_unanswered(asked)?)));
+    let mut body = String::new();
+    for ((question, why), n) in guesses.zip(1..) {
+        body +=
+            &format!("\n### {n}. {}\n\n- Kind: {}\n", inline(&question.question), question.kind);
+        body += &format!("- Proceeded with: {}\n", inline(&question.recommended));
+        body += &format!("- Why it was not answered: {}\n", inline(why));
+    }
+    page(state, "Questions answered by assumption", body).filter(|_| state.is_finished())
+}
+
+fn why_unanswered(asked: &Asked) -> Option<&str> {
+    match &asked.fate {
+        Fate::Open => Some("It is advisory, and was not put to anyone."),
+        Fate::Declined { reason } => Some(reason),
+        Fate::LeftBlank => Some("You left it blank."),
+        _ => None,
+    }
 }
 
 pub fn rephrased(state: &RunState) -> Option<String> {
     let entry = |asked: &Asked, matched: &str, score: f64| {
-        format!(
-            "\n### {}\n\n- Matched: {}\n- Score: {score:.2}\n",
-            inline(&asked.question.question),
-            inline(matched)
-        )
+        let (question, matched) = (inline(&asked.question.question), inline(matched));
+        format!("\n### {question}\n\n- Matched: {matched}\n- Score: {score:.2}\n")
     };
     let suppressed = state.plan.questions.iter().filter_map(|asked| match &asked.fate {
         Fate::Rephrased { matched, score } => Some(entry(asked, matched, *score)),
@@ -104,34 +94,25 @@ pub fn rephrased(state: &RunState) -> Option<String> {
         matches!(later.fate, Fate::AnsweredByUser { .. })
             .then(|| entry(asked, &later.question.question, score))
     });
-    page(
-        state,
-        "Questions treated as ones already asked",
-        [
-            section("Re-asks suppressed", suppressed.collect()),
-            section("Deferred questions your answer disposed of", disposed_of.collect()),
-        ],
-    )
+    let body = section("Re-asks suppressed", suppressed.collect())
+        + &section("Deferred questions your answer disposed of", disposed_of.collect());
+    page(state, "Questions treated as ones already asked", body)
 }
 
-/// The answered question of a later round that settles an unanswered one, and how alike they are.
+/// If `asked` went unanswered, finds a similar question that was answered in a later round, and
+/// returns it with the similarity score.
 fn later_answer<'a>(state: &'a RunState, asked: &Asked) -> Option<(&'a Asked, f64)> {
-    let is_guess = matches!(asked.fate, Fate::Open | Fate::Declined { .. } | Fate::LeftBlank);
+    let is_guess = why_unanswered(asked).is_some();
     (state.plan.questions.iter())
         .filter(|later| is_guess && later.plan_round > asked.plan_round && later.answer().is_some())
         .map(|later| (later, score(&later.question.question, &asked.question.question)))
         .find(|(_, score)| *score >= THRESHOLD)
 }
 
-fn section(title: &str, body: String) -> Option<String> {
-    (!body.is_empty()).then(|| format!("\n## {title}\n{body}"))
+fn section(title: &str, body: String) -> String {
+    if body.is_empty() { body } else { format!("\n## {title}\n{body}") }
 }
 
-fn page(
-    state: &RunState,
-    title: &str,
-    parts: impl IntoIterator<Item = Option<String>>,
-) -> Option<String> {
-    let body: String = parts.into_iter().flatten().collect();
+fn page(state: &RunState, title: &str, body: String) -> Option<String> {
     (!body.is_empty()).then(|| format!("# {title}\n\n**Run:** `{}`\n{body}", state.id))
 }

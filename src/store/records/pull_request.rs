@@ -1,11 +1,11 @@
-//! `PR.md`: a pull request's description, from the record alone.
+//! `PR.md`: a description for a pull request, made from the run's state without asking an agent.
 
 use std::collections::BTreeSet;
 
 use super::digest::{caveats, judge_index, verification_lines};
 use crate::config::Config;
-use crate::model::{Asked, Fate, Judge, Need, RunState, Status};
-use crate::text::markdown::{block, code, inline};
+use crate::model::{Asked, Exception, Fate, Judge, Need, RunState, Status};
+use crate::text::markdown::{block, code, inline, list_section};
 use crate::text::{self, units};
 
 /// GitHub refuses a description of more than 65,536 characters.
@@ -21,66 +21,53 @@ pub fn render(state: &RunState, config: &Config) -> Option<String> {
     let reviewed = review.map(|review| review.files()).unwrap_or_default();
     let files: BTreeSet<&String> =
         reviewed.iter().chain(state.final_fix.iter().flat_map(|late| &late.files)).collect();
-    // From the plan of record, which the user may have edited.
-    let of_plan =
-        |title| state.plan.latest().map(|version| version.items_under(title)).unwrap_or_default();
+    // Read the plan's text and not its fields, since the user may have edited the text.
+    let of_plan = |title| state.plan.latest().map_or(Vec::new(), |plan| plan.items_under(title));
+    let mut judges = judge_index(state, config);
+    judges.retain(|entry| entry.judge.applies_to(state.goal));
     let judges =
-        judge_index(state, config).into_iter().filter(|entry| entry.judge.applies_to(state.goal));
-    let exceptions = state.exceptions.iter().map(|e| {
-        inline(&format!("{} was {} by {} at {}: {}", e.judge, e.kind, e.by, e.at, e.reason))
-    });
-    let counts = round.into_iter().flat_map(|round| &round.reviews);
-    let open = counts.flat_map(|review| {
+        judges.iter().map(|entry| format!("{}: {}", entry.judge, inline(&entry.describe())));
+    let exceptions =
+        state.exceptions.iter().map(|Exception { judge, kind, by, at, reason, .. }| {
+            inline(&format!("{judge} was {kind} by {by} at {at}: {reason}"))
+        });
+    let mut risks = Vec::from_iter(caveats(state).iter().map(|caveat| inline(caveat)));
+    for review in round.iter().flat_map(|round| &round.reviews) {
         let is_waived = matches!(review.need, Need::Waived(_));
-        review
-            .judgement()
-            .findings
-            .into_iter()
-            .filter(move |finding| is_waived || !finding.is_blocker())
-    });
-    let open = open.map(|finding| {
-        format!("{} {}: {}", finding.severity, code(&finding.id), inline(&finding.title))
-    });
-
-    let sections: [(String, Vec<String>); 8] = [
-        (
-            format!("Change ({})", units::count(files.len(), "file")),
-            files.iter().map(|file| code(file)).collect(),
-        ),
-        ("Acceptance criteria".into(), of_plan("Acceptance criteria")),
-        ("Verification".into(), verification_lines(state)),
-        (
-            "Review gates".into(),
-            judges.map(|entry| format!("{}: {}", entry.judge, inline(&entry.describe()))).collect(),
-        ),
-        ("Exceptions".into(), exceptions.collect()),
-        ("Decisions".into(), state.plan.questions.iter().filter_map(decision).collect()),
-        ("Assumptions".into(), of_plan("Assumptions")),
-        (
-            "Open risks".into(),
-            caveats(state).iter().map(|caveat| inline(caveat)).chain(open).collect(),
-        ),
-    ];
-    let mut page = format!("## Task\n\n{}\n", block(&text::clip(&state.task, TASK_LIMIT)));
-    for (title, items) in sections.into_iter().filter(|(_, items)| !items.is_empty()) {
-        page.push_str(&format!("\n## {title}\n\n"));
-        page.extend(items.iter().take(LIST_LIMIT).map(|item| format!("- {item}\n")));
-        if items.len() > LIST_LIMIT {
-            page.push_str(&format!("- and {} more\n", items.len() - LIST_LIMIT));
+        for open in review.judgement().findings.iter().filter(|f| is_waived || !f.is_blocker()) {
+            risks.push(format!("{} {}: {}", open.severity, code(&open.id), inline(&open.title)));
         }
+    }
+
+    let change = format!("Change ({})", units::count(files.len(), "file"));
+    let mut page = format!("## Task\n\n{}\n", block(&text::clip(&state.task, TASK_LIMIT)));
+    for (title, mut items) in [
+        (change.as_str(), files.iter().map(|file| code(file)).collect()),
+        ("Acceptance criteria", of_plan("Acceptance criteria")),
+        ("Verification", verification_lines(state)),
+        ("Review gates", judges.collect()),
+        ("Exceptions", exceptions.collect()),
+        ("Decisions", state.plan.questions.iter().filter_map(decision).collect()),
+        ("Assumptions", of_plan("Assumptions")),
+        ("Open risks", risks),
+    ] {
+        if items.len() > LIST_LIMIT {
+            let rest = items.split_off(LIST_LIMIT);
+            items.push(format!("and {} more", rest.len()));
+        }
+        page += &list_section(title, items);
     }
     Some(format!("{page}\nFrom the record of vibe run `{}`.\n", state.id))
 }
 
 fn decision(asked: &Asked) -> Option<String> {
-    let (answer, source) = match &asked.fate {
+    let Asked { question, fate, .. } = asked;
+    let (answer, source) = match fate {
         Fate::AnsweredByUser { answer } => (answer, "the user"),
         Fate::Answered { answer, .. } => (answer, "from the code"),
-        Fate::Open | Fate::Declined { .. } | Fate::LeftBlank => {
-            (&asked.question.recommended, "assumed")
-        }
+        Fate::Open | Fate::Declined { .. } | Fate::LeftBlank => (&question.recommended, "assumed"),
         Fate::Rephrased { .. } => return None,
     };
-    let [question, answer] = [&asked.question.question, answer].map(|text| text::clip(text, 200));
+    let [question, answer] = [&question.question, answer].map(|text| text::clip(text, 200));
     Some(inline(&format!("{question} {answer} ({source})")))
 }
