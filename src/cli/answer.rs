@@ -1,7 +1,5 @@
 //! `vibe answer`.
 
-use std::io::BufRead;
-
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 
@@ -21,10 +19,8 @@ pub struct AnswerArgs {
 pub async fn answer(global: &Global, args: AnswerArgs) -> Result<Exit> {
     let archive = global.workspace()?.archive;
     let has_questions = |id: &str| {
-        archive
-            .find(id)
-            .and_then(|run| run.load())
-            .is_ok_and(|state| !needs_input::questions(&state).is_empty())
+        let state = archive.find(id).and_then(|run| run.load());
+        state.is_ok_and(|state| !needs_input::questions(&state).is_empty())
     };
     let run = match &args.run {
         Some(wanted) => archive.find(wanted)?,
@@ -32,8 +28,7 @@ pub async fn answer(global: &Global, args: AnswerArgs) -> Result<Exit> {
             .latest(|run| run.status == "needs-input" && has_questions(&run.id))?
             .context("no run has questions for you")?,
     };
-    let lock = resume::lock_run(&run, &run.load()?, false)?;
-    let state = run.load()?;
+    let (lock, state) = resume::lock_and_load(&run, false)?;
     let asked = needs_input::questions(&state);
     ensure!(!asked.is_empty(), "run {} has no questions for you. See `vibe show {0}`", run.id);
 
@@ -41,13 +36,9 @@ pub async fn answer(global: &Global, args: AnswerArgs) -> Result<Exit> {
     for (index, asked_one) in asked.iter().enumerate() {
         let default = answers[index].clone().unwrap_or(asked_one.question.recommended.clone());
         question::render(asked_one, index + 1, asked.len()).print();
-        let Some(typed) = ask(&format!(
-            "A number, your own words, or Enter for \"{}\": ",
-            text::headline(&default, 40)
-        ))?
-        else {
-            break;
-        };
+        let shown = text::headline(&default, 40);
+        let prompt = format!("A number, your own words, or Enter for \"{shown}\": ");
+        let Some(typed) = ask(&prompt)? else { break };
         answers[index] = Some(interpret(&asked_one.question, typed).unwrap_or(default));
         // Each answer is kept as it is given, so that Ctrl-C loses none.
         run.ask_user(&state, &answers)?;
@@ -57,32 +48,27 @@ pub async fn answer(global: &Global, args: AnswerArgs) -> Result<Exit> {
         Screen::say("\nNothing was answered.");
         return Ok(Exit::NeedsInput);
     }
-    match ask("\nResume the run now? [Y/n] ")?.map(|typed| typed.to_lowercase()).as_deref() {
-        Some("" | "y" | "yes") => resume::resume(global, ResumeArgs::for_run(&run)).await,
-        _ => {
-            Screen::say(format!(
-                "\nYour answers are in {}. To go on: vibe resume {}",
-                needs_input::NAME,
-                run.id
-            ));
-            Ok(Exit::Done)
-        }
+    let typed = ask("\nResume the run now? [Y/n] ")?.map(|typed| typed.to_lowercase());
+    if matches!(typed.as_deref(), Some("" | "y" | "yes")) {
+        return resume::resume(global, ResumeArgs::for_run(&run)).await;
     }
+    let (file, id) = (needs_input::NAME, &run.id);
+    Screen::say(format!("\nYour answers are in {file}. To go on: vibe resume {id}"));
+    Ok(Exit::Done)
 }
 
-/// `None` at the end of input.
+/// Reads one line from the user. Returns `None` at the end of the input.
 fn ask(prompt: &str) -> Result<Option<String>> {
     Screen::prompt(prompt);
-    let line =
-        std::io::stdin().lock().lines().next().transpose().context("cannot read your answer")?;
+    let line = std::io::stdin().lines().next().transpose().context("cannot read your answer")?;
     Ok(line.map(|line| line.trim().to_owned()))
 }
 
-/// An option typed out wins over an option's number, since options may be numbers themselves.
+/// Turns an option's number into that option. Options may themselves be numbers, so text that is
+/// the same as an option is taken as it is.
 fn interpret(question: &Question, typed: String) -> Option<String> {
-    let numbered =
-        typed.parse::<usize>().ok().and_then(|number| question.options.get(number.checked_sub(1)?));
-    match numbered {
+    let index = typed.parse::<usize>().ok().and_then(|number| number.checked_sub(1));
+    match index.and_then(|index| question.options.get(index)) {
         Some(option) if !question.options.contains(&typed) => Some(option.clone()),
         _ => (!typed.is_empty()).then_some(typed),
     }

@@ -33,18 +33,14 @@ async fn remove(repo: &Repo, worktree: &Repo, run: &RunDir) -> Result<()> {
     let Some(Ok(_lock)) = run.archive.lock_checkout(Some(&run.id))? else {
         bail!("a run is writing in it")
     };
-    // Whoever deletes a run's records has finished with it.
+    // A run whose records have been deleted counts as finished.
     ensure!(!run.path().exists() || run.load()?.is_finished(), "the run is not finished");
     let uncommitted = worktree.uncommitted_paths().await?;
     ensure!(uncommitted.is_empty(), "it has uncommitted work: {}", text::some_of(&uncommitted));
-    ensure!(
-        !worktree.root.join(".vibe/runs").exists(),
-        "runs were started in it, and their records are there"
-    );
+    let has_runs = worktree.root.join(".vibe/runs").exists();
+    ensure!(!has_runs, "runs were started in it, and their records are there");
     ensure!(worktree.head()? != Head::Detached, "its HEAD is on no branch");
-    ensure!(
-        !worktree.has_unpushed_submodule_work().await?,
-        "a submodule has commits that exist nowhere else"
-    );
+    let has_unpushed_work = worktree.has_unpushed_submodule_work().await?;
+    ensure!(!has_unpushed_work, "a submodule has commits that exist nowhere else");
     Ok(repo.remove_worktree(worktree).await?)
 }

@@ -4,14 +4,13 @@ use anyhow::Result;
 use clap::Args;
 
 use super::flags::Flags;
-use super::{Global, invocation};
+use super::{Global, invocation, print};
 use crate::agents::{Agents, Billing, Health, Probe};
 use crate::config;
 use crate::engine::preflight::Preflight;
 use crate::model::{Exit, Goal, Provider};
 use crate::process::Launcher;
 use crate::view::doctor::Diagnosis;
-use crate::view::print_json;
 
 #[derive(Args)]
 pub struct DoctorArgs {
@@ -27,50 +26,43 @@ pub struct DoctorArgs {
 
 pub async fn doctor(global: &Global, args: DoctorArgs) -> Result<Exit> {
     let workspace = global.checkout()?;
-    let resolved =
-        invocation::resolve(&config::read_project_file(&workspace.root)?, &args.flags.0)?;
-    let (config, launcher, goal) = (&resolved.config, &Launcher::default(), Goal::Change);
-    let seats = config.seats(goal);
+    let project = config::read_project_file(&workspace.root)?;
+    let resolved = invocation::resolve(&project, &args.flags.0)?;
+    let (config, launcher) = (&resolved.config, &Launcher::default());
+    let seats = config.seats(Goal::Change);
     let watched = seats.iter().find(|seat| seat.watches_limit && !args.skip_probe);
     let watched = watched.map(|seat| seat.provider);
     let limits = async {
         let agents = Agents { launcher, config, dir: &workspace.root, billing: Billing::Login };
         probe_limits(agents, watched?).await
     };
-    let (if_dirty, skip_probe) = (Some(Health::Warning), args.skip_probe);
     let preflight = Preflight {
         workspace: &workspace,
         config,
         launcher,
         seats,
-        goal,
-        if_dirty,
-        skip_probe,
+        goal: Goal::Change,
+        if_dirty: Some(Health::Warning),
+        skip_probe: args.skip_probe,
         detected_command: None,
     };
     let (report, limits) = tokio::join!(preflight.run(), limits);
 
     let billing = report.billing.describe().map(|who| Health::Ok.of("claude billing", who));
-    let checks: Vec<Probe> = report.probes.into_iter().chain(billing).chain(limits).collect();
-    let diagnosis = Diagnosis::new(&resolved, &checks);
-    if args.json {
-        print_json(&diagnosis)
-    } else {
-        diagnosis.render().print()
-    }
+    let probes: Vec<Probe> = report.probes.into_iter().chain(billing).chain(limits).collect();
+    let diagnosis = Diagnosis::new(&resolved, &probes);
+    print(args.json, &diagnosis, Diagnosis::render);
     Ok(if diagnosis.ok { Exit::Done } else { Exit::Error })
 }
 
-/// The window is optional, so having no reading is no finding.
+/// A run works without knowing the rate-limit window, so a failure to read it is not reported.
 async fn probe_limits(agents: Agents<'_>, provider: Provider) -> Option<Probe> {
     let window = agents.read_limits(provider).await.ok()?;
     let ceiling = *agents.config.budget.codex_limit_percent;
-    let is_full =
-        window.reached_type.is_some() || (ceiling > 0.0 && window.used_percent >= ceiling);
-    let reset =
-        window.resets_at.map(|time| format!(", resets on {}", time.local())).unwrap_or_default();
+    let used = window.used_percent;
+    let is_full = window.reached_type.is_some() || (ceiling > 0.0 && used >= ceiling);
     let health = if is_full { Health::Warning } else { Health::Ok };
-    Some(
-        health.of(format!("{provider} limits"), format!("{:.0}% used{reset}", window.used_percent)),
-    )
+    let reset = window.resets_at.map(|time| format!(", resets on {}", time.local()));
+    let detail = format!("{used:.0}% used{}", reset.unwrap_or_default());
+    Some(health.of(format!("{provider} limits"), detail))
 }

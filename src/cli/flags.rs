@@ -1,4 +1,4 @@
-//! The flags that set config keys. Each is one row here, and is checked as its key would be in a file.
+//! The flags that set config keys. Each is one row here, and is validated like its key in a file.
 
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
@@ -94,21 +94,9 @@ impl Flags {
 
 impl Args for Flags {
     fn augment_args(command: Command) -> Command {
-        let flags =
-            FLAGS.iter().flat_map(|(heading, flags)| flags.iter().map(move |flag| (heading, flag)));
-        command.args(flags.map(|(heading, (name, _, kind, help))| {
-            let arg = Arg::new(name)
-                .long(name)
-                .help(help)
-                .help_heading(heading)
-                .action(ArgAction::Append);
-            match kind {
-                Switch(_) => arg.num_args(0).default_missing_value(""),
-                Text(value) | Number(value, _) | Assignment(value) => {
-                    arg.value_name(value).allow_negative_numbers(true)
-                }
-            }
-        }))
+        FLAGS.iter().fold(command, |command, (heading, flags)| {
+            command.args(flags.iter().map(|flag| argument(flag).help_heading(heading)))
+        })
     }
 
     fn augment_args_for_update(command: Command) -> Command {
@@ -121,9 +109,8 @@ impl FromArgMatches for Flags {
         let mut settings = Vec::new();
         for flag @ (name, ..) in FLAGS.iter().flat_map(|(_, flags)| *flags) {
             let positions = matches.indices_of(name).into_iter().flatten();
-            for (position, text) in
-                positions.zip(matches.get_many::<String>(name).into_iter().flatten())
-            {
+            let texts = matches.get_many::<String>(name).into_iter().flatten();
+            for (position, text) in positions.zip(texts) {
                 settings.push((position, setting(flag, text)?));
             }
         }
@@ -137,23 +124,30 @@ impl FromArgMatches for Flags {
     }
 }
 
+fn argument((name, _, kind, help): &Flag) -> Arg {
+    let arg = Arg::new(name).long(name).help(help).action(ArgAction::Append);
+    match kind {
+        Switch(_) => arg.num_args(0).default_missing_value(""),
+        Text(value) | Number(value, _) | Assignment(value) => {
+            arg.value_name(value).allow_negative_numbers(true)
+        }
+    }
+}
+
 fn setting((name, key, kind, _): &Flag, text: &str) -> Result<Setting, clap::Error> {
     let (key, value) = match kind {
         Switch(value) => (key.to_string(), Value::from(*value)),
         Text(_) => (key.to_string(), text.into()),
-        // What is not a number goes on as text, to be refused in the key's own words.
+        // Anything but a number is passed on as text, for the config's validation to refuse.
         Number(_, factor) => {
             let number = text.parse::<f64>().ok().filter(|number| number.is_finite());
             (key.to_string(), number.map_or(text.into(), |number| (number * factor).into()))
         }
         Assignment(form) => {
-            let malformed = || {
-                clap::Error::raw(
-                    ErrorKind::InvalidValue,
-                    format!("--{name} takes {form}, not {text:?}\n"),
-                )
+            let Some((rest, value)) = text.split_once('=') else {
+                let problem = format!("--{name} takes {form}, not {text:?}\n");
+                return Err(clap::Error::raw(ErrorKind::InvalidValue, problem));
             };
-            let (rest, value) = text.split_once('=').ok_or_else(malformed)?;
             let key = format!("{key}{}", rest.replacen(':', ".", 1));
             let value = match key.rsplit('.').next() {
                 Some("model") => value.into(),
@@ -189,9 +183,8 @@ mod tests {
                 _ => "x",
             };
             let flags = [setting(flag, text).unwrap()];
-            let resolved = Sources { user_file: None, project: &Value::Null, flags: &flags }
-                .resolve()
-                .unwrap();
+            let sources = Sources { user_file: None, project: &Value::Null, flags: &flags };
+            let resolved = sources.resolve().unwrap();
             assert!(resolved.changes().any(|(_, _, origin)| origin == flags[0].flag), "--{name}");
         }
     }

@@ -2,20 +2,20 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{Args, Subcommand};
 
-use super::{Global, invocation, resume};
+use super::{Global, invocation, print, resume};
 use crate::agents::{Agents, Billing};
 use crate::config::Config;
 use crate::engine::Workspace;
-use crate::model::{Decision, ExceptionKind, Exit, Judge, ReviewStatus, RunState, Timestamp, Turn};
+use crate::model::{ExceptionKind, Exit, Judge, ReviewStatus, RunState, Timestamp, Turn};
 use crate::process::Launcher;
 use crate::process::os::Interrupts;
-use crate::store::gate_report;
+use crate::store::gate_report::{self, Imported};
 use crate::store::records::{self, Publisher};
 use crate::text::file;
-use crate::view::{Screen, list, print_json};
+use crate::view::{Screen, list};
 use crate::workflow::{self, JudgeError};
 
 const REPORT_LIMIT: u64 = 256 << 10;
@@ -74,76 +74,52 @@ pub async fn gate(global: &Global, command: GateCommand) -> Result<Exit> {
     match command {
         GateCommand::List { run, gate, json } => {
             let state = workspace.archive.find(&run)?.load()?;
-            let mut gates = records::judge_index(&state, &Config::of_run(&state)?);
-            gates.retain(|entry| gate.is_none_or(|gate| gate == entry.judge));
-            if json {
-                print_json(&serde_json::json!({ "gates": gates }))
-            } else {
-                list::gates(&gates).print()
-            }
+            let mut judges = records::judge_index(&state, &Config::of_run(&state)?);
+            judges.retain(|entry| gate.is_none_or(|wanted| wanted == entry.judge));
+            print(json, &serde_json::json!({ "gates": judges }), |_| list::gates(&judges));
         }
         GateCommand::Report(Target { run, gate }) => {
             let state = workspace.archive.find(&run)?.load()?;
-            let wanted =
-                Judge::ALL.into_iter().filter(|each| gate.is_none_or(|gate| gate == *each));
-            let reports: Vec<String> =
-                wanted.filter_map(|gate| gate_report::latest(&state, gate)).collect();
+            let judges = gate.as_ref().map_or(&Judge::ALL[..], std::slice::from_ref);
+            let reports = judges.iter().filter_map(|judge| gate_report::latest(&state, *judge));
+            let (text, id) = (Vec::from_iter(reports).join("\n---\n\n"), &state.id);
             ensure!(
-                !reports.is_empty(),
-                "there is no verdict to report yet. See `vibe gate list {}`",
-                state.id
+                !text.is_empty(),
+                "there is no verdict to report yet. See `vibe gate list {id}`"
             );
-            Screen::say(reports.join("\n---\n\n").trim_end());
+            Screen::say(text.trim_end());
         }
         GateCommand::Retry(target) => {
             change(&workspace, target, "will be judged again", workflow::retry)?
         }
-        GateCommand::Skip(waiver) => waive(&workspace, waiver, ExceptionKind::Skipped).await?,
-        GateCommand::Override(waiver) => {
-            waive(&workspace, waiver, ExceptionKind::Overridden).await?
-        }
+        GateCommand::Skip(args) => waive(&workspace, args, ExceptionKind::Skipped).await?,
+        GateCommand::Override(args) => waive(&workspace, args, ExceptionKind::Overridden).await?,
         GateCommand::Import { run, gate, file } => {
-            let report = gate_report::parse(&file::read(&file, REPORT_LIMIT)?, gate)
-                .map_err(|error| error.in_file(&file))?;
+            let report = gate_report::parse(&file::read(&file, REPORT_LIMIT)?, gate);
+            let Imported { request, decision, judgement } = report.map_err(|e| e.in_file(&file))?;
             let by = identity(&workspace).await?;
-            let done = format!("has the imported decision {}", report.decision);
-            change(
-                &workspace,
-                Target { run, gate: Some(gate) },
-                &done,
-                |state, config, now, gate| {
-                    workflow::import(
-                        state,
-                        config,
-                        now,
-                        (gate, &report.request),
-                        (report.decision, report.judgement),
-                        by,
-                    )
-                },
-            )?;
+            let done = format!("has the imported decision {decision}");
+            let target = Target { run, gate: Some(gate) };
+            change(&workspace, target, &done, |state, config, now, judge| {
+                workflow::import(state, config, now, (judge, &request), (decision, judgement), by)
+            })?;
         }
         GateCommand::Discuss(target) => discuss(&workspace, target).await?,
     }
     Ok(Exit::Done)
 }
 
-async fn waive(
-    workspace: &Workspace,
-    Waiver { target, reason }: Waiver,
-    kind: ExceptionKind,
-) -> Result<()> {
+async fn waive(workspace: &Workspace, waiver: Waiver, kind: ExceptionKind) -> Result<()> {
+    let Waiver { target, reason } = waiver;
     ensure!(!reason.trim().is_empty(), "--reason is blank. Say why the gate may be passed");
     let by = identity(workspace).await?;
-    change(
-        workspace,
-        target,
-        &format!("is {kind} for the input as it is now"),
-        |state, config, now, gate| workflow::waive(state, config, now, (gate, kind), reason, by),
-    )
+    let done = format!("is {kind} for the input as it is now");
+    change(workspace, target, &done, |state, config, now, judge| {
+        workflow::waive(state, config, now, (judge, kind), reason, by)
+    })
 }
 
-/// Makes one change to a stopped run's gate, and records it.
+/// Applies `edit` to one judge of a stopped run, saves the run, and tells the user what was `done`.
 fn change(
     workspace: &Workspace,
     target: Target,
@@ -151,19 +127,15 @@ fn change(
     edit: impl FnOnce(&mut RunState, &Config, Timestamp, Judge) -> Result<(), JudgeError>,
 ) -> Result<()> {
     let run = workspace.archive.find(&target.run)?;
-    let _lock = resume::lock_run(&run, &run.load()?, false)?;
-    let mut state = run.load()?;
+    let (_lock, mut state) = resume::lock_and_load(&run, false)?;
     let config = Config::of_run(&state)?;
-    let gate = target.gate.map_or_else(|| gate_in_the_way(&state, &config), Ok)?;
-    edit(&mut state, &config, Timestamp::now(), gate)?;
+    let judge = target.judge(&state, &config)?;
+    edit(&mut state, &config, Timestamp::now(), judge)?;
     run.save(&state)?;
     run.save_checkpoint(&state)?;
     Publisher::sparing_plan().publish(&run, &state, &config)?;
-    Screen::say(format!("{gate} {done}. To go on: vibe resume {}", run.id));
-    let still_blocks = |entry: &records::JudgeEntry| {
-        entry.status == ReviewStatus::Completed && entry.decision == Some(Decision::RequestChanges)
-    };
-    for entry in records::judge_index(&state, &config).into_iter().filter(still_blocks) {
+    Screen::say(format!("{judge} {done}. To go on: vibe resume {}", run.id));
+    for entry in records::judge_index(&state, &config).iter().filter(|e| e.requests_changes()) {
         Screen::say(format!("  ! {} stands at changes requested.", entry.judge));
     }
     if let Some(check) = state.verification.failed_check() {
@@ -172,22 +144,21 @@ fn change(
     Ok(())
 }
 
-fn gate_in_the_way(state: &RunState, config: &Config) -> Result<Judge> {
-    let mut gates = records::judge_index(state, config);
-    gates.retain(|entry| match entry.status {
-        ReviewStatus::Completed => entry.decision == Some(Decision::RequestChanges),
-        status => status == ReviewStatus::Failed,
-    });
-    match &gates[..] {
-        [only] => Ok(only.judge),
-        _ => Err(anyhow!(
-            "name the gate: architecture-plan, validation-adequacy or final-diff. See `vibe gate list {}`",
-            state.id
-        )),
+impl Target {
+    /// The judge that the user named, or else the only one that blocks the run.
+    fn judge(&self, state: &RunState, config: &Config) -> Result<Judge> {
+        let mut blocking = records::judge_index(state, config);
+        blocking.retain(|entry| entry.requests_changes() || entry.status == ReviewStatus::Failed);
+        let names = "architecture-plan, validation-adequacy or final-diff";
+        match (self.gate, &blocking[..]) {
+            (Some(named), _) => Ok(named),
+            (None, [only]) => Ok(only.judge),
+            _ => bail!("name the gate: {names}. See `vibe gate list {}`", state.id),
+        }
     }
 }
 
-/// Outside a repository git still knows who the user is.
+/// The user's git identity. This also works outside a repository, from git's global config.
 async fn identity(workspace: &Workspace) -> Result<String> {
     let identity = crate::repo::identity(&Launcher::default(), &workspace.root).await;
     identity.context("this is recorded under your git identity. Set user.name and user.email")
@@ -196,31 +167,22 @@ async fn identity(workspace: &Workspace) -> Result<String> {
 async fn discuss(workspace: &Workspace, target: Target) -> Result<()> {
     let state = workspace.archive.find(&target.run)?.load()?;
     let config = invocation::resolve(&state.project_config.in_effect, &state.flags)?.config;
-    let gate = target.gate.map_or_else(|| gate_in_the_way(&state, &config), Ok)?;
-    let seat = config.seat(gate.row().role);
-    let key = workflow::conversation_key(&state, Turn::Judge { judge: gate, round: 0, part: None });
-    let conversation = state
-        .agents
-        .conversations
-        .get(&key)
-        .filter(|conversation| conversation.provider == seat.provider);
-    let id = conversation.and_then(|conversation| conversation.id.as_deref());
-    let id = id.with_context(|| {
-        format!("the {} has had no conversation on {} in this run", seat.role, seat.provider)
-    })?;
+    let judge = target.judge(&state, &config)?;
+    let seat = config.seat(judge.row().role);
+    let key = workflow::conversation_key(&state, Turn::Judge { judge, round: 0, part: None });
+    let conversation = state.agents.conversations.get(&key).filter(|c| c.provider == seat.provider);
+    let Some(id) = conversation.and_then(|conversation| conversation.id.as_deref()) else {
+        bail!("the {} has had no conversation on {} in this run", seat.role, seat.provider)
+    };
 
     let worktree = workspace.archive.worktree(&state.id);
-    let (launcher, dir) =
-        (Launcher::default(), if worktree.is_dir() { &worktree } else { &workspace.root });
-    let agents = Agents {
-        launcher: &launcher,
-        config: &config,
-        dir,
-        billing: Billing::decide(&launcher, &config, dir).await,
-    };
-    let (command, _files) =
-        agents.discussion(&seat, id).await.map_err(|failure| anyhow!(failure.message))?;
-    // Ctrl-C is the CLI's to handle now.
+    let dir = if worktree.is_dir() { &worktree } else { &workspace.root };
+    let launcher = &Launcher::default();
+    let billing = Billing::decide(launcher, &config, dir).await;
+    let agents = Agents { launcher, config: &config, dir, billing };
+    let discussion = agents.discussion(&seat, id).await;
+    let (command, _files) = discussion.map_err(|failure| anyhow!(failure.message))?;
+    // Listening keeps Ctrl-C from ending vibe, so that the agent's CLI can handle it.
     let _ignored = Interrupts::listen()?;
     let status = command.interactive().await?;
     ensure!(status.success(), "{} ended with {status}", seat.provider);

@@ -15,19 +15,17 @@ use crate::view::Screen;
 pub fn init(global: &Global) -> Result<Exit> {
     let root = global.checkout()?.root;
     let path = root.join(PROJECT_FILE);
-    let (config, advice) = match verify::detect(&root) {
-        Some(project) => (
-            json!({ "verify": { "gates": [{ "name": "test", "command": project.command }] } }),
-            format!(
-                "Its gate is `{}`. Add your linter or type checker to verify.gates.",
-                project.command
-            ),
+    let (verify, advice) = match verify::detect(&root).map(|project| project.command) {
+        Some(command) => (
+            json!({ "gates": [{ "name": "test", "command": command }] }),
+            format!("Its gate is `{command}`. Add your linter or type checker to verify.gates."),
         ),
         None => (
-            json!({ "verify": { "command": null } }),
+            json!({ "command": null }),
             "No test command was found. Put yours in verify.command.".into(),
         ),
     };
+    let config = json!({ "verify": verify });
     match File::create_new(&path) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {
             bail!("{} already exists, and was left as it is", path.display())

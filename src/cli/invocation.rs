@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::Args;
 use serde_json::Value;
 
@@ -11,11 +11,11 @@ use super::{Global, unmet};
 use crate::config::{self, Config, Resolved, Sources};
 use crate::engine::{self, RunContext, Start, Workspace};
 use crate::model::{
-    EventKind, Exit, Goal, Head, ProjectConfig, Role, RunId, RunState, Setting, Timestamp,
+    Event, EventKind, Exit, Goal, Head, ProjectConfig, Role, RunId, RunState, Setting, Timestamp,
 };
 use crate::process::Launcher;
 use crate::process::os::Interrupts;
-use crate::store::{Liveness, Lock, RunDir};
+use crate::store::{Archive, Liveness, Lock, RunDir};
 use crate::view::Console;
 use crate::view::summary::{self, Scene};
 
@@ -37,27 +37,25 @@ pub struct Invocation {
     pub state: RunState,
     pub start: Start,
     interrupts: Interrupts,
-    _locks: Vec<Lock>,
+    locks: Vec<Lock>,
 }
 
 pub fn resolve(project: &Value, flags: &[Setting]) -> Result<Resolved> {
     Ok(Sources { user_file: config::user_file(), project, flags }.resolve()?)
 }
 
-/// The right to write in this checkout or in a run's `worktree`, if the run needs it.
+/// Locks this checkout or the run's worktree for writing, unless `goal` involves no writing.
 pub fn lock_checkout(
-    workspace: &Workspace,
+    archive: &Archive,
     goal: Goal,
     worktree: Option<&RunId>,
 ) -> Result<Option<Lock>> {
-    let lock = goal.writes().then(|| workspace.archive.lock_checkout(worktree)).transpose()?;
-    lock.flatten().transpose().map_err(|holder| {
-        let who = holder.map_or("Another run".to_owned(), |holder| {
-            format!("Run {} (pid {})", holder.id, holder.pid)
-        });
-        unmet(format!(
-            "{who} is writing in this checkout. Wait for it, or work beside it with --worktree."
-        ))
+    let lock = if goal.writes() { archive.lock_checkout(worktree)? } else { None };
+    lock.transpose().map_err(|holder| {
+        let who = holder.map(|holder| format!("Run {} (pid {})", holder.id, holder.pid));
+        let who = who.as_deref().unwrap_or("Another run");
+        let advice = "Wait for it, or work beside it with --worktree.";
+        unmet(format!("{who} is writing in this checkout. {advice}"))
     })
 }
 
@@ -82,24 +80,22 @@ impl Invocation {
         }
         prepare(&mut state);
 
-        // A run that is refused leaves no directory.
-        let mut checkout =
-            if state.checkout.in_worktree { None } else { lock_checkout(&workspace, goal, None)? };
-        let run = workspace.archive.create_run(&state.task, now)?;
-        if state.checkout.in_worktree {
-            checkout = lock_checkout(&workspace, goal, Some(&run.id))?;
+        // The checkout is locked first, so that a run which is refused leaves no directory behind.
+        // The lock of a worktree is named after the run, and so has to come second.
+        let (archive, in_worktree) = (&workspace.archive, state.checkout.in_worktree);
+        let mut checkout = if in_worktree { None } else { lock_checkout(archive, goal, None)? };
+        let run = archive.create_run(&state.task, now)?;
+        if in_worktree {
+            checkout = lock_checkout(archive, goal, Some(&run.id))?;
         }
         state.id = run.id.clone();
-        let lock = run.lock()?.map_err(|_| {
-            anyhow::anyhow!("run {} was taken by another process; try again", run.id)
-        })?;
-        let mut invocation =
-            Self::take_over(workspace, run, resolved, state, (lock, checkout)).await?;
-        invocation.start.skip_probe = args.skip_probe;
-        Ok(invocation)
+        let Ok(lock) = run.lock()? else {
+            bail!("run {} was taken by another process; try again", run.id)
+        };
+        Self::take_over(workspace, run, resolved, state, (lock, checkout)).await
     }
 
-    /// Clears up after whoever held the locks last, and signs them.
+    /// Clears up after the last holder of the locks, and writes this process's name in them.
     pub async fn take_over(
         workspace: Workspace,
         run: RunDir,
@@ -114,7 +110,7 @@ impl Invocation {
         let mut remarks = Vec::new();
         let mut cleared = None;
         for lock in &mut locks {
-            // Both locks may name the same dead process.
+            // Both locks may name the same dead process, which needs clearing up only once.
             if let (Liveness::Interrupted, Some(holder)) = &lock.found
                 && cleared.replace(holder.token) != Some(holder.token)
             {
@@ -122,11 +118,10 @@ impl Invocation {
             }
             lock.sign(&run.id, launcher.mark.token)?;
         }
-        // What is missing now was missing before this invocation, and is not worth a warning.
+        // Restore deleted records now, so that no later warning blames this invocation's agents.
         run.heal()?;
-        remarks.extend(
-            warnings.into_iter().chain(config.cautions(state.goal)).map(EventKind::warning),
-        );
+        let warnings = warnings.into_iter().chain(config.cautions(state.goal));
+        remarks.extend(warnings.map(EventKind::warning));
         let settings = serde_json::to_value(&config)?;
         let changed = config::changed_keys(&state.config, &settings);
         remarks.extend((!changed.is_empty()).then_some(EventKind::ResumeConfig { changed }));
@@ -135,17 +130,17 @@ impl Invocation {
 
         let start = Start { shown_events: state.events.len(), remarks, ..Start::default() };
         let context = RunContext::new(workspace, run, config, launcher);
-        Ok(Self { context, state, start, interrupts, _locks: locks })
+        Ok(Self { context, state, start, interrupts, locks })
     }
 
-    pub async fn drive(self, global: &Global, json: bool) -> Result<Exit> {
-        let Self { context, state, start, interrupts, _locks } = self;
-        let mut console = Console::new(global.mode(json), context.config.progress.enabled)
-            .logging_to(&context.run)?;
-        let state =
-            engine::drive(&context, state, start, interrupts, &mut |event| console.show(event))
-                .await;
-        drop(_locks);
+    pub async fn drive(self, global: &Global, args: &InvocationArgs) -> Result<Exit> {
+        let Self { context, state, mut start, interrupts, locks } = self;
+        start.skip_probe = args.skip_probe;
+        let console = Console::new(global.mode(args.json), context.config.progress.enabled);
+        let mut console = console.logging_to(&context.run)?;
+        let mut show = |event: &Event| console.show(event);
+        let state = engine::drive(&context, state, start, interrupts, &mut show).await;
+        drop(locks);
         Ok(sum_up(console, &state, &context.config, &context.run))
     }
 }

@@ -18,7 +18,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::{Args, CommandFactory, Parser, Subcommand};
+use serde::Serialize;
 use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt;
 use tracing_subscriber::prelude::*;
 
 use crate::config::Config;
@@ -108,13 +110,19 @@ struct JsonFlag {
     json: bool,
 }
 
-/// An error with an exit code other than 1.
+/// An error that ends the process with an exit code other than 1.
 #[derive(Debug, thiserror::Error)]
 #[error("{}", .0.message)]
 struct Refusal(Stop);
 
+/// The error for a precondition that is not met.
 fn unmet(problem: impl Into<String>) -> anyhow::Error {
     Refusal(Exit::Precondition.because(problem)).into()
+}
+
+/// Prints `document` as JSON if that was asked for, and otherwise as `render` lays it out.
+fn print<T: Serialize>(json: bool, document: &T, render: impl FnOnce(&T) -> Screen) {
+    if json { print_json(document) } else { render(document).print() }
 }
 
 pub fn main() -> Exit {
@@ -122,7 +130,7 @@ pub fn main() -> Exit {
         Ok(cli) => cli,
         Err(error) => {
             let _ = error.print();
-            // clap's own code, 2, means "needs your input" here.
+            // clap would exit with 2 for a usage error, but for vibe that means "needs your input".
             return if error.use_stderr() { Exit::Error } else { Exit::Done };
         }
     };
@@ -137,14 +145,8 @@ pub fn main() -> Exit {
         let message = format!("{error:#}");
         Screen::complain(&message);
         if streams_json {
-            let (status, spent) = (Status::Error, Spend::default());
-            let kind = EventKind::RunEnded {
-                run_id: None,
-                exit_code: exit.code(),
-                status,
-                message,
-                spent,
-            };
+            let (exit_code, status, spent) = (exit.code(), Status::Error, Spend::default());
+            let kind = EventKind::RunEnded { run_id: None, exit_code, status, message, spent };
             Console::new(Mode::Json, false).show(&Event { at: Timestamp::now(), kind });
         }
         exit
@@ -197,12 +199,12 @@ impl Command {
 }
 
 impl Global {
-    /// For commands that work on the code.
+    /// Opens the checkout that the directory is in, for commands that work on the code.
     fn checkout(&self) -> Result<Workspace> {
         Ok(Workspace::open(self.dir())?)
     }
 
-    /// For commands that work on runs.
+    /// Opens the checkout that holds the runs, even from inside a run's worktree.
     fn workspace(&self) -> Result<Workspace> {
         Ok(Workspace::with_runs(self.dir())?)
     }
@@ -222,20 +224,15 @@ impl Global {
 }
 
 fn start_diagnostics(verbose: bool) {
-    let filter = std::env::var("VIBE_LOG")
-        .ok()
-        .filter(|filter| !filter.is_empty())
-        .or(verbose.then(|| "debug".into()));
-    match filter.map(|filter| filter.parse::<Targets>()) {
-        Some(Ok(targets)) => {
-            let layer = tracing_subscriber::fmt::layer()
-                .with_writer(std::io::stderr)
-                .log_internal_errors(false);
+    let filter = std::env::var("VIBE_LOG").ok().filter(|filter| !filter.is_empty());
+    let Some(filter) = filter.or(verbose.then(|| "debug".into())) else { return };
+    match filter.parse::<Targets>() {
+        Ok(targets) => {
+            let layer = fmt::layer().with_writer(std::io::stderr).log_internal_errors(false);
             tracing_subscriber::registry().with(layer).with(targets).init();
         }
-        Some(Err(error)) => {
+        Err(error) => {
             Screen::complain(format!("VIBE_LOG is ignored: {error}. Try VIBE_LOG=debug."))
         }
-        None => {}
     }
 }

@@ -1,6 +1,6 @@
 //! `vibe review`.
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail};
 use clap::Args;
 
 use super::invocation::{Invocation, InvocationArgs};
@@ -33,13 +33,12 @@ pub async fn review(global: &Global, args: ReviewArgs) -> Result<Exit> {
     let (name, base) = find_base(&repo, args.base)?;
     let work = engine::collect(&repo, base.as_ref(), args.fix).await?;
     if work.tree == work.base {
-        return Err(unmet(format!(
-            "There is nothing to review: nothing has changed since {name}. Name an earlier --base."
-        )));
+        let problem = format!("There is nothing to review: nothing has changed since {name}.");
+        return Err(unmet(format!("{problem} Name an earlier --base.")));
     }
     let head = repo.head_commit()?;
     let task = format!("Review {} against {name}", repo.head()?);
-    // A revision such as HEAD~3 would name another commit once HEAD has moved.
+    // Only a branch can be the origin, since a revision such as HEAD~3 moves with HEAD.
     let origin = repo.branch_tip(&name)?.map(|_| name);
     let goal = if args.fix { Goal::ReviewAndFix } else { Goal::Review };
     let invocation = Invocation::create(workspace, task, goal, &args.invocation, |state| {
@@ -49,10 +48,10 @@ pub async fn review(global: &Global, args: ReviewArgs) -> Result<Exit> {
             state.rejudge = Judge::ALL.into();
         }
     });
-    invocation.await?.drive(global, args.invocation.json).await
+    invocation.await?.drive(global, &args.invocation).await
 }
 
-/// The base's name, and the commit at which the work left it.
+/// Returns the name of the base, and the commit at which the work branched off from it.
 fn find_base(repo: &Repo, named: Option<String>) -> Result<(String, Option<ObjectId>)> {
     let Some(head) = repo.head_commit()? else { return Ok(("the empty repository".into(), None)) };
     let mut names = match named {
@@ -63,11 +62,10 @@ fn find_base(repo: &Repo, named: Option<String>) -> Result<(String, Option<Objec
     if names.len() > 1 && repo.head()? == Head::Branch(names[0].clone()) {
         names.remove(0);
     }
-    let first = names.first().cloned();
-    let first =
-        first.context("this repository has no main or master. Name the base with --base")?;
-    let tip =
-        repo.commit_named(&first)?.with_context(|| format!("--base {first} names no commit"))?;
+    let Some(first) = names.first().cloned() else {
+        bail!("this repository has no main or master. Name the base with --base")
+    };
+    let Some(tip) = repo.commit_named(&first)? else { bail!("--base {first} names no commit") };
     // A base that shares no history with HEAD is compared as it is.
     let (name, base) = repo.fork_point(&head, names)?.unwrap_or((first, tip));
     Ok((name, Some(base)))

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::Args;
 
 use super::invocation::{Invocation, InvocationArgs};
@@ -11,7 +11,7 @@ use crate::engine::guards::NOT_A_REPOSITORY;
 use crate::model::{Exit, Goal};
 use crate::text::{file, units};
 
-/// With a plan and a part of a review beside them, these still fit into one Codex prompt.
+/// At these sizes the task and the context still fit into one Codex prompt with a plan and a diff.
 const TASK_LIMIT: u64 = 128 << 10;
 const CONTEXT_LIMIT: u64 = 256 << 10;
 
@@ -41,11 +41,9 @@ pub async fn run(global: &Global, args: RunArgs, goal: Goal) -> Result<Exit> {
     };
     let task = task.trim().to_owned();
     ensure!(!task.is_empty(), "the task is empty. Say what to do: vibe run \"Add a --json flag\"");
-    ensure!(
-        task.len() as u64 <= TASK_LIMIT,
-        "the task is larger than the limit of {}; shorten it",
-        units::bytes(TASK_LIMIT)
-    );
+    if task.len() as u64 > TASK_LIMIT {
+        bail!("the task is larger than the limit of {}; shorten it", units::bytes(TASK_LIMIT));
+    }
     let context = args.context.map(|path| file::read(&path, CONTEXT_LIMIT)).transpose()?;
 
     let workspace = global.checkout()?;
@@ -56,5 +54,5 @@ pub async fn run(global: &Global, args: RunArgs, goal: Goal) -> Result<Exit> {
         state.extra_context = context;
         state.checkout.allow_dirty = args.allow_dirty;
     });
-    invocation.await?.drive(global, args.invocation.json).await
+    invocation.await?.drive(global, &args.invocation).await
 }

@@ -11,7 +11,7 @@ use crate::config::Config;
 use crate::engine::Workspace;
 use crate::model::{Event, EventKind, Exit};
 use crate::process::Tail;
-use crate::store::{Document, Liveness, RunDir};
+use crate::store::{Document, Listing, Liveness, RunDir};
 use crate::text::secrets::Secrets;
 use crate::view::summary::Scene;
 use crate::view::{Console, EVENT_LOG, Screen, html, print_json, show};
@@ -36,13 +36,12 @@ pub struct ShowArgs {
 pub async fn show(global: &Global, args: ShowArgs) -> Result<Exit> {
     let workspace = global.workspace()?;
     let archive = &workspace.archive;
-    let live_run = || {
-        if args.follow { archive.latest(|run| run.liveness == Liveness::Running) } else { Ok(None) }
-    };
-    let run = match (&args.run, live_run()?) {
+    let is_running = |run: &Listing| run.liveness == Liveness::Running;
+    let live_run = if args.follow { archive.latest(is_running)? } else { None };
+    let run = match (&args.run, live_run) {
         (Some(wanted), _) => archive.find(wanted)?,
         (None, Some(live)) => live,
-        (None, None) => {
+        _ => {
             archive.latest(|_| true)?.context("there are no runs yet. Start one with `vibe run`")?
         }
     };
@@ -54,12 +53,8 @@ pub async fn show(global: &Global, args: ShowArgs) -> Result<Exit> {
         Screen::say("");
     }
     let (state, liveness) = (run.load()?, run.liveness());
-    let scene = Scene {
-        state: &state,
-        config: &Config::of_run(&state)?,
-        run: &run,
-        cwd: &invocation::current_dir(),
-    };
+    let (config, cwd) = (&Config::of_run(&state)?, &invocation::current_dir());
+    let scene = Scene { state: &state, config, run: &run, cwd };
     if let Some(path) = &args.html {
         write_page(&workspace, &scene, path).await?;
     } else if args.json {
@@ -79,9 +74,9 @@ async fn follow(run: &RunDir, mut console: Console) -> Result<()> {
         let is_live = run.liveness() == Liveness::Running;
         let mut events: Vec<Event> = Vec::new();
         log.drain(|line| events.extend(serde_json::from_str(line)))?;
-        let invocation =
-            events.iter().rposition(|event| matches!(event.kind, EventKind::RunStarted { .. }));
-        events.iter().skip(invocation.unwrap_or(0)).for_each(|event| console.show(event));
+        let is_start = |event: &Event| matches!(event.kind, EventKind::RunStarted { .. });
+        let start = events.iter().rposition(is_start).unwrap_or(0);
+        events[start..].iter().for_each(|event| console.show(event));
         if !is_live {
             return Ok(());
         }
