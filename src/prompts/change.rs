@@ -1,5 +1,7 @@
 //! A diff as a judge sees it: packed into parts that fit, with secrets withheld.
 
+use std::borrow::Cow;
+
 use serde::Serialize;
 
 use crate::model::{ObjectId, Work};
@@ -16,21 +18,14 @@ const CUT_NOTICE: &str = "\n[vibe: this hunk is cut here for size. Read the rest
 /// A whole file's patch, or some of its hunks.
 struct Piece<'a> {
     file: &'a FileDiff,
-    /// `None` for the whole patch.
-    excerpt: Option<String>,
-}
-
-impl Piece<'_> {
-    fn text(&self) -> &str {
-        self.excerpt.as_deref().unwrap_or(&self.file.patch)
-    }
+    text: Cow<'a, str>,
 }
 
 /// A diff cut into parts, in git's order. The same diff always packs the same way.
 pub struct Packing<'a> {
     diff: &'a [FileDiff],
     parts: Vec<Vec<Piece<'a>>>,
-    /// Files of which something is not shown for reasons of size.
+    /// The files that are too large to be shown whole.
     pub truncated: Vec<String>,
 }
 
@@ -42,8 +37,9 @@ pub struct ChangeView {
     part: usize,
     parts: usize,
     diff: String,
-    /// `diff` leaves out what the judge has seen before.
+    /// Whether `diff` leaves out what the judge has seen before.
     is_delta: bool,
+    /// Whether secrets have been masked or left out.
     withholds: bool,
 }
 
@@ -53,7 +49,7 @@ impl<'a> Packing<'a> {
         let mut room = 0;
         for file in diff {
             for piece in packing.pieces_of(file) {
-                let size = piece.text().len();
+                let size = piece.text.len();
                 match packing.parts.last_mut() {
                     Some(part) if size <= room => part.push(piece),
                     _ => {
@@ -75,38 +71,30 @@ impl<'a> Packing<'a> {
             let room = PART_LIMIT.saturating_sub(header.len() + CUT_NOTICE.len());
             for hunk in hunks {
                 match excerpts.last_mut() {
-                    Some(excerpt) if excerpt.len() + hunk.len() <= PART_LIMIT => {
-                        excerpt.push_str(hunk)
-                    }
+                    Some(last) if last.len() + hunk.len() <= PART_LIMIT => last.push_str(hunk),
                     _ if hunk.len() <= room => excerpts.push(format!("{header}{hunk}")),
                     _ => {
                         is_cut = true;
-                        excerpts.push(format!(
-                            "{header}{}{CUT_NOTICE}",
-                            &hunk[..hunk.floor_char_boundary(room)]
-                        ));
+                        let start = &hunk[..hunk.floor_char_boundary(room)];
+                        excerpts.push(format!("{header}{start}{CUT_NOTICE}"));
                     }
                 }
             }
         }
         self.truncated.extend(is_cut.then(|| file.path.clone()));
-        match excerpts.is_empty() {
-            true => vec![Piece { file, excerpt: None }],
-            false => {
-                excerpts.into_iter().map(|excerpt| Piece { file, excerpt: Some(excerpt) }).collect()
-            }
+        if excerpts.is_empty() {
+            return vec![Piece { file, text: Cow::from(&file.patch) }];
         }
+        excerpts.into_iter().map(|excerpt| Piece { file, text: excerpt.into() }).collect()
     }
 
     pub fn files_by_part(&self) -> Vec<Vec<String>> {
-        self.parts
-            .iter()
-            .map(|part| part.iter().map(|piece| piece.file.path.clone()).collect())
-            .collect()
+        let path = |piece: &Piece| piece.file.path.clone();
+        self.parts.iter().map(|part| part.iter().map(path).collect()).collect()
     }
 
-    /// Part `index` for its reviewer. `memory` is the files that it was shown whole in an earlier
-    /// round, and the diff from that round's tree to this one's.
+    /// What the reviewer of part `index` is shown. `memory` holds the files that it was shown whole
+    /// in an earlier round, and the diff from that round's tree to this one's.
     pub fn review(
         &self,
         work: &Work,
@@ -115,31 +103,24 @@ impl<'a> Packing<'a> {
         secrets: &Secrets,
     ) -> ChangeView {
         let pieces = self.parts.get(index).map(Vec::as_slice).unwrap_or_default();
-        let whole: String = pieces.iter().map(Piece::text).collect();
+        let whole: String = pieces.iter().map(|piece| &*piece.text).collect();
         let delta = memory.map(|(seen, since)| {
             let is_seen = |path: &String| seen.contains(path);
-            let changed =
-                since.iter().filter(|file| file.old_path.iter().chain([&file.path]).any(is_seen));
+            let was_seen = |file: &&FileDiff| file.old_path.iter().chain([&file.path]).any(is_seen);
             let unseen = pieces.iter().filter(|piece| !is_seen(&piece.file.path));
             let shown = |file: &FileDiff, text: &str| match file.omitted {
                 Some(_) => format!("[vibe: changed since your review: {}]\n", self.describe(file)),
                 None => text.to_owned(),
             };
-            changed
-                .map(|file| shown(file, &file.patch))
-                .chain(unseen.map(|piece| shown(piece.file, piece.text())))
-                .collect::<String>()
+            let changed = since.iter().filter(was_seen).map(|file| shown(file, &file.patch));
+            changed.chain(unseen.map(|piece| shown(piece.file, &piece.text))).collect::<String>()
         });
         let delta = delta.filter(|delta| delta.len() <= PART_LIMIT);
-        let is_delta = delta.is_some();
-        ChangeView {
-            part: index + 1,
-            parts: self.parts.len(),
-            ..self.view(work, &delta.unwrap_or(whole), is_delta, secrets)
-        }
+        let view = self.view(work, delta.as_ref().unwrap_or(&whole), delta.is_some(), secrets);
+        ChangeView { part: index + 1, parts: self.parts.len(), ..view }
     }
 
-    /// For the auditor: each step's label, and its changes to tests.
+    /// What the auditor is shown: the label of each step, and that step's changes to tests.
     pub fn audit(
         &self,
         work: &Work,
@@ -151,12 +132,11 @@ impl<'a> Packing<'a> {
         for (label, files) in steps.iter().filter(|(_, files)| !files.is_empty()) {
             history.push_str(&format!("=== {label} ===\n"));
             for file in files {
-                match history.len() + file.patch.len() <= PART_LIMIT && file.omitted.is_none() {
-                    true => history.push_str(&file.patch),
-                    false => history.push_str(&format!(
-                        "[vibe: not shown: {}. See `git log -p`.]\n",
-                        self.describe(file)
-                    )),
+                if history.len() + file.patch.len() <= PART_LIMIT && file.omitted.is_none() {
+                    history += &file.patch;
+                } else {
+                    let file = self.describe(file);
+                    history += &format!("[vibe: not shown: {file}. See `git log -p`.]\n");
                 }
             }
         }
@@ -167,25 +147,16 @@ impl<'a> Packing<'a> {
         let mut listed: Vec<&FileDiff> = self.diff.iter().collect();
         let unlisted = listed.len().saturating_sub(LISTED_FILES);
         if unlisted > 0 {
-            // The others are at least in some part's diff.
+            // List the omitted files first, since the others at least appear in some part's diff.
             listed.sort_by_key(|file| file.omitted.is_none());
         }
-        let mut files: Vec<String> =
-            listed.iter().take(LISTED_FILES).map(|file| self.describe(file)).collect();
+        let mut files = Vec::from_iter(listed.iter().take(LISTED_FILES).map(|f| self.describe(f)));
         files.extend((unlisted > 0).then(|| format!("and {unlisted} more, which `--stat` lists")));
         let diff = secrets.mask(diff.trim_end_matches('\n'));
         let withholds = diff.contains(MASK)
             || self.diff.iter().any(|file| file.omitted == Some(Omission::Secret));
-        ChangeView {
-            base: work.base.clone(),
-            tree: work.tree.clone(),
-            files,
-            part: 1,
-            parts: 1,
-            diff,
-            is_delta,
-            withholds,
-        }
+        let (base, tree) = (work.base.clone(), work.tree.clone());
+        ChangeView { base, tree, files, part: 1, parts: 1, diff, is_delta, withholds }
     }
 
     fn describe(&self, file: &FileDiff) -> String {
@@ -200,12 +171,8 @@ impl<'a> Packing<'a> {
             None if self.truncated.contains(&file.path) => "; cut for size".to_owned(),
             None => String::new(),
         };
-        format!(
-            "{} (+{} -{}{remark})",
-            text::clip(&file.path.replace('\n', "\\n"), 200),
-            file.added,
-            file.removed
-        )
+        let path = text::clip(&file.path.replace('\n', "\\n"), 200);
+        format!("{path} (+{} -{}{remark})", file.added, file.removed)
     }
 }
 
@@ -214,20 +181,11 @@ mod tests {
     use super::*;
 
     fn file(path: &str, hunk_sizes: &[usize]) -> FileDiff {
-        let hunks: String = hunk_sizes
-            .iter()
-            .map(|size| format!("@@ -1 +1 @@\n+{}\n", "é".repeat(size / 2)))
-            .collect();
+        let hunk = |size: &usize| format!("@@ -1 +1 @@\n+{}\n", "é".repeat(size / 2));
+        let hunks: String = hunk_sizes.iter().map(hunk).collect();
         let patch = format!("diff --git a/{path} b/{path}\n{hunks}");
-        FileDiff {
-            path: path.into(),
-            old_path: None,
-            is_new: false,
-            added: 1,
-            removed: 0,
-            patch,
-            omitted: None,
-        }
+        let path = path.to_owned();
+        FileDiff { path, old_path: None, is_new: false, added: 1, removed: 0, patch, omitted: None }
     }
 
     #[test]
@@ -240,14 +198,11 @@ mod tests {
             file("e", &[10]),
         ];
         let packing = Packing::new(&diff);
-        assert_eq!(
-            packing.files_by_part(),
-            [vec!["a", "b"], vec!["c"], vec!["c"], vec!["d"], vec!["e"]]
-        );
+        assert_eq!(packing.files_by_part(), [&["a", "b"][..], &["c"], &["c"], &["d"], &["e"]]);
         assert_eq!(packing.truncated, ["d"]);
         for part in &packing.parts {
-            assert!(part.iter().map(|piece| piece.text().len()).sum::<usize>() <= PART_LIMIT);
-            assert!(part[0].text().starts_with("diff --git"));
+            assert!(part.iter().map(|piece| piece.text.len()).sum::<usize>() <= PART_LIMIT);
+            assert!(part[0].text.starts_with("diff --git"));
         }
     }
 }

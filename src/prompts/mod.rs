@@ -50,11 +50,11 @@ const TEMPLATES: [(&str, &str); 16] = templates![
 /// What a prompt needs that is not in the state.
 #[derive(Default)]
 pub struct Material {
-    /// As the agent can reach them from where it works.
+    /// The directory of the runs, as a path that works from the agent's working directory.
     pub runs_dir: String,
     pub past_runs: Vec<String>,
     pub recent_subjects: Vec<String>,
-    /// `REVIEW.md`.
+    /// The contents of the project's `REVIEW.md`.
     pub house_rules: Option<String>,
     pub change: Option<ChangeView>,
 }
@@ -65,46 +65,37 @@ pub fn render(
     turn: Turn,
     material: Material,
 ) -> Result<String, minijinja::Error> {
+    let syntax = SyntaxConfig::builder().trim_blocks(true).keep_trailing_newline(true).build()?;
     let mut environment = Environment::new();
-    environment
-        .set_syntax(SyntaxConfig::builder().trim_blocks(true).keep_trailing_newline(true).build()?);
+    environment.set_syntax(syntax);
     environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
-    environment.set_loader(|name| {
-        Ok(TEMPLATES
-            .iter()
-            .find(|(known, _)| *known == name)
-            .map(|(_, source)| (*source).to_owned()))
-    });
+    let source = |name: &str| TEMPLATES.into_iter().find(|(known, _)| *known == name);
+    environment.set_loader(move |name| Ok(source(name).map(|(_, text)| text.to_owned())));
     let mut values = common(state, config, turn, &material);
-    if let (Some(values), Value::Object(own)) =
-        (values.as_object_mut(), particular(state, config, turn))
+    if let (Value::Object(all), Value::Object(own)) = (&mut values, particular(state, config, turn))
     {
-        values.extend(own);
+        all.extend(own);
     }
     let body = environment.get_template("turn.md")?.render(Serde(&values))?;
-    // Only the first line may say whose turn it is.
+    // The `[vibe]` line says whose turn it is, so quoted text that looks like one is indented.
     let body = body.replace("\n[vibe] ", "\n [vibe] ");
     Ok(format!("[vibe] role={} turn={turn}\n\n{}\n", turn.role_name(), body.trim_end()))
 }
 
 fn common(state: &RunState, config: &Config, turn: Turn, material: &Material) -> Value {
     let conversation = workflow::conversation(state, turn);
-    // A second author in the same conversation has already seen the notes, and the long context.
+    // The handoff notes and the extra context are long, so each conversation gets them only once,
+    // even if several roles share it.
     let is_first = conversation.briefed.is_empty();
-    let handoff =
-        conversation.handoff.and_then(|number| state.agents.handoffs.get(number.checked_sub(1)?));
+    let handoff = conversation.handoff.and_then(|n| state.agents.handoffs.get(n.checked_sub(1)?));
     let answers = workflow::answers_shown(state, turn.role()).filter_map(|asked| {
-        let by = if matches!(asked.fate, Fate::AnsweredByUser { .. }) {
-            "The user"
-        } else {
-            "From the code"
-        };
+        let is_from_user = matches!(asked.fate, Fate::AnsweredByUser { .. });
+        let by = if is_from_user { "The user" } else { "From the code" };
         Some(json!({ "question": asked.question.question, "answer": asked.answer()?, "by": by }))
     });
-    let report = state
-        .reports
-        .last()
-        .map(|report| text::clip(report.account.document().trim(), REPORT_LIMIT));
+    let report = state.reports.last().map(|report| report.account.document());
+    let commands = config.runnable_checks(state).filter_map(|check| check.command);
+    let retry = state.invocation.retries.get(&turn.to_string());
     json!({
         "briefed": conversation.briefed.contains(&turn.role()),
         "task": state.goal.has_plan().then_some(&state.task),
@@ -113,11 +104,11 @@ fn common(state: &RunState, config: &Config, turn: Turn, material: &Material) ->
         "handoff": handoff.filter(|_| is_first),
         "plan": state.plan.latest().map(|version| version.document().trim_end().to_owned()),
         "answers": answers.collect::<Vec<_>>(),
-        "gates": config.runnable_checks(state).filter_map(|check| Some(format!("`{}`", check.command?))).collect::<Vec<_>>(),
-        "report": report,
+        "gates": Vec::from_iter(commands.map(|command| format!("`{command}`"))),
+        "report": report.map(|report| text::clip(report.trim(), REPORT_LIMIT)),
         "tolerance": workflow::tolerance(state, config),
         "note": state.note.as_ref().filter(|_| turn.is_shown_the_note()),
-        "complaint": state.invocation.retries.get(&turn.to_string()).and_then(|retry| retry.complaint.as_ref()),
+        "complaint": retry.and_then(|retry| retry.complaint.as_ref()),
         "runs_dir": material.runs_dir,
         "run_dir": format!("{}/{}", material.runs_dir, state.id),
         "recent_subjects": material.recent_subjects,
@@ -129,28 +120,27 @@ fn common(state: &RunState, config: &Config, turn: Turn, material: &Material) ->
 
 fn particular(state: &RunState, config: &Config, turn: Turn) -> Value {
     let critique = state.plan.latest().and_then(|version| version.critique.as_ref());
-    let of_this_draft =
-        || state.plan.questions.iter().filter(|asked| asked.plan_round == state.plan.round());
+    let plan = &state.plan;
+    let of_this_version = plan.questions.iter().filter(|asked| asked.plan_round == plan.round());
     match turn {
         Turn::Plan { .. } => json!({
             "body": "plan.md",
             "findings": to_act_on(critique),
             "imported_summary": imported_summary(critique),
-            "unanswered": of_this_draft()
+            "unanswered": of_this_version
                 .filter(|asked| matches!(asked.fate, Fate::LeftBlank | Fate::Declined { .. }))
                 .map(|asked| &asked.question.question)
                 .collect::<Vec<_>>(),
         }),
         Turn::Answers { .. } => {
             let asked = workflow::questions_for_answerer(state, config);
-            let questions: Vec<_> =
-                asked.iter().map(|&index| &state.plan.questions[index].question).collect();
-            json!({ "body": "answers.md", "questions": questions })
+            let questions = asked.iter().map(|&index| &plan.questions[index].question);
+            json!({ "body": "answers.md", "questions": Vec::from_iter(questions) })
         }
         Turn::Judge { judge, round, part } if judge.reads_plan() => json!({
             "body": format!("{}.md", judge.row().label),
             "findings": to_recheck(state.plan.critiques(), judge, round, part),
-            "questions": of_this_draft().map(|asked| &asked.question).collect::<Vec<_>>(),
+            "questions": of_this_version.map(|asked| &asked.question).collect::<Vec<_>>(),
             "unresearched": state.plan.latest().is_some_and(|version| version.unresearched),
         }),
         Turn::Judge { judge, round, part } => json!({
@@ -167,12 +157,10 @@ fn particular(state: &RunState, config: &Config, turn: Turn) -> Value {
 }
 
 fn writing(state: &RunState, write: Write, critique: Option<&Round>) -> Value {
+    let approved = state.current_round().filter(|round| round.outcome == Some(Outcome::Approved));
     let (kind, round) = match write {
         Write::Implement => ("implement", critique),
-        Write::VerifyFix(_) => (
-            "verify-fix",
-            state.current_round().filter(|round| round.outcome == Some(Outcome::Approved)),
-        ),
+        Write::VerifyFix(_) => ("verify-fix", approved),
         Write::Fix(_) => ("fix", state.rounds.last()),
         Write::FinalFix(_) => ("final-fix", state.rounds.last()),
     };
@@ -191,10 +179,8 @@ fn writing(state: &RunState, write: Write, critique: Option<&Round>) -> Value {
     };
     let writing = work.and_then(Work::writing);
     let refusal = writing.and_then(|writing| Some(describe(writing.refusal.as_ref()?, None)));
-    let failed_check = state
-        .verification
-        .failed_check()
-        .and_then(|check| Some(describe(check.failure.as_ref()?, Some(check))));
+    let check = state.verification.failed_check();
+    let failed_check = check.and_then(|failed| Some(describe(failed.failure.as_ref()?, check)));
     json!({
         "body": "write.md",
         "kind": kind,
@@ -207,12 +193,12 @@ fn writing(state: &RunState, write: Write, critique: Option<&Round>) -> Value {
     })
 }
 
-/// For the turns that settle what a writer's commit holds and says.
+/// The values for the turns that ask a writer to correct its list of files or its commit message.
 fn about_the_commit(state: &RunState) -> Value {
     let Some(Writing { step, commit, .. }) = state.work.as_ref().and_then(Work::writing) else {
         return Value::Null;
     };
-    // As JSON strings, so that a name with a line break or a quote can be answered exactly.
+    // Paths are shown as JSON strings, so that the writer can repeat even odd ones exactly.
     let quoted = |path: &String| json!(path).to_string();
     match step {
         WritingStep::Ask { unlisted, lacks_report } => {
@@ -240,8 +226,8 @@ fn to_act_on(round: Option<&Round>) -> Vec<Value> {
     findings.iter().filter(|finding| !finding.defer).map(finding).collect()
 }
 
-/// The blockers that this judge last raised. Each part gets its own, and part 1 any that have no
-/// part any more.
+/// The blockers that this judge last raised. A large diff is reviewed in parts, and each part gets
+/// the blockers that were raised in it. Those of a part that no longer exists go to the first one.
 fn to_recheck<'a>(
     rounds: impl DoubleEndedIterator<Item = &'a Round> + Clone,
     judge: Judge,
@@ -259,41 +245,28 @@ fn to_recheck<'a>(
         };
         last.parts.iter().position(has_it).filter(|old| *old < parts_now).unwrap_or(0)
     };
-    let findings = last.judgement().findings;
-    findings
-        .iter()
-        .filter(|old| old.is_blocker() && raised_by(&old.id) == index)
-        .map(finding)
-        .collect()
+    let is_due = |old: &&Finding| old.is_blocker() && raised_by(&old.id) == index;
+    last.judgement().findings.iter().filter(is_due).map(finding).collect()
 }
 
 fn finding(finding: &Finding) -> Value {
-    let Finding { id, severity, title, detail, suggested_fix, .. } = finding;
-    json!({
-        "id": id,
-        "severity": severity,
-        "title": title,
-        "detail": detail,
-        "suggested_fix": suggested_fix,
-        "location": finding.location(),
-    })
+    let mut fields = json!(finding);
+    fields["location"] = finding.location().into();
+    fields
 }
 
-/// A person's rejection may say all that it has to say in its summary.
+/// The summary of an imported rejection, which may give its reasons there and list no findings.
 fn imported_summary(round: Option<&Round>) -> Option<&str> {
-    round?.required().find_map(|review| match &review.source {
-        Source::Imported { judgement, .. } if review.is_rejected_by_import() => {
-            Some(judgement.summary.as_str())
-        }
+    match &round?.required().find(|review| review.is_rejected_by_import())?.source {
+        Source::Imported { judgement, .. } => Some(&judgement.summary),
         _ => None,
-    })
+    }
 }
 
 fn verification(state: &RunState, config: &Config) -> Vec<String> {
-    let checks = config.checks_of(state);
     let describe = |check: Check| match check.command.filter(|_| config.verify.enabled) {
         Some(command) => format!("{}: `{command}` passed on this code.", check.name),
         None => format!("{}: not run.", check.name),
     };
-    checks.into_iter().map(describe).collect()
+    config.checks_of(state).into_iter().map(describe).collect()
 }

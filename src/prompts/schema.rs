@@ -2,7 +2,6 @@
 
 use std::sync::LazyLock;
 
-use jsonschema::Validator;
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
@@ -12,89 +11,66 @@ use serde_json::Value;
 use crate::model::{Account, Answers, Failure, FailureKind, Judgement, Plan, Product, Turn};
 use crate::text::{self, secrets::Secrets};
 
-/// The form of one kind of answer.
-struct Form {
-    schema: Value,
-    validator: Result<Validator, String>,
-}
-
-impl Form {
-    /// `None` for a turn that answers in prose.
-    fn of(turn: Turn) -> Option<&'static Self> {
-        static PLAN: LazyLock<Form> = LazyLock::new(Form::new::<Plan>);
-        static ANSWERS: LazyLock<Form> = LazyLock::new(Form::new::<Answers>);
-        static JUDGEMENT: LazyLock<Form> = LazyLock::new(Form::new::<Judgement>);
-        static ACCOUNT: LazyLock<Form> = LazyLock::new(Form::new::<Account>);
-        match turn {
-            Turn::Plan { .. } => Some(&PLAN),
-            Turn::Answers { .. } => Some(&ANSWERS),
-            Turn::Judge { .. } => Some(&JUDGEMENT),
-            Turn::Write(_) | Turn::Files(_) | Turn::Amend(_) => Some(&ACCOUNT),
-            Turn::Handoff { .. } => None,
-        }
-    }
-
-    fn new<T: JsonSchema>() -> Self {
-        let mut settings = SchemaSettings::draft07().with_transform(RecursiveTransform(make_plain));
-        (settings.inline_subschemas, settings.meta_schema) = (true, None);
-        let schema = settings.into_generator().into_root_schema_for::<T>().into();
-        let validator = jsonschema::draft7::new(&schema).map_err(|error| error.to_string());
-        Self { schema, validator }
-    }
-}
-
-/// `None` for a turn that answers in prose.
+/// The schema that the answer to `turn` has to fit, or `None` for a turn that answers in prose.
 pub fn answer_schema(turn: Turn) -> Option<&'static Value> {
-    Form::of(turn).map(|form| &form.schema)
+    static PLAN: LazyLock<Value> = LazyLock::new(schema_of::<Plan>);
+    static ANSWERS: LazyLock<Value> = LazyLock::new(schema_of::<Answers>);
+    static JUDGEMENT: LazyLock<Value> = LazyLock::new(schema_of::<Judgement>);
+    static ACCOUNT: LazyLock<Value> = LazyLock::new(schema_of::<Account>);
+    match turn {
+        Turn::Plan { .. } => Some(&PLAN),
+        Turn::Answers { .. } => Some(&ANSWERS),
+        Turn::Judge { .. } => Some(&JUDGEMENT),
+        Turn::Write(_) | Turn::Files(_) | Turn::Amend(_) => Some(&ACCOUNT),
+        Turn::Handoff { .. } => None,
+    }
 }
 
-/// Codex passes the schema to its model, but does not hold the answer to it. An answer goes on
-/// into other prompts and into reports, so the secrets that it quotes are masked here.
+fn schema_of<T: JsonSchema>() -> Value {
+    let mut settings = SchemaSettings::draft07().with_transform(RecursiveTransform(make_plain));
+    (settings.inline_subschemas, settings.meta_schema) = (true, None);
+    settings.into_generator().into_root_schema_for::<T>().into()
+}
+
+/// Validates the answer, because Codex passes the schema to its model but does not enforce it.
+/// Secrets are masked here, because the answer goes on into other prompts and into reports.
 pub fn parse_answer(turn: Turn, text: &str, secrets: &Secrets) -> Result<Product, Failure> {
     let prose = || Product::Text(text::printable(&secrets.mask(text)));
+    let account = || parse(text, secrets).map(Product::Account);
     let product = match turn {
-        Turn::Plan { .. } => parse(turn, text, secrets).map(Product::Plan),
+        Turn::Plan { .. } => parse(text, secrets).map(Product::Plan),
         Turn::Answers { .. } => {
-            parse(turn, text, secrets).map(|Answers { answers }| Product::Answers(answers))
+            parse(text, secrets).map(|all: Answers| Product::Answers(all.answers))
         }
-        Turn::Judge { .. } => parse(turn, text, secrets).map(Product::Judgement),
-        Turn::Files(_) => parse(turn, text, secrets).map(Product::Account),
-        Turn::Write(_) | Turn::Amend(_) => {
-            Ok(parse(turn, text, secrets).map_or_else(|_| prose(), Product::Account))
-        }
+        Turn::Judge { .. } => parse(text, secrets).map(Product::Judgement),
+        Turn::Files(_) => account(),
+        Turn::Write(_) | Turn::Amend(_) => Ok(account().unwrap_or_else(|_| prose())),
         Turn::Handoff { .. } => Ok(prose()),
     };
-    product.map_err(|problem| {
-        FailureKind::Malformed.because(text::headline(&secrets.mask(&problem), 300))
-    })
+    let headline = |problem: String| text::headline(&secrets.mask(&problem), 300);
+    product.map_err(|problem| FailureKind::Malformed.because(headline(problem)))
 }
 
-fn parse<T: DeserializeOwned>(turn: Turn, text: &str, secrets: &Secrets) -> Result<T, String> {
+fn parse<T: JsonSchema + DeserializeOwned>(text: &str, secrets: &Secrets) -> Result<T, String> {
+    const MISFIT: &str = "the answer does not fit the schema";
     let text = text.trim();
-    let fenced = text
-        .strip_prefix("```")
-        .and_then(|rest| rest.trim_start_matches("json").strip_suffix("```"));
-    let mut answer: Value = serde_json::from_str(fenced.unwrap_or(text)).map_err(|error| {
+    let fenced = text.strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
+    let json = fenced.map_or(text, |inside| inside.trim_start_matches("json"));
+    let mut answer: Value = serde_json::from_str(json).map_err(|error| {
         format!("the answer is not JSON ({error}): {:?}", text::headline(text, 80))
     })?;
-    let validator = Form::of(turn).ok_or("the turn has no schema")?.validator.as_ref()?;
-    validator.validate(&answer).map_err(|error| {
-        format!(
-            "the answer does not fit the schema at \"{}\": {}",
-            error.instance_path(),
-            error.masked()
-        )
-    })?;
+    if let Err(error) = jsonschema::draft7::validate(&schema_of::<T>(), &answer) {
+        return Err(format!("{MISFIT} at \"{}\": {}", error.instance_path(), error.masked()));
+    }
     mask(&mut answer, secrets);
-    serde_json::from_value(answer)
-        .map_err(|error| format!("the answer does not fit the schema: {error}"))
+    serde_json::from_value(answer).map_err(|error| format!("{MISFIT}: {error}"))
 }
 
 fn mask(value: &mut Value, secrets: &Secrets) {
     match value {
         Value::String(text) => *text = secrets.mask(text),
         Value::Array(items) => items.iter_mut().for_each(|item| mask(item, secrets)),
-        // A masked path could not be looked up, so a finding or a file would be dropped.
+        // Paths are not masked, or they could not be found and their finding or file would be lost.
         Value::Object(fields) => fields
             .iter_mut()
             .filter(|(key, _)| !["path", "files"].contains(&key.as_str()))
