@@ -4,7 +4,6 @@ mod ownership;
 mod properties;
 mod tables;
 
-use std::collections::HashMap;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -15,50 +14,47 @@ use crate::config::Sources;
 use crate::model::*;
 use crate::text;
 
-/// What the world says when a turn or a gate's attempt ends.
+/// The scripted result of a turn, or of one attempt at a check.
 #[derive(Clone, Debug)]
 enum Reply {
-    /// An empty verdict, a plan with no questions, a change, a gate that passes.
+    /// All goes well: a judge finds nothing, a plan asks nothing, a writer writes, a check passes.
     Fine,
     /// Ids with their severities, such as `P0:leak P2:typo`. `P0:id/title` sets a title.
-    Findings(String),
+    Findings(&'static str),
     /// Each question's text, and whether it blocks.
     Questions(Vec<(&'static str, bool)>),
-    /// For each question, from `agree`, `differ`, `defer` and `unsure`.
+    /// One of `agree`, `differ`, `defer` and `unsure` for each question.
     Answers(Vec<&'static str>),
     Unchanged,
     /// A writer answers without a report.
     Prose,
-    /// The scan after a writer rules so on one of its files.
+    /// The scan after the writer's turn gives this ruling for one of its files.
     Leaves(Ruling),
-    /// A gate fails with this output.
+    /// A check fails with this output.
     Red(&'static str),
     Fails(FailureKind),
-    /// `Fine`, though its one tool call was refused.
+    /// Like `Fine`, but the turn's only tool call was refused.
     Denied,
-    /// `Fine`, with this many tokens spent and in the context.
+    /// Like `Fine`, with this many tokens spent and in the context.
     Heavy(u64),
 }
 
-fn findings(list: &str) -> Reply {
-    Reply::Findings(list.to_owned())
-}
+type Replier<'a> = dyn FnMut(&Step) -> Reply + 'a;
+/// Given how many steps are running, chooses the one that ends next.
+type Picker<'a> = dyn FnMut(usize) -> usize + 'a;
 
+#[derive(Default)]
 struct World {
     state: RunState,
     config: Config,
     now: Timestamp,
     running: Vec<Step>,
-    /// Turns and gate attempts as they end; a cancelled one has `~` before it.
+    /// The labels of the turns and checks as they end. A cancelled one has `~` before it.
     log: Vec<String>,
     rulings: Vec<(String, Ruling)>,
-    trees: u32,
-    tree: ObjectId,
+    /// How often a writer has changed the working tree.
+    changes: u32,
     most_turns_at_once: usize,
-}
-
-fn object(number: u32) -> ObjectId {
-    format!("{number:040}").try_into().unwrap()
 }
 
 impl World {
@@ -70,60 +66,35 @@ impl World {
                 project[section][key] = value.clone();
             }
         }
-        let config =
-            Sources { user_file: None, project: &project, flags: &[] }.resolve().unwrap().config;
-        let now = Timestamp::default();
-        let mut state = RunState::new("task".into(), Goal::Change, now);
+        let sources = Sources { user_file: None, project: &project, flags: &[] };
+        let config = sources.resolve().unwrap().config;
+        let mut state = RunState::new("task".into(), Goal::Change, Timestamp::default());
         state.id = "run".to_owned().try_into().unwrap();
         state.agents.seats = Role::ALL.map(|role| config.seat(role));
-        Self {
-            state,
-            config,
-            now,
-            running: Vec::new(),
-            log: Vec::new(),
-            rulings: Vec::new(),
-            trees: 0,
-            tree: object(0),
-            most_turns_at_once: 0,
-        }
+        Self { state, config, ..Self::default() }
     }
 
-    /// Runs to a stop. `pick` chooses which of the running steps ends next.
-    fn run(
-        &mut self,
-        reply: &mut impl FnMut(&Step) -> Reply,
-        pick: &mut impl FnMut(usize) -> usize,
-    ) -> Stop {
-        for _ in 0..2000 {
-            if let Some(stop) = self.advance(reply, pick) {
-                return stop;
-            }
-        }
-        panic!("the run does not end: {:?}", self.log);
+    fn tree(&self) -> ObjectId {
+        format!("{:040}", self.changes).try_into().unwrap()
     }
 
-    /// Replies by label; a list is used up in order, and what is not listed is fine.
+    fn run(&mut self, reply: &mut Replier, pick: &mut Picker) -> Stop {
+        let stop = (0..2000).find_map(|_| self.advance(reply, pick));
+        stop.unwrap_or_else(|| panic!("the run does not end: {:?}", self.log))
+    }
+
+    /// Runs to a stop. Each step uses up the first reply with its label, and is `Fine` without one.
     fn play(&mut self, script: &[(&str, Reply)]) -> Stop {
-        let mut queues: HashMap<&str, Vec<Reply>> = HashMap::new();
-        script
-            .iter()
-            .rev()
-            .for_each(|(label, reply)| queues.entry(label).or_default().push(reply.clone()));
-        self.run(
-            &mut |step| {
-                queues.get_mut(label(step).as_str()).and_then(Vec::pop).unwrap_or(Reply::Fine)
-            },
-            &mut |_| 0,
-        )
+        let mut script = script.to_vec();
+        let mut reply = |step: &Step| {
+            let index = script.iter().position(|(name, _)| *name == label(step));
+            index.map_or(Reply::Fine, |index| script.remove(index).1)
+        };
+        self.run(&mut reply, &mut |_| 0)
     }
 
-    fn advance(
-        &mut self,
-        reply: &mut impl FnMut(&Step) -> Reply,
-        pick: &mut impl FnMut(usize) -> usize,
-    ) -> Option<Stop> {
-        let due = match next(&self.state, &self.config, self.now) {
+    fn advance(&mut self, reply: &mut Replier, pick: &mut Picker) -> Option<Stop> {
+        let mut due = match next(&self.state, &self.config, self.now) {
             Next::Stop(stop) if self.running.is_empty() => {
                 conclude(&mut self.state, &self.config, self.now, stop.clone());
                 return Some(stop);
@@ -137,14 +108,14 @@ impl World {
             apply(&mut self.state, &self.config, self.now, &step, StepResult::Cancelled);
             return None;
         }
-        for step in due.into_iter().filter(|step| !self.running.contains(step)).collect::<Vec<_>>()
-        {
+        due.retain(|step| !self.running.contains(step));
+        for step in due {
             begin(&mut self.state, self.now, &step);
             self.running.push(step);
         }
         self.most_turns_at_once = self.most_turns_at_once.max(self.state.agents.in_flight.len());
         assert!(!self.running.is_empty(), "nothing is due, and the run has not stopped");
-        // Bookkeeping takes no time beside a turn.
+        // Bookkeeping steps end first, because they take no time compared with a turn or a check.
         let instant = self.running.iter().position(|step| label(step).is_empty());
         let step = self.running.remove(instant.unwrap_or_else(|| pick(self.running.len())));
         let result = self.perform(&step, reply);
@@ -153,7 +124,7 @@ impl World {
         None
     }
 
-    /// As a new process would find it.
+    /// Starts a new invocation from the saved state. Any turn that was in flight is lost.
     fn resume(&mut self, reentry: Reentry) {
         self.state = serde_json::from_value(json!(self.state)).unwrap();
         self.running.clear();
@@ -164,18 +135,16 @@ impl World {
         reenter(&mut self.state, &self.config, self.now, reentry);
     }
 
-    fn perform(&mut self, step: &Step, reply: &mut impl FnMut(&Step) -> Reply) -> StepResult {
-        let (tree, head) = (self.tree.clone(), Some(self.tree.clone()));
+    fn perform(&mut self, step: &Step, reply: &mut Replier) -> StepResult {
+        let (tree, head) = (self.tree(), Some(self.tree()));
         if !label(step).is_empty() {
             self.log.push(label(step));
         }
         match step {
-            Step::Checkout => StepResult::CheckedOut {
-                target: Head::Detached,
-                branch: None,
-                head,
-                detected_command: None,
-            },
+            Step::Checkout => {
+                let target = Head::Detached;
+                StepResult::CheckedOut { target, branch: None, head, detected_command: None }
+            }
             Step::Baseline => StepResult::Baselined(Baseline {
                 commit: head,
                 head: tree.clone(),
@@ -206,10 +175,10 @@ impl World {
                 StepResult::CheckRan { duration_ms: 1, failure }
             }
             Step::OpenCritique => self.open(self.state.plan.round(), &[Judge::ArchitecturePlan]),
-            Step::OpenReview => self.open(
-                self.state.next_round_number(),
-                &[Judge::FinalDiff, Judge::ValidationAdequacy],
-            ),
+            Step::OpenReview => {
+                let judges = [Judge::FinalDiff, Judge::ValidationAdequacy];
+                self.open(self.state.next_round_number(), &judges)
+            }
             Step::Turn(turn) => StepResult::Turn(Box::new(self.take(*turn, reply(step)))),
             Step::ReadLimits(provider) => StepResult::Limits(
                 self.state.agents.limits.get(provider).cloned().ok_or(String::new()),
@@ -235,73 +204,60 @@ impl World {
             completed_at: None,
         };
         let subject = self.state.subject(judges[0]).unwrap();
-        StepResult::Opened(Round {
-            number,
-            subject,
-            reviews: judges.iter().map(review).collect(),
-            ..Round::default()
-        })
+        let reviews = judges.iter().map(review).collect();
+        StepResult::Opened(Round { number, subject, reviews, ..Round::default() })
     }
 
     fn take(&mut self, turn: Turn, reply: Reply) -> TurnResult {
         let tokens = if let Reply::Heavy(tokens) = reply { tokens } else { 1000 };
         let denied_items = u32::from(matches!(reply, Reply::Denied));
-        let answer = match (turn, reply) {
-            (_, Reply::Fails(kind)) => Err(kind.because("scripted")),
-            (Turn::Plan { round }, reply) => Ok(Product::Plan(plan(round, reply))),
-            (Turn::Answers { .. }, Reply::Answers(answers)) => {
-                Ok(Product::Answers(answers.into_iter().zip(1..).map(answer).collect()))
-            }
-            (Turn::Answers { .. }, _) => Ok(Product::Answers(Vec::new())),
-            (Turn::Judge { .. }, reply) => {
-                let list = if let Reply::Findings(list) = reply { list } else { String::new() };
-                Ok(Product::Judgement(Judgement {
-                    findings: list.split_whitespace().map(finding).collect(),
-                    ..Judgement::default()
-                }))
-            }
-            (Turn::Handoff { .. }, _) => Ok(Product::Text("Notes.".into())),
-            (_, reply) => {
-                if let Turn::Write(_) = turn
-                    && !matches!(reply, Reply::Unchanged)
-                {
-                    self.trees += 1;
-                    self.tree = object(self.trees);
-                }
-                Ok(match reply {
-                    Reply::Prose => Product::Text("Done.".into()),
-                    Reply::Leaves(ruling) => {
-                        self.rulings.push(("file".into(), ruling));
-                        Product::Account(Account::default())
-                    }
-                    _ => Product::Account(Account::default()),
-                })
-            }
+        let answer = match reply {
+            Reply::Fails(kind) => Err(kind.because("scripted")),
+            reply => Ok(self.produce(turn, reply)),
         };
-        TurnResult {
-            conversation_id: Some("id".into()),
-            usage: Usage {
-                this_turn: Some(Spend { tokens, cost_usd: None }),
-                whole_conversation: None,
-            },
-            activity: Activity {
-                context_tokens: Some(tokens),
-                context_window: Some(1_000_000),
-                tool_items: denied_items,
-                denied_items,
-                ..Activity::default()
-            },
-            notices: Vec::new(),
-            answer,
+        let this_turn = Some(Spend { tokens, cost_usd: None });
+        let usage = Usage { this_turn, whole_conversation: None };
+        let activity = Activity {
+            context_tokens: Some(tokens),
+            context_window: Some(1_000_000),
+            tool_items: denied_items,
+            denied_items,
+            ..Activity::default()
+        };
+        let conversation_id = Some("id".into());
+        TurnResult { conversation_id, usage, activity, notices: Vec::new(), answer }
+    }
+
+    fn produce(&mut self, turn: Turn, reply: Reply) -> Product {
+        if matches!(turn, Turn::Write(_)) && !matches!(reply, Reply::Unchanged) {
+            self.changes += 1;
+        }
+        if let Reply::Leaves(ruling) = reply {
+            self.rulings.push(("file".into(), ruling));
+        }
+        match (turn, reply) {
+            (Turn::Plan { round }, reply) => Product::Plan(plan(round, reply)),
+            (Turn::Answers { .. }, Reply::Answers(answers)) => {
+                Product::Answers(answers.into_iter().zip(1..).map(answer).collect())
+            }
+            (Turn::Answers { .. }, _) => Product::Answers(Vec::new()),
+            (Turn::Judge { .. }, Reply::Findings(list)) => {
+                let findings = list.split_whitespace().map(finding).collect();
+                Product::Judgement(Judgement { findings, ..Judgement::default() })
+            }
+            (Turn::Judge { .. }, _) => Product::Judgement(Judgement::default()),
+            (Turn::Handoff { .. }, _) => Product::Text("Notes.".into()),
+            (_, Reply::Prose) => Product::Text("Done.".into()),
+            _ => Product::Account(Account::default()),
         }
     }
 }
 
-/// Empty for a step that is only bookkeeping.
+/// The name of a step in scripts and in the log. It is empty for a step that is only bookkeeping.
 fn label(step: &Step) -> String {
     match step {
         Step::Turn(turn) => turn.to_string(),
-        Step::Check { .. } => "gate".into(),
+        Step::Check { .. } => "check".into(),
         Step::Wait(..) => "wait".into(),
         _ => String::new(),
     }
@@ -316,11 +272,8 @@ fn plan(round: u32, reply: Reply) -> Plan {
         blocking,
     };
     let asked = if let Reply::Questions(questions) = reply { questions } else { Vec::new() };
-    Plan {
-        plan_md: format!("Version {round}"),
-        open_questions: asked.into_iter().map(question).collect(),
-        ..Plan::default()
-    }
+    let open_questions = asked.into_iter().map(question).collect();
+    Plan { plan_md: format!("Version {round}"), open_questions, ..Plan::default() }
 }
 
 fn answer((kind, number): (&str, u32)) -> Answer {
@@ -338,6 +291,7 @@ fn answer((kind, number): (&str, u32)) -> Answer {
 fn finding(spec: &str) -> Finding {
     let (severity, name) = spec.split_once(':').unwrap();
     let (id, title) = name.split_once('/').unwrap_or((name, name));
+    let cited = Evidence::at(EvidenceKind::Code, "file");
     Finding {
         id: id.into(),
         severity: serde_json::from_value(severity.into()).unwrap(),
@@ -345,10 +299,7 @@ fn finding(spec: &str) -> Finding {
         detail: String::new(),
         suggested_fix: String::new(),
         defer: false,
-        evidence: vec![Evidence {
-            resolves: id != "ungrounded",
-            ..Evidence::at(EvidenceKind::Code, "file")
-        }],
+        evidence: vec![Evidence { resolves: id != "ungrounded", ..cited }],
         downgraded: None,
     }
 }

@@ -27,6 +27,7 @@ fn reply(step: &Step, dice: u8) -> Reply {
         FailureKind::RateLimited { resets_at: None },
         FailureKind::Fatal,
     ];
+    let findings = ["P0:a", "P0:b P2:c", "P1:a", "P1:b P1:d", "P3:e", "P0:ungrounded"];
     let one_of = |options: &[&'static str]| options[usize::from(dice) % options.len()];
     match (step, dice) {
         (Step::Check { .. }, 0..40) => Reply::Red(one_of(&["a", "b"])),
@@ -37,9 +38,7 @@ fn reply(step: &Step, dice: u8) -> Reply {
         (Step::Turn(Turn::Answers { .. }), _) => {
             Reply::Answers(vec![one_of(&["agree", "agree", "differ", "defer"])])
         }
-        (Step::Turn(Turn::Judge { .. }), 0..120) => {
-            findings(one_of(&["P0:a", "P0:b P2:c", "P1:a", "P1:b P1:d", "P3:e", "P0:ungrounded"]))
-        }
+        (Step::Turn(Turn::Judge { .. }), 0..120) => Reply::Findings(one_of(&findings)),
         (Step::Turn(Turn::Write(_)), 0..20) => Reply::Unchanged,
         (Step::Turn(Turn::Write(_)), 20..40) => Reply::Prose,
         (Step::Turn(_), 200..) => Reply::Heavy(300_000),
@@ -47,27 +46,22 @@ fn reply(step: &Step, dice: u8) -> Reply {
     }
 }
 
+/// Asserts that a finished run has passed its critique, its review and every check.
 fn assert_earned(world: &World) {
     let (state, config) = (&world.state, &world.config);
     let tolerance = *config.rounds.p1_tolerance as usize;
     for round in [state.plan.critiques().next_back().unwrap(), state.rounds.last().unwrap()] {
         assert!(round.is_judged());
-        let blockers = round.blockers();
-        assert!(
-            blockers.len() <= tolerance
-                && blockers.iter().all(|finding| finding.severity == Severity::P1)
-        );
+        assert!(round.blockers().len() <= tolerance);
+        assert!(round.blockers().iter().all(|finding| finding.severity == Severity::P1));
     }
     let last = state.rounds.last().unwrap();
-    assert!(if last.blockers().is_empty() {
-        last.subject == world.tree.as_str()
-    } else {
-        state.final_fix.is_some()
-    });
-    assert_eq!(state.verification.checked_tree.as_ref(), Some(&world.tree));
-    for gate in config.checks(None) {
-        let check = state.verification.checks.iter().find(|check| check.name == gate.name).unwrap();
-        assert_eq!((check.passes, check.failures), (gate.runs, 0));
+    let is_reviewed = last.subject == world.tree().as_str();
+    assert!(if last.blockers().is_empty() { is_reviewed } else { state.final_fix.is_some() });
+    assert_eq!(state.verification.checked_tree, Some(world.tree()));
+    for check in config.checks(None) {
+        let ran = state.verification.checks.iter().find(|ran| ran.name == check.name).unwrap();
+        assert_eq!((ran.passes, ran.failures), (check.runs, 0));
     }
 }
 
@@ -100,7 +94,7 @@ proptest! {
 proptest! {
     #![proptest_config(crate::seeded(300))]
 
-    /// Replies go by label here, so that they do not depend on the order of the turns.
+    /// Each reply is chosen by the turn's label, so that the order of the turns does not matter.
     #[test]
     fn neither_a_kill_nor_overlap_changes_the_outcome(config in config(), salt in any::<u64>(), kill_after in 0..40usize) {
         let outcome = |config: Value, kill_after: Option<usize>| {
@@ -114,7 +108,7 @@ proptest! {
                 world.resume(Reentry::default());
             }
             let stop = early.unwrap_or_else(|| world.run(&mut by_label, &mut |_| 0));
-            let mut turns: Vec<String> = world.log.into_iter().filter(|label| label != "gate" && !label.starts_with('~')).collect();
+            let mut turns: Vec<String> = world.log.into_iter().filter(|label| label != "check" && !label.starts_with('~')).collect();
             turns.sort();
             (stop.exit, turns)
         };
