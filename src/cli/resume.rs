@@ -107,7 +107,8 @@ pub async fn resume(global: &Global, args: ResumeArgs) -> Result<Exit> {
 
 fn latest_that_fits(archive: &Archive, implement: bool) -> Result<RunDir> {
     if implement {
-        let planned = archive.latest(|run| run.status == "planned")?;
+        let planned =
+            archive.latest(|run| run.status == "planned" && run.format_version.is_some())?;
         return planned.context("no finished plan is waiting. See `vibe list`");
     }
     let is_waiting = |run: &Listing| {

@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::lock::{self, Liveness};
 use super::mirror::Mirror;
@@ -43,7 +44,7 @@ pub struct Listing {
     stop: Option<Stop>,
     /// The TypeScript tool stores no `stop`, so only this shows that its run was unverified.
     #[serde(skip_serializing)]
-    gate_outcomes: Option<Vec<CheckOutcome>>,
+    gate_outcomes: Option<Vec<Value>>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -56,9 +57,10 @@ pub struct Parent {
 impl Listing {
     /// The stored status, or "unverified" for a finished run in which a required check never ran.
     pub fn standing(&self) -> &str {
+        let is_missing = |check| CheckOutcome::deserialize(check).is_ok_and(|it| it.is_missing());
         let is_unverified = match &self.stop {
             Some(stop) => stop.exit == Exit::Unverified,
-            None => self.gate_outcomes.iter().flatten().any(CheckOutcome::is_missing),
+            None => self.gate_outcomes.iter().flatten().any(is_missing),
         };
         match self.status.as_str() {
             "done" if is_unverified => "unverified",

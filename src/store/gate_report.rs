@@ -8,7 +8,7 @@ use crate::model::{
     RunState, Severity, Source, Verdict,
 };
 use crate::text::markdown::{inline, list_section};
-use crate::text::{self, slug};
+use crate::text::{self, similarity, slug};
 use crate::workflow;
 
 pub fn name(judge: Judge) -> String {
@@ -166,10 +166,17 @@ fn read_line(judgement: &mut Judgement, section: Section, line: &str) -> Result<
         (Section::Other, _) => {}
         (Section::Summary, _) => judgement.summary += &format!(" {line}"),
         (_, Some(finding)) if !line.starts_with("### ") => add_line(finding, line)?,
-        (_, None) if line.trim_start_matches(['-', ' ']).to_lowercase().starts_with("no") => {}
+        (_, None) if says_none(line) => {}
         _ => return Err(malformed),
     }
     Ok(section)
+}
+
+/// Any other prose under the heading may be a finding, and must not be passed over.
+fn says_none(line: &str) -> bool {
+    let words = similarity::words(line).join(" ");
+    let none = ["none", "none identified", "nothing", "no findings", "no issues"];
+    none.contains(&words.trim_end_matches(" found"))
 }
 
 /// The value of a line such as `Field: value`. The field's name may be in upper or lower case.
@@ -249,7 +256,7 @@ mod tests {
             (approving.replace("High", "critical"), 3),
             (REPORT.replace("High", "Dire"), 8),
             (REPORT.replace("### High", "#### High"), 8),
-            (REPORT.replace("### High: Off by one", "It is off by one."), 8),
+            (REPORT.replace("### High: Off by one", "Nothing checks the last item."), 8),
             (REPORT.replace("- Risk:", "**Critical:**"), 16),
             (REPORT.replace("3-4", "three"), 11),
         ] {

@@ -159,7 +159,8 @@ impl World {
                 tree,
                 commit: head,
                 moved_base: None,
-                rulings: std::mem::take(&mut self.rulings),
+                // A file that is left out is still there at the next scan.
+                rulings: std::mem::replace(&mut self.rulings, vec![("file".into(), Ruling::Leave)]),
                 exposed: Vec::new(),
                 nested: PathSet::default(),
                 detected_command: None,
