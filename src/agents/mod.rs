@@ -17,7 +17,7 @@ use crate::config::Config;
 use crate::model::{
     Activity, Failure, FailureKind, LimitWindow, Provider, Seat, Timestamp, Turn, TurnResult,
 };
-use crate::process::{Command, Launcher, Output, ProcessError};
+use crate::process::{Command, Launcher, Output, ProcessError, locate};
 use crate::text;
 
 /// What all calls to an agent's CLI have in common.
@@ -125,32 +125,17 @@ impl Agents<'_> {
     }
 
     async fn probe(self, provider: Provider, seats: &[&Seat]) -> Vec<Probe> {
-        let program = match crate::process::locate(&provider.to_string()) {
+        let name = provider.to_string();
+        let program = match locate(&name) {
             Ok(program) => program,
             Err(error) => {
                 let other = provider.other();
-                let alone = crate::process::locate(&other.to_string())
-                    .map(|_| format!(", or seat every role on {other} with --only {other}"))
-                    .unwrap_or_default();
-                return vec![Health::Failed.of(provider.to_string(), format!("{error}{alone}."))];
+                let advice = format!(", or seat every role on {other} with --only {other}");
+                let advice = if locate(&other.to_string()).is_ok() { &advice } else { "" };
+                return vec![Health::Failed.of(name, format!("{error}{advice}."))];
             }
         };
-        let version = async {
-            match quick(self.launcher.command(&program).dir(self.dir).arg("--version")).await {
-                Ok(output) if output.ending.is_success() => Health::Ok.of(
-                    provider.to_string(),
-                    format!("{} at {}", text::headline(&output.text(), 60), program.display()),
-                ),
-                result => Health::Failed.of(
-                    provider.to_string(),
-                    format!(
-                        "{} --version failed: {}. Reinstall it.",
-                        program.display(),
-                        complaint(&result)
-                    ),
-                ),
-            }
-        };
+        let version = quick(self.launcher.command(&program).dir(self.dir).arg("--version"));
         let rest = async {
             match provider {
                 Provider::Claude => claude::probe(self, seats).await,
@@ -158,9 +143,14 @@ impl Agents<'_> {
             }
         };
         let (version, rest) = tokio::join!(version, rest);
-        // Of a program that does not run, the other answers say nothing.
-        let rest = rest.into_iter().filter(|_| version.health == Health::Ok);
-        [version.clone()].into_iter().chain(rest).collect()
+        let program = program.display();
+        let Some(output) = version.as_ref().ok().filter(|output| output.ending.is_success()) else {
+            // The other probes are dropped, because they mean nothing if the program cannot run.
+            let problem = format!("{program} --version failed: {}", complaint(&version));
+            return vec![Health::Failed.of(name, format!("{problem}. Reinstall it."))];
+        };
+        let found = format!("{} at {program}", text::headline(&output.text(), 60));
+        [vec![Health::Ok.of(name, found)], rest].concat()
     }
 
     /// A read-only copy of a conversation, in the CLI's own interface.
@@ -176,13 +166,10 @@ impl Agents<'_> {
     }
 
     fn cli(self, provider: Provider) -> Result<Command, Failure> {
-        let program = crate::process::locate(&provider.to_string()).map_err(fatal)?;
+        let program = locate(&provider.to_string()).map_err(fatal)?;
         let command = self.launcher.command(program).dir(self.dir);
-        Ok(if self.billing == Billing::Subscription {
-            command.env_remove(claude::API_KEY)
-        } else {
-            command
-        })
+        let withholds_key = self.billing == Billing::Subscription;
+        Ok(if withholds_key { command.env_remove(claude::API_KEY) } else { command })
     }
 }
 
@@ -234,16 +221,11 @@ struct Launches {
 
 impl Launches {
     fn note(&mut self, output_of_failure: Option<&str>) {
-        const SIGNS: [&str; 5] = [
-            "bwrap: ",
-            "sandbox-exec: ",
-            "exec_command failed",
-            "execution error: ",
-            "No suitable shell found",
-        ];
+        const SIGNS: &str =
+            "bwrap: |sandbox-exec: |exec_command failed|execution error: |No suitable shell found";
         self.tried += 1;
         let mut lines = output_of_failure.into_iter().flat_map(str::lines).take(10);
-        if let Some(line) = lines.find(|line| SIGNS.iter().any(|sign| line.starts_with(sign))) {
+        if let Some(line) = lines.find(|line| SIGNS.split('|').any(|sign| line.starts_with(sign))) {
             self.failed += 1;
             self.complaint = text::headline(line, 200);
         }
@@ -275,15 +257,8 @@ async fn probe_flags(
     command: Result<Command, Failure>,
     wanted_prompt: &str,
 ) -> Probe {
-    const REJECTIONS: [&str; 7] = [
-        "unknown option",
-        "unknown configuration",
-        "unknown feature",
-        "unexpected argument",
-        "invalid",
-        "error loading",
-        "root/sudo",
-    ];
+    const REJECTIONS: &str = "unknown option|unknown configuration|unknown feature|\
+        unexpected argument|invalid|error loading|root/sudo";
     let name = format!("{provider} flags");
     let result = match command {
         Ok(command) => quick(command).await,
@@ -295,19 +270,27 @@ async fn probe_flags(
     let is_accepted = |output: Output| {
         output.ending.is_success() || wants_prompt(&output.stderr) || wants_prompt(&output.stdout)
     };
+    let is_rejected = REJECTIONS.split('|').any(|sign| said.to_lowercase().contains(sign));
     if result.is_ok_and(is_accepted) {
         Health::Ok.of(name, "accepted")
     } else if said.contains("root/sudo") {
-        let remedy = "Run vibe as an ordinary user, or move that role with --role implementer:provider=codex";
-        Health::Failed.of(
-            name,
-            format!("Claude refuses bypass mode for root, and the implementer needs it. {remedy}."),
-        )
-    } else if REJECTIONS.iter().any(|sign| said.to_lowercase().contains(sign)) {
+        let problem = "Claude refuses bypass mode for root, and the implementer needs it. Run vibe \
+            as an ordinary user, or move that role with --role implementer:provider=codex.";
+        Health::Failed.of(name, problem)
+    } else if is_rejected {
         Health::Failed.of(name, format!("{said}. Update {provider}, or mend its config."))
     } else {
         Health::Warning.of(name, format!("could not be checked: {said}"))
     }
+}
+
+fn unknown_server(seat: &Seat, name: &str) -> Failure {
+    let key = format!("roles.{}.mcpServers", seat.role);
+    fatal(format!("{key} names {name:?}, which `{} mcp list` does not have", seat.provider))
+}
+
+fn not_logged_in(provider: Provider) -> String {
+    format!("not logged in. Run `{}`.", provider.login_command())
 }
 
 fn is_set(variable: &str) -> bool {
@@ -323,6 +306,11 @@ fn cancelled() -> Failure {
 }
 
 fn read_json(path: &Path) -> Value {
-    let text = text::file::read_if_present(path, 64 << 20).ok().flatten().unwrap_or_default();
-    serde_json::from_str(&text).unwrap_or_default()
+    serde_json::from_str(&text::file::read_or_empty(path, 64 << 20)).unwrap_or_default()
+}
+
+/// The folder of a CLI's own files: the one that `variable` names, or `default` in the home folder.
+fn cli_home(variable: &str, default: &str) -> Option<PathBuf> {
+    let named = std::env::var_os(variable).map(PathBuf::from);
+    named.or_else(|| Some(std::env::home_dir()?.join(default)))
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use proptest::prelude::*;
 
 use super::*;
+use crate::model::Provider::{Claude, Codex};
 use crate::model::Spend;
 
 fn captures(provider: Provider) -> PathBuf {
@@ -18,8 +19,8 @@ fn capture(provider: Provider, name: &str) -> String {
 
 fn parser(provider: Provider) -> Box<dyn Transcript> {
     match provider {
-        Provider::Claude => Box::new(claude::Stream::default()),
-        Provider::Codex => Box::new(codex::Stream::new(None, Timestamp::default())),
+        Claude => Box::new(claude::Stream::default()),
+        Codex => Box::new(codex::Stream::new(None, Timestamp::default())),
     }
 }
 
@@ -47,25 +48,19 @@ fn describe_all(provider: Provider) -> String {
             Ok(answer) => format!("{answer:?}"),
             // Codex words a reset in the local zone, so only its presence is the same everywhere.
             Err(Failure { kind: FailureKind::RateLimited { resets_at: Some(_) }, .. })
-                if provider == Provider::Codex =>
+                if provider == Codex =>
             {
                 "RateLimited, with a reset".into()
             }
             Err(Failure { kind, message }) => format!("{kind:?}: {}", text::clip(&message, 60)),
         };
-        format!(
-            "{name}\n  {answer}\n  turn {}, total {}, context {:?} of {:?}, tools {}, resumable {}{}\n",
-            spend(usage.this_turn),
-            spend(usage.whole_conversation),
-            activity.context_tokens,
-            activity.context_window,
-            activity.tool_items,
-            conversation_id.is_some(),
-            notices
-                .iter()
-                .map(|notice| format!("\n  {}", text::clip(notice, 80)))
-                .collect::<String>(),
-        )
+        let (turn, total) = (spend(usage.this_turn), spend(usage.whole_conversation));
+        let context = format!("{:?} of {:?}", activity.context_tokens, activity.context_window);
+        let (tools, resumable) = (activity.tool_items, conversation_id.is_some());
+        let figures = format!("turn {turn}, total {total}, context {context}, tools {tools}");
+        let notices = notices.iter().map(|notice| format!("  {}\n", text::clip(notice, 80)));
+        format!("{name}\n  {answer}\n  {figures}, resumable {resumable}\n")
+            + &String::from_iter(notices)
     };
     names.iter().map(describe).collect()
 }
@@ -82,14 +77,10 @@ fn codex_captures() {
 
 #[test]
 fn a_bad_login_is_decided_at_its_first_retry() {
-    for (provider, name) in
-        [(Provider::Claude, "error-401-default-retries"), (Provider::Codex, "error-401")]
-    {
+    for (provider, name) in [(Claude, "error-401-default-retries"), (Codex, "error-401")] {
         let output = capture(provider, name);
-        let first_retry = output
-            .lines()
-            .position(|line| line.contains("api_retry") || line.contains("Reconnecting"))
-            .unwrap();
+        let is_retry = |line| text::contains_any(line, &["api_retry", "Reconnecting"]);
+        let first_retry = output.lines().position(is_retry).unwrap();
         let mut parser = parser(provider);
         output.lines().take(first_retry + 1).for_each(|line| parser.read_line(line));
         assert!(parser.is_decided(), "{name}");
@@ -101,61 +92,47 @@ fn codex_with_rollout(rollout: &str, since: &str) -> (tempfile::TempDir, Box<dyn
     let home = tempfile::tempdir().unwrap();
     let day = home.path().join("sessions/2027/01/02");
     fs::create_dir_all(&day).unwrap();
-    fs::write(
-        day.join("rollout-2027-01-02T14-41-37-01a2d6d9-5623-7e10-b93c-77b0c1264c44.jsonl"),
-        rollout,
-    )
-    .unwrap();
-    let parser =
-        codex::Stream::new(Some(home.path().into()), serde_json::from_value(since.into()).unwrap());
+    let name = "rollout-2027-01-02T14-41-37-01a2d6d9-5623-7e10-b93c-77b0c1264c44.jsonl";
+    fs::write(day.join(name), rollout).unwrap();
+    let since = serde_json::from_value(since.into()).unwrap();
+    let parser = codex::Stream::new(Some(home.path().into()), since);
     (home, Box::new(parser))
 }
 
 #[test]
 fn the_rollout_knows_what_a_killed_turn_spent() {
-    let (_home, parser) = codex_with_rollout(
-        &capture(Provider::Codex, "rollout-usage-lines"),
-        "2027-01-02T14:41:37.900Z",
-    );
-    let third_turn = capture(Provider::Codex, "thread-turn3-resume");
+    let rollout = capture(Codex, "rollout-usage-lines");
+    let (_home, parser) = codex_with_rollout(&rollout, "2027-01-02T14:41:37.900Z");
+    let third_turn = capture(Codex, "thread-turn3-resume");
     let result = read(parser, third_turn.lines().next().unwrap());
     assert_eq!(result.answer, Ok(None));
     assert_eq!(result.usage.this_turn.unwrap().tokens, 8080);
-    assert_eq!(
-        (result.activity.context_tokens, result.activity.context_window),
-        (Some(8000), Some(258_400))
-    );
+    assert_eq!(result.activity.context_tokens, Some(8000));
+    assert_eq!(result.activity.context_window, Some(258_400));
 }
 
 #[test]
 fn a_sandbox_that_cannot_start_voids_the_answer_though_stdout_is_silent() {
-    let output = "Chunk ID: 1\nProcess exited with code 1\nOutput:\nbwrap: loopback: Failed RTM_NEWADDR: Operation not permitted\n";
-    let line = serde_json::json!({"timestamp": "2027-01-02T15:00:00Z", "payload": {"type": "function_call_output", "output": output}});
+    let complaint = "bwrap: loopback: Failed RTM_NEWADDR: Operation not permitted";
+    let output = format!("Chunk ID: 1\nProcess exited with code 1\nOutput:\n{complaint}\n");
+    let payload = serde_json::json!({"type": "function_call_output", "output": output});
+    let line = serde_json::json!({"timestamp": "2027-01-02T15:00:00Z", "payload": payload});
     let (_home, parser) = codex_with_rollout(&format!("{line}\n"), "2027-01-02T14:00:00Z");
-    let failure =
-        read(parser, &capture(Provider::Codex, "thread-turn3-resume")).answer.unwrap_err();
-    assert_eq!(
-        failure,
-        FailureKind::ToolsBroken
-            .because("bwrap: loopback: Failed RTM_NEWADDR: Operation not permitted")
-    );
+    let answer = read(parser, &capture(Codex, "thread-turn3-resume")).answer;
+    assert_eq!(answer, Err(FailureKind::ToolsBroken.because(complaint)));
 }
 
 #[test]
 fn the_fuller_rate_limit_window_is_read() {
     let reply = |name| {
-        let messages = capture(Provider::Codex, name);
-        let reply = messages
-            .lines()
-            .map(|line| serde_json::from_str::<Value>(line).unwrap())
-            .find(|message| message["id"] == 2);
-        codex::app_server::window_in(&reply.unwrap(), Timestamp::default())
+        let output = capture(Codex, name);
+        let mut messages = output.lines().map(|line| line.parse::<Value>().unwrap());
+        let reply = messages.find(|message| message["id"] == 2).unwrap();
+        codex::app_server::window_in(&reply, Timestamp::default())
     };
     let window = reply("app-server-rate-limits").unwrap();
-    assert_eq!(
-        (window.used_percent, window.resets_at),
-        (42.0, Timestamp::from_epoch(1_798_904_761))
-    );
+    assert_eq!(window.used_percent, 42.0);
+    assert_eq!(window.resets_at, Timestamp::from_epoch(1_798_904_761));
     assert!(reply("app-server-logged-out").unwrap_err().contains("authentication required"));
 }
 
@@ -170,11 +147,11 @@ fn noise() -> impl Strategy<Value = String> {
 
 fn turns() -> impl Strategy<Value = (Provider, &'static str)> {
     prop::sample::select(vec![
-        (Provider::Claude, "plan-structured"),
-        (Provider::Claude, "implement-resume"),
-        (Provider::Claude, "limit-five-hour"),
-        (Provider::Codex, "thread-turn1"),
-        (Provider::Codex, "error-after-message"),
+        (Claude, "plan-structured"),
+        (Claude, "implement-resume"),
+        (Claude, "limit-five-hour"),
+        (Codex, "thread-turn1"),
+        (Codex, "error-after-message"),
     ])
 }
 

@@ -56,11 +56,9 @@ pub(super) async fn watch(
         if decided_at.is_some_and(|time| time.elapsed() >= LINGER) {
             break Ok(Ending::Cancelled);
         }
-        if let Some(limit) =
-            max_quiet.filter(|limit| !transcript.is_in_tool() && last_sign.elapsed() >= *limit)
-        {
-            let silence =
-                format!("it was silent for {} (progress.maxQuietMs)", units::duration(limit));
+        let is_silent_for = |limit| !transcript.is_in_tool() && last_sign.elapsed() >= limit;
+        if let Some(limit) = max_quiet.filter(|limit| is_silent_for(*limit)).map(units::duration) {
+            let silence = format!("it was silent for {limit} (progress.maxQuietMs)");
             break Err(FailureKind::Transient.because(silence));
         }
     };
@@ -70,11 +68,10 @@ pub(super) async fn watch(
     let undecided = match ending {
         Ok(Ending::Cancelled) => cancelled(),
         Ok(ending @ Ending::TimedOut(_)) => FailureKind::TimedOut.because(format!("it {ending}")),
-        Ok(ending) if stderr.is_empty() => {
-            FailureKind::Transient.because(format!("it ended without a result ({ending})"))
+        Ok(ending) => {
+            let said = if stderr.is_empty() { String::new() } else { format!(": {stderr}") };
+            FailureKind::Transient.because(format!("it ended without a result ({ending}){said}"))
         }
-        Ok(ending) => FailureKind::Transient
-            .because(format!("it ended without a result ({ending}): {stderr}")),
         Err(failure) => failure,
     };
     conclude(tail, transcript, &stderr, undecided)

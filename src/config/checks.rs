@@ -122,16 +122,15 @@ impl Config {
 
     /// The key and the problem of the first thing wrong with the list of gates as a whole.
     pub(super) fn check_conflict(&self) -> Option<(String, &'static str)> {
-        let gates = self.verify.gates.as_ref()?;
+        let checks = self.verify.gates.as_ref()?;
         if self.verify.command.is_some() {
             return Some(("verify.command".into(), "cannot be set beside verify.gates; keep one"));
-        }
-        if gates.is_empty() {
+        } else if checks.is_empty() {
             let problem = "is empty; list a gate, or set verify.enabled to false";
             return Some(("verify.gates".into(), problem));
         }
-        gates.iter().enumerate().find_map(|(index, check)| {
-            if gates[..index].iter().any(|earlier| earlier.name == check.name) {
+        checks.iter().enumerate().find_map(|(index, check)| {
+            if checks[..index].iter().any(|earlier| earlier.name == check.name) {
                 Some((format!("verify.gates[{index}].name"), "is already the name of another gate"))
             } else if overlap(&check.artifacts) {
                 Some((format!("verify.gates[{index}].artifacts"), "has one path inside another"))

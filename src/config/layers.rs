@@ -59,16 +59,15 @@ pub fn merge_flags(saved: &[Setting], new: &[Setting]) -> Vec<Setting> {
 /// The keys whose values differ between two resolved configs. None if there was no earlier one.
 pub fn changed_keys(before: &Value, after: &Value) -> Vec<String> {
     let mut changed = Vec::new();
-    for (section, entries) in after.as_object().into_iter().flatten().filter(|_| !before.is_null())
-    {
-        let entries = entries.as_object().into_iter().flatten();
-        changed.extend(
-            entries
-                .filter(|(key, value)| before[section][key] != **value)
-                .map(|(key, _)| format!("{section}.{key}")),
-        );
+    for (section, values) in entries_of(after).filter(|_| !before.is_null()) {
+        let differing = entries_of(values).filter(|(key, value)| before[section][key] != **value);
+        changed.extend(differing.map(|(key, _)| format!("{section}.{key}")));
     }
     changed
+}
+
+fn entries_of(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    object.as_object().into_iter().flatten()
 }
 
 impl Sources<'_> {
@@ -86,14 +85,10 @@ impl Sources<'_> {
             resolved.lay_flag(setting)?;
         }
         resolved.seat_auditor()?;
-        match resolved.config.check_conflict().or(resolved.config.role_conflict()) {
-            Some((key, problem)) => {
-                let origin = resolved.origins.iter().find(|(known, _)| key.starts_with(*known));
-                let origin = origin.map_or(PROJECT_FILE, |(_, origin)| origin).to_owned();
-                Err(ConfigError::Value { origin, key, problem: problem.to_owned() })
-            }
-            None => Ok(resolved),
-        }
+        let conflict = resolved.config.check_conflict().or(resolved.config.role_conflict());
+        let Some((key, problem)) = conflict else { return Ok(resolved) };
+        let origin = resolved.origins.iter().find(|(known, _)| key.starts_with(*known));
+        Err(invalid(origin.map_or(PROJECT_FILE, |(_, origin)| origin), &key, problem.to_owned()))
     }
 }
 
@@ -144,19 +139,15 @@ impl Resolved {
 
     fn lay_file(&mut self, origin: &str, file: &Value) -> Result<(), ConfigError> {
         let is_remark = |key: &str| key.starts_with(['$', '/', '_']);
-        let sections = file.as_object().into_iter().flatten().filter(|(key, _)| !is_remark(key));
         let mut changed = false;
-        for (section, entries) in sections {
+        for (section, entries) in entries_of(file).filter(|(key, _)| !is_remark(key)) {
             if self.merged.get(section).is_none() {
                 self.warnings.push(format!("{origin}: {section}: {}", self.unknown(section)));
                 continue;
             }
             let Some(entries) = entries.as_object() else {
-                return Err(invalid(
-                    origin,
-                    section,
-                    format!("expected an object, found {entries}"),
-                ));
+                let problem = format!("expected an object, found {entries}");
+                return Err(invalid(origin, section, problem));
             };
             if section == "verify" {
                 self.make_way_for_check_keys(entries);
@@ -183,19 +174,16 @@ impl Resolved {
         }
     }
 
-    fn lay_flag(
-        &mut self,
-        Setting { flag, key: name, value }: &Setting,
-    ) -> Result<(), ConfigError> {
+    fn lay_flag(&mut self, setting: &Setting) -> Result<(), ConfigError> {
+        const VENDOR_KEYS: [&str; 3] = ["model", "baseUrl", "apiKeyEnv"];
+        let Setting { flag, key: name, value } = setting;
         match name.splitn(3, '.').collect::<Vec<_>>()[..] {
             _ if name == ONLY_KEY => {
                 for role in Role::ALL.map(|role| role.to_string()) {
                     let mut options = self.role_options(&role);
                     // A model or server that was chosen for one vendor means nothing to the other.
                     if options.insert("provider".into(), value.clone()).as_ref() != Some(value) {
-                        options.retain(|key, _| {
-                            !matches!(key.as_str(), "model" | "baseUrl" | "apiKeyEnv")
-                        });
+                        options.retain(|key, _| !VENDOR_KEYS.contains(&key.as_str()));
                         self.set("roles", &role, options.into(), flag);
                     }
                 }
@@ -233,10 +221,9 @@ impl Resolved {
 
     fn unknown(&self, name: &str) -> String {
         let mut known = Vec::new();
-        for (section, entries) in self.merged.as_object().into_iter().flatten() {
-            known.push((section.as_str(), section.clone()));
-            let keys = entries.as_object().into_iter().flat_map(Map::keys);
-            known.extend(keys.map(|key| (key.as_str(), format!("{section}.{key}"))));
+        for (section, values) in entries_of(&self.merged) {
+            known.push((&**section, section.clone()));
+            known.extend(entries_of(values).map(|(key, _)| (&**key, format!("{section}.{key}"))));
         }
         // The right key in the wrong section is the likeliest mistake, then a typo.
         let (section, last) = name.rsplit_once('.').unwrap_or(("", name));
@@ -252,10 +239,8 @@ impl Resolved {
 
     fn validate(&mut self, origin: &str) -> Result<(), ConfigError> {
         self.config = serde_path_to_error::deserialize(&self.merged).map_err(|error| {
-            let problem = error.inner().to_string();
-            let problem =
-                problem.replace("unknown variant", "unknown value").replace(" field ", " key ");
-            invalid(origin, &error.path().to_string(), problem)
+            let problem = error.inner().to_string().replace("unknown variant", "unknown value");
+            invalid(origin, &error.path().to_string(), problem.replace(" field ", " key "))
         })?;
         // One spelling for each value, so that `25e6` is seen to be the default.
         self.merged = json!(self.config);

@@ -74,9 +74,7 @@ mod tests {
         };
         let edited =
             json!({"verify": {"command": "true"}, "loop": {"p1Tolerance": 9, "maxPlanRounds": 7}});
-        assert_eq!(
-            follow_user_edits(&known, edited).in_effect,
-            json!({"verify": {"command": "make test"}, "loop": {"maxPlanRounds": 7}})
-        );
+        let expected = json!({"verify": {"command": "make test"}, "loop": {"maxPlanRounds": 7}});
+        assert_eq!(follow_user_edits(&known, edited).in_effect, expected);
     }
 }

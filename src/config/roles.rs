@@ -1,6 +1,7 @@
 //! The role table: who holds each job, and with what.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::fmt;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -27,7 +28,7 @@ sections! {
 #[derive(Clone, Debug, PartialEq)]
 pub struct RoleEntry(RoleOptions);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct RoleOptions {
     provider: Provider,
@@ -132,26 +133,20 @@ impl Config {
             ));
         }
         if on_codex().any(|seat| seat.role.is_author()) {
-            cautions.push(
-                "Codex reports no cost, so budget.maxCostUsd does not cover the author's turns on \
-                 it. budget.maxTokens does."
-                    .to_owned(),
-            );
+            let caution = "Codex reports no cost, so budget.maxCostUsd does not cover the author's \
+                turns on it. budget.maxTokens does.";
+            cautions.push(caution.to_owned());
         }
-        let first_model = on_codex().next().map(|seat| &seat.model);
-        if self.codex.context_window.is_some()
-            && on_codex().any(|seat| Some(&seat.model) != first_model)
-        {
+        let models: BTreeSet<&String> = on_codex().map(|seat| &seat.model).collect();
+        if self.codex.context_window.is_some() && models.len() > 1 {
             cautions.push("codex.contextWindow applies to more than one Codex model.".to_owned());
         }
         if *self.budget.max_tokens == 0 {
             cautions.push("budget.maxTokens is 0: nothing limits what Codex spends.".to_owned());
         }
-        if self.codex.sandbox != Sandbox::ReadOnly && on_codex().next().is_some() {
-            cautions.push(format!(
-                "codex.sandbox is {}: judges on Codex can write.",
-                self.codex.sandbox
-            ));
+        let sandbox = self.codex.sandbox;
+        if sandbox != Sandbox::ReadOnly && on_codex().next().is_some() {
+            cautions.push(format!("codex.sandbox is {sandbox}: judges on Codex can write."));
         }
         cautions
     }
@@ -184,24 +179,15 @@ impl Config {
 
 impl RoleEntry {
     fn on(provider: Provider) -> Self {
-        Self(RoleOptions {
-            provider,
-            model: None,
-            effort: None,
-            timeout_ms: None,
-            mcp_servers: Vec::new(),
-            base_url: None,
-            api_key_env: None,
-        })
+        Self(RoleOptions { provider, ..RoleOptions::default() })
     }
 }
 
 impl Serialize for RoleEntry {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        if *self == Self::on(self.0.provider) {
-            self.0.provider.serialize(serializer)
-        } else {
-            self.0.serialize(serializer)
+        match *self == Self::on(self.0.provider) {
+            true => self.0.provider.serialize(serializer),
+            false => self.0.serialize(serializer),
         }
     }
 }

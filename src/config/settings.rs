@@ -295,13 +295,12 @@ impl Config {
     }
 
     pub fn pauses_at(&self, boundary: Boundary) -> bool {
-        Pause::Stop
-            == match boundary {
-                Boundary::PlanApproved => self.pauses.plan_approved,
-                Boundary::Implemented => self.pauses.implemented,
-                Boundary::ReviewRound | Boundary::FinalFix => self.pauses.review_round,
-                _ => Pause::Auto,
-            }
+        match boundary {
+            Boundary::PlanApproved => self.pauses.plan_approved == Pause::Stop,
+            Boundary::Implemented => self.pauses.implemented == Pause::Stop,
+            Boundary::ReviewRound | Boundary::FinalFix => self.pauses.review_round == Pause::Stop,
+            _ => false,
+        }
     }
 
     pub fn max_wait(&self) -> Duration {

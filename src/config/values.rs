@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 macro_rules! checked {
     ($($name:ident($inner:ty): $allowed:literal $([$($keyword:literal = $bound:literal),+])?, |$value:ident| $is_valid:expr;)+) => {$(
@@ -62,9 +62,7 @@ checked! {
 fn whole_if_possible(value: Value) -> Value {
     const LARGEST_EXACT: f64 = 9e15;
     match value.as_f64() {
-        Some(n) if value.is_f64() && n.fract() == 0.0 && n.abs() < LARGEST_EXACT => {
-            (n as i64).into()
-        }
+        Some(n) if value.is_f64() && n.fract() == 0.0 && n.abs() < LARGEST_EXACT => json!(n as i64),
         _ => value,
     }
 }

@@ -99,32 +99,24 @@ impl Command {
     }
 
     pub fn spawn(self, stdin: Stdio, stdout: Stdio, stderr: Stdio) -> Result<Child, ProcessError> {
+        let program = self.program();
         let Self { mut inner, mark, cancel, timeout, ends_leftovers, .. } = self;
-        let program = inner.as_std().get_program().to_string_lossy().into_owned();
         tracing::debug!(program, args = ?inner.as_std().get_args().collect::<Vec<_>>(), "starting");
         inner.stdin(stdin).stdout(stdout).stderr(stderr);
         let mut wrapped = CommandWrap::from(inner);
         os::isolate(&mut wrapped);
         let (started, is_over) = (Instant::now(), false);
-        match wrapped.spawn() {
-            Ok(inner) => Ok(Child {
-                inner,
-                program,
-                mark,
-                cancel,
-                started,
-                timeout,
-                ends_leftovers,
-                is_over,
-            }),
-            Err(cause) => Err(ProcessError::Io { program, cause }),
-        }
+        let inner = wrapped.spawn().map_err(|cause| ProcessError::io(&program, cause))?;
+        Ok(Child { inner, program, mark, cancel, started, timeout, ends_leftovers, is_over })
+    }
+
+    fn program(&self) -> String {
+        self.inner.as_std().get_program().to_string_lossy().into_owned()
     }
 
     /// Hands the terminal to the child, which therefore stays in our session, until it exits.
     pub async fn interactive(mut self) -> Result<ExitStatus, ProcessError> {
-        let program = self.inner.as_std().get_program().to_string_lossy().into_owned();
-        self.inner.status().await.map_err(|cause| ProcessError::Io { program, cause })
+        self.inner.status().await.map_err(|cause| ProcessError::io(&self.program(), cause))
     }
 
     /// Runs to the end, handing output to `sink` as it comes. An error from `sink` ends the child.
@@ -135,9 +127,8 @@ impl Command {
         let input = self.input.take();
         let stdin = if input.is_some() { Stdio::piped() } else { Stdio::null() };
         let mut child = self.spawn(stdin, Stdio::piped(), Stdio::piped())?;
-        let (stdin, mut out, mut err) =
-            (child.stdin(), child.stdout(), child.inner.stderr().take());
-        let program = child.program.clone();
+        let (stdin, mut out) = (child.stdin(), child.stdout());
+        let mut err = child.inner.stderr().take();
         let feed = async {
             if let Some((mut stdin, input)) = stdin.zip(input) {
                 // A child that stops reading says why in its output.
@@ -169,7 +160,7 @@ impl Command {
             Some(result) => result,
             None => timeout(DRAIN, transfer).await.unwrap_or(Ok(())),
         };
-        transferred.map_err(|cause| ProcessError::Io { program, cause })?;
+        transferred.map_err(|cause| ProcessError::io(&child.program, cause))?;
         Ok(ending.unwrap_or(Ending::Cancelled))
     }
 
@@ -229,7 +220,7 @@ impl Child {
             biased;
             status = self.inner.wait() => match status {
                 Ok(status) => Ok(Ending::Exited(status)),
-                Err(cause) => Err(ProcessError::Io { program: self.program.clone(), cause }),
+                Err(cause) => Err(ProcessError::io(&self.program, cause)),
             },
             () = self.cancel.cancelled() => Ok(Ending::Cancelled),
             () = sleep_until(self.started + self.timeout) => Ok(Ending::TimedOut(self.timeout)),

@@ -31,19 +31,25 @@ pub enum ProcessError {
     Io { program: String, cause: io::Error },
 }
 
+impl ProcessError {
+    fn io(program: &str, cause: io::Error) -> Self {
+        Self::Io { program: program.to_owned(), cause }
+    }
+}
+
 /// `$VIBE_<NAME>_BIN` if that is set, else `name` on PATH.
 pub fn locate(name: &str) -> Result<PathBuf, ProcessError> {
     let variable = format!("VIBE_{}_BIN", name.to_uppercase());
-    let found = match std::env::var_os(&variable).filter(|value| !value.is_empty()) {
-        Some(value) => which::which(&value).map_err(|_| ProcessError::BadOverride {
-            variable,
-            value: value.to_string_lossy().into(),
-        }),
-        None => which::which(name)
-            .map_err(|_| ProcessError::NotOnPath { program: name.into(), variable }),
-    }?;
-    // Children start in other directories.
-    std::path::absolute(found).map_err(|cause| ProcessError::Io { program: name.into(), cause })
+    let value = std::env::var_os(&variable).filter(|value| !value.is_empty());
+    let found =
+        which::which(value.as_deref().unwrap_or(name.as_ref())).map_err(|_| match value {
+            Some(value) => {
+                ProcessError::BadOverride { variable, value: value.display().to_string() }
+            }
+            None => ProcessError::NotOnPath { program: name.into(), variable },
+        })?;
+    // The path has to be absolute, because children start in other directories.
+    std::path::absolute(found).map_err(|cause| ProcessError::io(name, cause))
 }
 
 /// Makes commands that carry a run's marks and end when it is cancelled.
@@ -62,13 +68,10 @@ impl Launcher {
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         static CHILDREN: AtomicU32 = AtomicU32::new(0);
         let mark = self.mark.for_child(CHILDREN.fetch_add(1, Ordering::Relaxed));
-        let mut command = Command::new(program.as_ref(), mark, self.cancel.clone());
+        let command = Command::new(program.as_ref(), mark, self.cancel.clone());
         // vibe may have been started by a git hook or an agent. Its children were not.
-        for inherited in
-            ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "CLAUDECODE", "VIBE_ROLE", "VIBE_TURN"]
-        {
-            command = command.env_remove(inherited);
-        }
+        let inherited = "GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE CLAUDECODE VIBE_ROLE VIBE_TURN";
+        let command = inherited.split(' ').fold(command, Command::env_remove);
         match &self.run_id {
             Some(id) => command.env("VIBE_RUN_ID", id.as_str()),
             None => command,

@@ -1,5 +1,6 @@
 //! Finds processes in the system's table: by the mark in their environment, or by identity.
 
+use std::ffi::OsString;
 use std::path::Path;
 use std::time::Duration;
 
@@ -65,20 +66,13 @@ impl Mark {
     fn signal_bearers(self, signal: Option<Signal>) -> usize {
         let (name, value) = self.variable();
         let prefix = format!("{name}={value}");
+        let is_mark = |pair: &OsString| pair.as_encoded_bytes().starts_with(prefix.as_bytes());
         let bears_mark = |process: &&Process| {
-            process.pid().as_u32() != std::process::id()
-                && process
-                    .environ()
-                    .iter()
-                    .any(|pair| pair.as_encoded_bytes().starts_with(prefix.as_bytes()))
+            process.pid().as_u32() != std::process::id() && process.environ().iter().any(is_mark)
         };
         let details = ProcessRefreshKind::nothing().with_environ(UpdateKind::Always);
-        let system = load(ProcessesToUpdate::All, details);
-        let mut bearers: Vec<&Process> = system
-            .iter()
-            .flat_map(|system| system.processes().values())
-            .filter(bears_mark)
-            .collect();
+        let Some(system) = load(ProcessesToUpdate::All, details) else { return 0 };
+        let mut bearers: Vec<&Process> = system.processes().values().filter(bears_mark).collect();
         // Oldest first: an agent that saw its tool die would carry on, and might call itself done.
         bearers.sort_by_key(|process| (process.start_time(), process.pid()));
         for process in &bearers {
@@ -109,7 +103,7 @@ impl Identity {
         let key = Pid::from_u32(pid);
         let system = load(ProcessesToUpdate::Some(&[key]), ProcessRefreshKind::nothing())?;
         let process =
-            system.process(key).filter(|process| process.status() != ProcessStatus::Zombie)?;
+            system.process(key).filter(|found| found.status() != ProcessStatus::Zombie)?;
         Some(Self { pid, start_time: process.start_time() })
     }
 }

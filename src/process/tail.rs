@@ -14,11 +14,7 @@ pub struct Tail {
 
 impl Tail {
     pub fn new(file: File) -> Self {
-        Self {
-            reader: BufReader::with_capacity(32 << 10, file),
-            line: Vec::new(),
-            is_skipping: false,
-        }
+        Self { reader: BufReader::new(file), line: Vec::new(), is_skipping: false }
     }
 
     /// Hands over each line completed since the last call. Returns whether anything was written.

@@ -38,6 +38,11 @@ pub fn read_if_present(path: &Path, limit: u64) -> Result<Option<String>, ReadEr
     }
 }
 
+/// For optional files of other tools, where one that cannot be read is treated as absent.
+pub fn read_or_empty(path: &Path, limit: u64) -> String {
+    read_if_present(path, limit).ok().flatten().unwrap_or_default()
+}
+
 pub fn read_from(source: impl Read, name: String, limit: u64) -> Result<String, ReadError> {
     let mut bytes = Vec::new();
     if let Err(cause) = source.take(limit + 1).read_to_end(&mut bytes) {
@@ -70,15 +75,10 @@ mod tests {
 
     #[test]
     fn every_editor_gives_the_same_text() {
-        let saved: [&[u8]; 4] = [
-            b"\xc3\xa9\n",
-            b"\xef\xbb\xbf\xc3\xa9\r\n",
-            b"\xff\xfe\xe9\0\r\0\n\0",
-            b"\xfe\xff\0\xe9\0\n",
-        ];
-        for bytes in saved {
-            assert_eq!(decode(bytes).unwrap(), "é\n");
-        }
+        assert_eq!(decode(b"\xc3\xa9\n").unwrap(), "é\n");
+        assert_eq!(decode(b"\xef\xbb\xbf\xc3\xa9\r\n").unwrap(), "é\n");
+        assert_eq!(decode(b"\xff\xfe\xe9\0\r\0\n\0").unwrap(), "é\n");
+        assert_eq!(decode(b"\xfe\xff\0\xe9\0\n").unwrap(), "é\n");
     }
 
     #[test]

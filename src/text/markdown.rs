@@ -44,8 +44,7 @@ fn longest_backtick_run(text: &str) -> usize {
 fn escape_line_start(line: &str) -> String {
     let rest = line.trim_start();
     let indent = &line[..line.len() - rest.len()];
-    let is_rule =
-        !rest.is_empty() && rest.chars().all(|c| matches!(c, '-' | '=' | '_' | ' ' | '|' | ':'));
+    let is_rule = !rest.is_empty() && rest.chars().all(|c| "-=_ |:".contains(c));
     let opens_block =
         ["#", ">", "*", "__", "```", "~~~"].iter().any(|start| rest.starts_with(start));
     if is_rule || opens_block { format!("{indent}\\{rest}") } else { line.to_owned() }
@@ -54,10 +53,9 @@ fn escape_line_start(line: &str) -> String {
 /// Code spans are left alone, because a backslash there would show. Every other backtick is escaped:
 /// it could pair with one in the text around it, and turn a span's contents back into markup.
 fn escape_inline(text: &str) -> String {
-    let mut spans = Parser::new(text)
-        .into_offset_iter()
-        .filter_map(|(event, range)| matches!(event, Event::Code(_)).then_some(range))
-        .peekable();
+    let events = Parser::new(text).into_offset_iter();
+    let code_spans = events.filter(|(event, _)| matches!(event, Event::Code(_)));
+    let mut spans = code_spans.map(|(_, range)| range).peekable();
     let mut escaped = String::with_capacity(text.len());
     let mut after_backslash = false;
     for (at, c) in text.char_indices() {

@@ -11,9 +11,8 @@ use sha2::{Digest, Sha256};
 /// Drops what a terminal would obey instead of show. Newlines and tabs stay.
 pub fn printable(text: &str) -> String {
     let reorders_text = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.chars()
-        .filter(|&c| matches!(c, '\n' | '\t') || !(c.is_control() || reorders_text(c)))
-        .collect()
+    let is_shown = |c: char| matches!(c, '\n' | '\t') || !(c.is_control() || reorders_text(c));
+    text.chars().filter(|&c| is_shown(c)).collect()
 }
 
 /// `text` as one printable line, with runs of whitespace collapsed.
@@ -27,6 +26,10 @@ pub fn clip(text: &str, limit: usize) -> String {
         return text.to_owned();
     }
     text.chars().take(limit.saturating_sub(1)).chain(['…']).collect()
+}
+
+pub fn contains_any(text: &str, phrases: &[&str]) -> bool {
+    phrases.iter().any(|phrase| text.contains(phrase))
 }
 
 /// The first line that says something, clipped.
@@ -70,12 +73,8 @@ pub fn digest<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
 /// The candidate that `typo` most likely meant, if any is close.
 pub fn nearest<'a>(typo: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let score = |candidate: &str| strsim::jaro(&typo.to_lowercase(), &candidate.to_lowercase());
-    candidates
-        .into_iter()
-        .map(|candidate| (score(candidate), candidate))
-        .filter(|(score, _)| *score > 0.7)
-        .max_by(|a, b| a.0.total_cmp(&b.0))
-        .map(|(_, candidate)| candidate)
+    let close = candidates.into_iter().filter(|candidate| score(candidate) > 0.7);
+    close.max_by(|a, b| score(a).total_cmp(&score(b)))
 }
 
 #[cfg(test)]

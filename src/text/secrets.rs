@@ -59,33 +59,27 @@ impl Secrets {
             entry.depth() == 0 || !entry.file_type().is_dir() || !is_foreign()
         };
         let is_dotenv = |name: &str| name.contains(".env") && is_secret_file(name);
-        let entries =
-            WalkDir::new(root).into_iter().filter_entry(is_own).take(MOST_ENTRIES).flatten();
-        let dotenvs = entries.filter(|entry| is_dotenv(&entry.file_name().to_string_lossy()));
-        let texts =
-            dotenvs.filter_map(|entry| file::read_if_present(entry.path(), 1 << 20).ok()?);
-        let variables = texts
-            .flat_map(|text| Vec::from_iter(dotenvy::from_read_iter(text.as_bytes()).flatten()));
-        let environment = std::env::vars_os().filter_map(|(name, value)| {
-            Some((name.into_string().ok()?, value.into_string().ok()?))
-        });
-        Self::among(environment.chain(variables))
+        let mut variables = Vec::new();
+        for (name, value) in std::env::vars_os() {
+            variables.extend(name.into_string().ok().zip(value.into_string().ok()));
+        }
+        let entries = WalkDir::new(root).into_iter().filter_entry(is_own).take(MOST_ENTRIES);
+        for entry in entries.flatten().filter(|e| is_dotenv(&e.file_name().to_string_lossy())) {
+            let text = file::read_or_empty(entry.path(), 1 << 20);
+            variables.extend(dotenvy::from_read_iter(text.as_bytes()).flatten());
+        }
+        Self::among(variables)
     }
 
     /// Keeps the values of the variables whose names look secret.
     pub fn among(variables: impl IntoIterator<Item = (String, String)>) -> Self {
-        let mut values: Vec<String> = variables
-            .into_iter()
-            .filter(|(name, _)| looks_secret(name))
-            // In a diff, each line of a value has a sign before it.
-            .flat_map(|(_, value)| {
-                value.lines().map(|line| line.trim().to_owned()).collect::<Vec<_>>()
-            })
-            .filter(|value| {
-                value.len() >= SHORTEST_SECRET && !STOCK_VALUES.contains(&value.as_str())
-            })
-            .collect();
-        // One secret may contain another.
+        let mut values = Vec::new();
+        for (_, value) in variables.into_iter().filter(|(name, _)| looks_secret(name)) {
+            // Each line is masked by itself, because a diff puts a sign before every line.
+            values.extend(value.lines().map(|line| line.trim().to_owned()));
+        }
+        values.retain(|value| value.len() >= SHORTEST_SECRET && !STOCK_VALUES.contains(&&**value));
+        // The longest are masked first, because one secret may contain another.
         values.sort_by_key(|value| std::cmp::Reverse(value.len()));
         Self(values)
     }
@@ -93,24 +87,18 @@ impl Secrets {
     pub fn mask(&self, text: &str) -> String {
         let replacement = format!("${{before}}{MASK}${{after}}");
         let masked = TOKENS.replace_all(text.as_bytes(), replacement.as_bytes());
-        let mut masked = String::from_utf8_lossy(&masked).into_owned();
-        for value in &self.0 {
-            if masked.contains(value) {
-                masked = masked.replace(value, MASK);
-            }
-        }
-        masked
+        let masked = String::from_utf8_lossy(&masked).into_owned();
+        self.0.iter().fold(masked, |text, value| text.replace(value, MASK))
     }
 }
 
 fn looks_secret(name: &str) -> bool {
-    const ENDINGS: [&str; 8] =
-        ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASS", "PASSPHRASE", "CREDENTIALS"];
+    const ENDINGS: &str = "KEY TOKEN SECRET PASSWORD PASSWD PASS PASSPHRASE CREDENTIALS";
     let name = name.to_ascii_uppercase();
     let names_a_place = ["_FILE", "_PATH", "_DIR", "_URL"].iter().any(|end| name.ends_with(end));
     let is_git_setting = name.starts_with("GIT_CONFIG_KEY");
     let has_secret_word =
-        name.split('_').any(|word| ENDINGS.iter().any(|ending| word.ends_with(ending)));
+        name.split('_').any(|word| ENDINGS.split(' ').any(|ending| word.ends_with(ending)));
     // Whoever knows the address of a webhook can post to it.
     (name.contains("WEBHOOK") && name.ends_with("URL"))
         || name.ends_with("WEBHOOK")
@@ -147,20 +135,16 @@ mod tests {
         ];
         let secrets = Secrets::among(variables.map(|(name, value)| (name.into(), value.into())));
         let github = format!("ghp_{}", "a1".repeat(18));
-        let pem = format!(
-            "+-----BEGIN RSA PRIVATE KEY-----\n+Proc-Type: 4,ENCRYPTED\n+\n+{0}\n+{0}\n+code()",
-            "Qk".repeat(20)
-        );
+        let slack = format!("https://hooks.slack.com/services/T0/B0/{}", "x".repeat(24));
+        let header = "+-----BEGIN RSA PRIVATE KEY-----\n+Proc-Type: 4,ENCRYPTED\n+";
+        let pem = format!("{header}\n+{0}\n+{0}\n+code()", "Qk".repeat(20));
         for (text, expected) in [
             ("+first line\n+second line", "+[secret withheld]\n+[secret withheld]"),
             ("pw is correct horse.", "pw is [secret withheld]."),
             (&format!("é t = \"{github}\""), "é t = \"[secret withheld]\""),
             ("postgres://app:s3cret@db/x", "postgres://app:[secret withheld]@db/x"),
             ("POST https://chat.test/hooks/x1y2", "POST [secret withheld]"),
-            (
-                &format!("to https://hooks.slack.com/services/T0/B0/{}!", "x".repeat(24)),
-                "to [secret withheld]!",
-            ),
+            (&format!("to {slack}!"), "to [secret withheld]!"),
             (&pem, "+[secret withheld]\n+code()"),
         ] {
             assert_eq!(secrets.mask(text), expected);
@@ -174,14 +158,8 @@ mod tests {
         for path in [".env", "api/.env.local", "prod.env", "tls/server.KEY", "home/id_ed25519"] {
             assert!(is_secret_file(path), "{path}");
         }
-        for path in [
-            ".env.example",
-            "sample.env",
-            ".env.local.dist",
-            "src/env.rs",
-            "id_ed25519.pub",
-            "keys.rs",
-        ] {
+        let harmless = ".env.example sample.env .env.local.dist src/env.rs id_ed25519.pub keys.rs";
+        for path in harmless.split(' ') {
             assert!(!is_secret_file(path), "{path}");
         }
     }

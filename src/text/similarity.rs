@@ -15,10 +15,8 @@ pub fn words(text: &str) -> Vec<String> {
 /// Jaccard similarity of the sets of terms; 0 if either is empty or only one is negated.
 pub fn score(a: &str, b: &str) -> f64 {
     let (words_a, words_b) = (words(a), words(b));
-    if words_a.is_empty()
-        || words_b.is_empty()
-        || is_negated(a, &words_a) != is_negated(b, &words_b)
-    {
+    let only_one_is_negated = is_negated(a, &words_a) != is_negated(b, &words_b);
+    if words_a.is_empty() || words_b.is_empty() || only_one_is_negated {
         return 0.0;
     }
     let (a, b) = (terms(&words_a), terms(&words_b));
@@ -55,7 +53,7 @@ fn is_negated(text: &str, words: &[String]) -> bool {
     const NEGATIONS: [&str; 10] =
         ["not", "no", "never", "cannot", "without", "nicht", "pas", "não", "не", "不"];
     words.iter().any(|word| NEGATIONS.contains(&word.as_str()) || word.ends_with("n't"))
-        || ["ない", "ません"].iter().any(|ending| text.contains(ending))
+        || super::contains_any(text, &["ない", "ません"])
 }
 
 #[cfg(test)]
@@ -64,6 +62,7 @@ mod tests {
 
     #[test]
     fn rewordings_match_and_other_questions_do_not() {
+        let keep_logs = "ログはファイルに保存したほうがよいでしょうか";
         for (a, b, expected) in [
             ("Should strings be doubled too?", "should STRINGS be doubled", true),
             ("Should strings be doubled?", "Should strings not be doubled?", false),
@@ -73,12 +72,8 @@ mod tests {
             ("字符串也要加倍吗？", "字符串要加倍吗", true),
             ("API 使用哪个端口？", "API 需要认证吗？", false),
             ("是否应该删除旧的用户数据", "是否应该加密新的用户数据", false),
-            (
-                "ログはファイルに保存したほうがよいでしょうか",
-                "ログはファイルから削除したほうがよいでしょうか",
-                false,
-            ),
-            ("ログはファイルに保存したほうがよいでしょうか", "ログはファイルに保存しますか", true),
+            (keep_logs, "ログはファイルから削除したほうがよいでしょうか", false),
+            (keep_logs, "ログはファイルに保存しますか", true),
             ("古いログは削除してもよいですか", "古いログは削除してはいけないですか", false),
             ("???", "???", false),
         ] {

@@ -29,75 +29,49 @@ pub fn keep(
 
 fn keep_one(run: &RunDir, root: &Path, dir: &str, path: &str, limit: Option<u64>) -> KeptEntry {
     let source = root.join(path);
-    let blank = KeptEntry {
-        path: path.to_owned(),
-        status: KeptStatus::Missing,
-        files: None,
-        bytes: None,
-        reason: None,
-        skipped_links: Vec::new(),
+    let entry = |status, reason| {
+        let path = path.to_owned();
+        KeptEntry { path, status, reason, files: None, bytes: None, skipped_links: Vec::new() }
     };
     let name = |path: &Path| path.strip_prefix(root).unwrap_or(path).display().to_string();
-    // A link could lead anywhere, now or by the time that someone follows the copy of it.
-    if let Some(link) =
-        source.ancestors().take_while(|ancestor| *ancestor != root).find(|part| part.is_symlink())
-    {
-        return KeptEntry {
-            status: KeptStatus::Refused,
-            reason: Some(format!("{} is a link", name(link))),
-            ..blank
-        };
+    // Links are not copied, because they could lead anywhere, now or when someone follows the copy.
+    let mut parts = source.ancestors().take_while(|ancestor| *ancestor != root);
+    if let Some(link) = parts.find(|part| part.is_symlink()) {
+        return entry(KeptStatus::Refused, Some(format!("{} is a link", name(link))));
     } else if !source.exists() {
-        return blank;
+        return entry(KeptStatus::Missing, None);
     }
 
     let (mut files, mut skipped_links, mut bytes) = (Vec::new(), Vec::new(), 0);
-    for entry in WalkDir::new(&source).sort_by_file_name() {
-        match entry {
-            Ok(entry) if entry.file_type().is_symlink() => skipped_links.push(name(entry.path())),
-            Ok(entry) if entry.file_type().is_file() => {
-                bytes += entry.metadata().map_or(0, |file| file.len());
-                files.push(entry.into_path());
+    for found in WalkDir::new(&source).sort_by_file_name() {
+        match found {
+            Ok(link) if link.file_type().is_symlink() => skipped_links.push(name(link.path())),
+            Ok(file) if file.file_type().is_file() => {
+                bytes += file.metadata().map_or(0, |metadata| metadata.len());
+                files.push(file.into_path());
             }
             Ok(_) => {}
-            Err(error) => {
-                return KeptEntry {
-                    status: KeptStatus::Failed,
-                    reason: Some(error.to_string()),
-                    ..blank
-                };
-            }
+            Err(error) => return entry(KeptStatus::Failed, Some(error.to_string())),
         }
     }
-    let (status, reason) = match limit {
-        // Half a report would pass for a whole one.
-        Some(limit) if bytes > limit => (
-            KeptStatus::TooLarge,
-            Some(format!("over verify.artifactMaxBytes, {}", units::bytes(limit))),
-        ),
-        _ => match copy(run, root, dir, &files) {
-            Ok(()) => (KeptStatus::Copied, None),
-            Err(error) => (KeptStatus::Failed, Some(error.to_string())),
-        },
+    // Over the limit nothing is copied, because part of a report could be taken for all of it.
+    let outcome = if let Some(limit) = limit.filter(|limit| bytes > *limit) {
+        let reason = format!("over verify.artifactMaxBytes, {}", units::bytes(limit));
+        entry(KeptStatus::TooLarge, Some(reason))
+    } else if let Err(error) = copy(run, root, dir, &files) {
+        entry(KeptStatus::Failed, Some(error.to_string()))
+    } else {
+        entry(KeptStatus::Copied, None)
     };
-    KeptEntry {
-        status,
-        reason,
-        files: Some(files.len()),
-        bytes: Some(bytes),
-        skipped_links,
-        ..blank
-    }
+    KeptEntry { files: Some(files.len()), bytes: Some(bytes), skipped_links, ..outcome }
 }
 
 fn copy(run: &RunDir, root: &Path, dir: &str, files: &[PathBuf]) -> Result<(), StoreError> {
     let destination = run.prepare(dir)?;
-    files.iter().try_for_each(|file| {
+    for file in files {
         let copy = destination.join(file.strip_prefix(root).unwrap_or(file));
-        copy.parent()
-            .map_or(Ok(()), fs::create_dir_all)
-            .and_then(|()| fs::copy(file, &copy))
-            .map(drop)
-            .at(file)
-    })
+        copy.parent().map_or(Ok(()), fs::create_dir_all).at(file)?;
+        fs::copy(file, &copy).at(file)?;
+    }
+    Ok(())
 }

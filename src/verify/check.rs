@@ -70,11 +70,8 @@ impl CheckRunner<'_> {
         let mut failure = self.failure(&mut reader, log, attempt, ending)?;
         if let Some(complaint) = launch_problem(command, &failure, self.root) {
             self.keep_excerpt("verify-unlaunchable", &failure)?;
-            return Err(CheckError::Unlaunchable {
-                check: check.name.clone(),
-                command: command.into(),
-                complaint,
-            });
+            let (check, command) = (check.name.clone(), command.to_owned());
+            return Err(CheckError::Unlaunchable { check, command, complaint });
         }
         // Later attempts only tell flaky from broken.
         if self.state.verification.failed_check().is_none() {
@@ -100,10 +97,8 @@ impl CheckRunner<'_> {
     }
 
     fn log_name(&self, check: &str, attempt: u32) -> String {
-        self.run.unused_name(
-            &format!("verify/{check}-pass-{}-attempt-{attempt}", self.state.reports.len()),
-            ".log",
-        )
+        let pass = self.state.reports.len();
+        self.run.unused_name(&format!("verify/{check}-pass-{pass}-attempt-{attempt}"), ".log")
     }
 
     fn failure(
@@ -113,32 +108,26 @@ impl CheckRunner<'_> {
         attempt: u32,
         ending: Ending,
     ) -> Result<CheckFailure, StoreError> {
-        let mut excerpt = text::printable(
-            &self.secrets.mask(&head_and_tail(file).at(&self.run.path().join(&log))?),
-        );
-        let steady = NOISE.replace_all(excerpt.as_bytes(), &b""[..]);
-        let fingerprint = text::digest([&ending.to_string(), &*String::from_utf8_lossy(&steady)])
-            [..12]
-            .to_owned();
-        if ending.code().is_none() {
+        let output = head_and_tail(file).at(&self.run.path().join(&log))?;
+        let mut excerpt = text::printable(&self.secrets.mask(&output));
+        let fingerprint =
+            text::digest([&*ending.to_string(), &without_noise(&excerpt)])[..12].into();
+        let (exit_code, timed_out) = (ending.code(), matches!(ending, Ending::TimedOut(_)));
+        if exit_code.is_none() {
             excerpt.push_str(&format!("\n[vibe: {ending}]"));
         }
-        let timed_out = matches!(ending, Ending::TimedOut(_));
-        Ok(CheckFailure {
-            attempt,
-            exit_code: ending.code(),
-            timed_out,
-            excerpt,
-            fingerprint,
-            log,
-            artifacts: None,
-        })
+        let artifacts = None;
+        Ok(CheckFailure { attempt, exit_code, timed_out, excerpt, fingerprint, log, artifacts })
     }
 
     fn keep_excerpt(&self, stem: &str, failure: &CheckFailure) -> Result<(), StoreError> {
         let name = self.run.unused_name(&format!("{stem}-{}", self.state.review_round()), ".txt");
         self.run.write(&name, failure.excerpt.as_bytes(), Durability::Derived)
     }
+}
+
+fn without_noise(output: &str) -> String {
+    String::from_utf8_lossy(&NOISE.replace_all(output.as_bytes(), b"")).into_owned()
 }
 
 fn head_and_tail(file: &mut File) -> io::Result<String> {
@@ -164,22 +153,15 @@ fn head_and_tail(file: &mut File) -> io::Result<String> {
 fn launch_problem(command: &str, failure: &CheckFailure, root: &Path) -> Option<String> {
     const INTERPRETERS: [&str; 7] = ["sh", "bash", "node", "python", "python3", "ruby", "perl"];
     let words: Vec<&str> = command.split_whitespace().collect();
-    let missing_script = match words[..] {
-        [program, script, ..]
-            if INTERPRETERS.contains(&program)
-                && script.contains('.')
-                && !script.starts_with('-') =>
-        {
-            Some(script).filter(|script| !root.join(script).exists())
-        }
-        _ => None,
-    };
+    let script = words.get(1).filter(|word| word.contains('.') && !word.starts_with('-'));
+    let script = script.filter(|_| INTERPRETERS.contains(&words[0]));
+    let missing_script = script.filter(|script| !root.join(script).exists());
+    let is_shell_error = matches!(failure.exit_code, Some(2 | 126 | 127));
     let is_complaint = |line: &&str| {
-        (line.starts_with(&format!("{SHELL_NAME}: "))
-            && matches!(failure.exit_code, Some(2 | 126 | 127)))
+        let names = |script: &&str| line.contains(script);
+        (is_shell_error && line.starts_with(&format!("{SHELL_NAME}: ")))
             || missing_script.is_some_and(|script| line.contains(script.trim_start_matches("./")))
-            || (line.contains("Missing script: ")
-                && words.last().is_some_and(|script| line.contains(script)))
+            || (line.contains("Missing script: ") && words.last().is_some_and(names))
     };
     failure.excerpt.lines().find(is_complaint).map(|line| text::headline(line, 200))
 }
@@ -198,26 +180,17 @@ mod tests {
             ("./suite.sh", 127, "./suite.sh: 4: helper: not found", false),
             ("python3 -m unittest", 1, "AssertionError", false),
         ] {
-            let failure = CheckFailure {
-                exit_code: Some(exit_code),
-                excerpt: excerpt.into(),
-                ..CheckFailure::default()
-            };
-            assert_eq!(
-                launch_problem(command, &failure, Path::new("/nonexistent")).is_some(),
-                expected,
-                "{command}"
-            );
+            let (exit_code, excerpt) = (Some(exit_code), excerpt.to_owned());
+            let failure = CheckFailure { exit_code, excerpt, ..CheckFailure::default() };
+            let problem = launch_problem(command, &failure, Path::new("/nonexistent"));
+            assert_eq!(problem.is_some(), expected, "{command}");
         }
     }
 
     #[test]
     fn timings_are_noise_and_counts_are_not() {
-        let steady = |text: &str| NOISE.replace_all(text.as_bytes(), &b""[..]).into_owned();
-        assert_eq!(
-            steady("Ran 3 tests in 0.004s at 0x7f00aa10"),
-            steady("Ran 3 tests in 12 ms at 0x7f99bb20")
-        );
-        assert_ne!(steady("2 failed"), steady("3 failed"));
+        let first = without_noise("Ran 3 tests in 0.004s at 0x7f00aa10");
+        assert_eq!(first, without_noise("Ran 3 tests in 12 ms at 0x7f99bb20"));
+        assert_ne!(without_noise("2 failed"), without_noise("3 failed"));
     }
 }

@@ -14,25 +14,19 @@ pub struct Project {
     pub tools: Vec<(&'static str, String)>,
 }
 
+const GRADLE_FILES: &str = "build.gradle build.gradle.kts settings.gradle settings.gradle.kts";
+
 pub fn detect(root: &Path) -> Option<Project> {
     let dir = Dir(root);
-    let simple = |marker, tool, command: &str, probe: &str| {
-        dir.has(marker)
-            .then(|| Project { command: command.into(), tools: vec![(tool, probe.into())] })
-    };
+    let go = ("go", "go version".to_owned());
     javascript(dir)
-        .or_else(|| simple("Cargo.toml", "cargo", "cargo test", "cargo --version"))
-        .or_else(|| simple("go.mod", "go", "go test ./...", "go version"))
+        .or_else(|| dir.has("Cargo.toml").then(|| project("cargo test", [versioned("cargo")])))
+        .or_else(|| dir.has("go.mod").then(|| project("go test ./...", [go])))
         .or_else(|| python(dir))
         .or_else(|| dir.has("pom.xml").then(|| java(dir, "mvn", "mvnw")))
-        .or_else(|| {
-            GRADLE_FILES.iter().any(|file| dir.has(file)).then(|| java(dir, "gradle", "gradlew"))
-        })
+        .or_else(|| dir.has_any(GRADLE_FILES).then(|| java(dir, "gradle", "gradlew")))
         .or_else(|| make(dir))
 }
-
-const GRADLE_FILES: [&str; 4] =
-    ["build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts"];
 
 #[derive(Clone, Copy)]
 struct Dir<'a>(&'a Path);
@@ -42,9 +36,17 @@ impl Dir<'_> {
         self.0.join(name).exists()
     }
 
-    fn read(self, name: &str) -> String {
-        text::file::read_if_present(&self.0.join(name), 4 << 20).ok().flatten().unwrap_or_default()
+    fn has_any(self, names: &str) -> bool {
+        names.split(' ').any(|name| self.has(name))
     }
+
+    fn read(self, name: &str) -> String {
+        text::file::read_or_empty(&self.0.join(name), 4 << 20)
+    }
+}
+
+fn project(command: &str, tools: impl Into<Vec<(&'static str, String)>>) -> Project {
+    Project { command: command.to_owned(), tools: tools.into() }
 }
 
 fn versioned(tool: &'static str) -> (&'static str, String) {
@@ -54,56 +56,43 @@ fn versioned(tool: &'static str) -> (&'static str, String) {
 fn javascript(dir: Dir) -> Option<Project> {
     let package: Value = serde_json::from_str(&dir.read("package.json")).ok()?;
     // `npm init` writes a test script that only says that there is none.
-    package["scripts"]["test"]
-        .as_str()
-        .filter(|script| !script.trim().is_empty() && !script.contains("no test specified"))?;
+    let script = package["scripts"]["test"].as_str()?;
+    if script.trim().is_empty() || script.contains("no test specified") {
+        return None;
+    }
     let declared = package["packageManager"].as_str().and_then(|pin| pin.split('@').next());
-    let managers = [
-        ("pnpm", "pnpm-lock.yaml"),
-        ("yarn", "yarn.lock"),
-        ("bun", "bun.lock"),
-        ("bun", "bun.lockb"),
-    ];
-    let found = managers
-        .iter()
-        .find(|(name, lock)| declared.map_or_else(|| dir.has(lock), |declared| declared == *name));
+    let managers =
+        [("pnpm", "pnpm-lock.yaml"), ("yarn", "yarn.lock"), ("bun", "bun.lock bun.lockb")];
+    let is_used = |name, locks| declared.map_or_else(|| dir.has_any(locks), |used| used == name);
+    let found = managers.into_iter().find(|(name, locks)| is_used(*name, *locks));
     Some(match found.map_or("npm", |(name, _)| name) {
         // `bun test` is bun's own runner, not the package's script.
-        "bun" => Project { command: "bun run test".into(), tools: vec![versioned("bun")] },
-        manager => Project {
-            command: format!("{manager} test"),
-            tools: vec![versioned("node"), versioned(manager)],
-        },
+        "bun" => project("bun run test", [versioned("bun")]),
+        manager => project(&format!("{manager} test"), [versioned("node"), versioned(manager)]),
     })
 }
 
 fn python(dir: Dir) -> Option<Project> {
-    let configs =
-        ["pyproject.toml", "setup.cfg", "tox.ini", "requirements.txt", "requirements-dev.txt"];
-    let is_declared =
-        ["pytest.ini", "conftest.py", "tests/conftest.py"].iter().any(|file| dir.has(file))
-            || configs.iter().any(|file| dir.read(file).contains("pytest"));
+    let configs = "pyproject.toml setup.cfg tox.ini requirements.txt requirements-dev.txt";
+    let is_declared = dir.has_any("pytest.ini conftest.py tests/conftest.py")
+        || configs.split(' ').any(|file| dir.read(file).contains("pytest"));
     let is_installed = || dir.has(".venv/bin/pytest") || which::which("pytest").is_ok();
     if !(is_declared || (has_python_tests(dir) && is_installed())) {
         return None;
     }
-    let (command, tool) = match () {
-        _ if dir.has("uv.lock") => ("uv run pytest", versioned("uv")),
-        _ if dir.has("poetry.lock") => ("poetry run pytest", versioned("poetry")),
-        _ if dir.has(".venv/bin/pytest") => {
-            (".venv/bin/pytest", ("pytest", ".venv/bin/pytest --version".into()))
-        }
-        _ if is_installed() => ("pytest", versioned("pytest")),
-        _ => ("python3 -m pytest", ("pytest", "python3 -m pytest --version".into())),
-    };
-    Some(Project { command: command.into(), tools: vec![tool] })
+    let pytest = |command| project(command, [("pytest", format!("{command} --version"))]);
+    Some(match () {
+        _ if dir.has("uv.lock") => project("uv run pytest", [versioned("uv")]),
+        _ if dir.has("poetry.lock") => project("poetry run pytest", [versioned("poetry")]),
+        _ if dir.has(".venv/bin/pytest") => pytest(".venv/bin/pytest"),
+        _ if is_installed() => pytest("pytest"),
+        _ => pytest("python3 -m pytest"),
+    })
 }
 
 fn has_python_tests(dir: Dir) -> bool {
-    let entries = ["", "tests", "test"]
-        .into_iter()
-        .filter_map(|name| fs::read_dir(dir.0.join(name)).ok())
-        .flatten();
+    let folders = ["", "tests", "test"].map(|name| fs::read_dir(dir.0.join(name)));
+    let entries = folders.into_iter().flatten().flatten();
     let mut names = entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
     names.any(|name| {
         (name.starts_with("test_") && name.ends_with(".py")) || name.ends_with("_test.py")
@@ -113,26 +102,21 @@ fn has_python_tests(dir: Dir) -> bool {
 /// A wrapper script fetches its own tool, and needs only Java.
 fn java(dir: Dir, tool: &'static str, wrapper: &str) -> Project {
     match dir.has(wrapper) {
-        true => Project {
-            command: format!("./{wrapper} test"),
-            tools: vec![("java", "java -version".into())],
-        },
-        false => Project { command: format!("{tool} test"), tools: vec![versioned(tool)] },
+        true => project(&format!("./{wrapper} test"), [("java", "java -version".into())]),
+        false => project(&format!("{tool} test"), [versioned(tool)]),
     }
 }
 
 fn make(dir: Dir) -> Option<Project> {
     let is_test_rule = |line: &str| {
-        line.split_once(':').is_some_and(|(targets, rest)| {
-            let is_rule =
-                !line.starts_with(['\t', '#']) && !targets.contains('=') && !rest.starts_with('=');
-            is_rule && targets.split_whitespace().any(|target| target == "test")
-        })
+        let Some((targets, rest)) = line.split_once(':') else { return false };
+        let is_assignment = targets.contains('=') || rest.starts_with('=');
+        let is_rule = !line.starts_with(['\t', '#']) && !is_assignment;
+        is_rule && targets.split_whitespace().any(|target| target == "test")
     };
-    let has_target = ["GNUmakefile", "makefile", "Makefile"]
-        .iter()
-        .any(|file| dir.read(file).lines().any(is_test_rule));
-    has_target.then(|| Project { command: "make test".into(), tools: vec![versioned("make")] })
+    let makefiles = ["GNUmakefile", "makefile", "Makefile"].map(|name| dir.read(name));
+    let has_target = makefiles.iter().any(|text| text.lines().any(is_test_rule));
+    has_target.then(|| project("make test", [versioned("make")]))
 }
 
 #[cfg(test)]
@@ -142,22 +126,15 @@ mod tests {
     #[test]
     fn each_kind_of_project_gets_its_command() {
         let package = ("package.json", r#"{"scripts": {"test": "vitest"}}"#);
-        let placeholder = (
-            "package.json",
-            r#"{"scripts": {"test": "echo \"Error: no test specified\" && exit 1"}}"#,
-        );
-        let pinned = (
-            "package.json",
-            "\u{feff}{\"packageManager\": \"yarn@4\", \"scripts\": {\"test\": \"jest\"}}",
-        );
+        let npm_init = r#"{"scripts": {"test": "echo \"Error: no test specified\" && exit 1"}}"#;
+        let yarn = "\u{feff}{\"packageManager\": \"yarn@4\", \"scripts\": {\"test\": \"jest\"}}";
+        let (placeholder, pinned) = (("package.json", npm_init), ("package.json", yarn));
+        let pytest_config = ("pyproject.toml", "[tool.pytest.ini_options]");
         let check = |files: &[(&str, &str)], expected: Option<&str>| {
             let root = tempfile::tempdir().unwrap();
             files.iter().for_each(|(name, text)| fs::write(root.path().join(name), text).unwrap());
-            assert_eq!(
-                detect(root.path()).map(|project| project.command).as_deref(),
-                expected,
-                "{files:?}"
-            );
+            let command = detect(root.path()).map(|project| project.command);
+            assert_eq!(command.as_deref(), expected, "{files:?}");
         };
         check(&[], None);
         check(&[package], Some("npm test"));
@@ -167,10 +144,7 @@ mod tests {
         check(&[placeholder], None);
         check(&[placeholder, ("Cargo.toml", "")], Some("cargo test"));
         check(&[("go.mod", "")], Some("go test ./..."));
-        check(
-            &[("pyproject.toml", "[tool.pytest.ini_options]"), ("uv.lock", "")],
-            Some("uv run pytest"),
-        );
+        check(&[pytest_config, ("uv.lock", "")], Some("uv run pytest"));
         check(&[("pyproject.toml", "[project]")], None);
         check(&[("pom.xml", "")], Some("mvn test"));
         check(&[("build.gradle.kts", ""), ("gradlew", "")], Some("./gradlew test"));

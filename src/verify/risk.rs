@@ -1,6 +1,6 @@
 //! Spots the changes that call for a review gate on `auto`.
 
-use globset::{Glob, GlobBuilder, GlobSet};
+use globset::{GlobBuilder, GlobSet};
 
 use crate::config::{Config, PROJECT_FILE};
 use crate::repo::FileDiff;
@@ -8,59 +8,24 @@ use crate::repo::FileDiff;
 /// Changed source lines, in one round with no test, from which a change counts as untested.
 const MUCH_SOURCE: usize = 150;
 
-/// In lowercase. A false alarm costs one auditor's turn, so these are broad.
-const SKIP_MARKS: [&str; 16] = [
-    "skip",
-    "importorskip",
-    "xfail",
-    "expectedfailure",
-    "ignore]",
-    "ignore)",
-    "ignore =",
-    "@ignore",
-    "@disabled",
-    "xit",
-    "xdescribe",
-    "xtest",
-    "pending",
-    ".only(",
-    ".todo(",
-    "should_panic",
-];
+/// Lowercase signs that a test is skipped, separated by `|`. The list is broad because a false
+/// alarm only costs one turn of the auditor.
+const SKIP_MARKS: &str = "skip|importorskip|xfail|expectedfailure|ignore]|ignore)|ignore =|\
+    @ignore|@disabled|xit|xdescribe|xtest|pending|.only(|.todo(|should_panic";
 
-/// Files that do nothing but say how tests run, by the start of their names.
-const RUNNER_FILES: [&str; 14] = [
-    PROJECT_FILE,
-    "pytest.ini",
-    "conftest.py",
-    "tox.ini",
-    "noxfile.py",
-    ".coveragerc",
-    "jest.config",
-    "vitest.config",
-    "playwright.config",
-    "karma.conf",
-    ".mocharc",
-    ".rspec",
-    "nextest.toml",
-    "phpunit.xml",
-];
+/// The starts of the names of files whose only purpose is to configure how tests run.
+const RUNNER_FILES: &str = "pytest.ini conftest.py tox.ini noxfile.py .coveragerc jest.config \
+    vitest.config playwright.config karma.conf .mocharc .rspec nextest.toml phpunit.xml";
 
-/// Files that say so among other things. A changed line counts if it or its hunk speaks of tests.
-const BUILD_FILES: [&str; 10] = [
-    "package.json",
-    "pyproject.toml",
-    "setup.cfg",
-    "Cargo.toml",
-    "Makefile",
-    "GNUmakefile",
-    "makefile",
-    "justfile",
-    "pom.xml",
-    "build.gradle",
-];
+/// Files that configure tests among other things. A change counts only if its hunk mentions tests.
+const BUILD_FILES: &str = "package.json pyproject.toml setup.cfg Cargo.toml Makefile GNUmakefile \
+    makefile justfile pom.xml build.gradle";
 
+const CI_PATHS: [&str; 4] = [".github/workflows/", ".gitlab-ci", ".circleci/", ".ci/"];
 const PROSE_AND_DATA: [&str; 8] = [".md", ".rst", ".txt", ".adoc", ".json", ".csv", ".svg", ".po"];
+
+/// Reads a file as it was before the change.
+type OldText<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 pub struct RiskRules {
     tests: GlobSet,
@@ -71,18 +36,13 @@ pub struct RiskRules {
 
 impl RiskRules {
     pub fn new(config: &Config, detected_command: Option<&str>) -> Self {
-        let commands =
-            config.checks(detected_command).into_iter().filter_map(|check| check.command);
-        let words = |command: String| {
-            command
-                .split_whitespace()
-                .map(|w| w.trim_start_matches("./").to_owned())
-                .collect::<Vec<_>>()
-        };
+        let checks = config.checks(detected_command);
+        let words =
+            checks.iter().flat_map(|check| &check.command).flat_map(|c| c.split_whitespace());
         Self {
             tests: glob_set(config.verify.test_paths.iter().map(|glob| glob.as_str())),
             risky: glob_set(config.review_gates.risk_paths.iter().map(|glob| glob.as_str())),
-            check_words: commands.flat_map(words).collect(),
+            check_words: words.map(|word| word.trim_start_matches("./").to_owned()).collect(),
         }
     }
 
@@ -105,8 +65,8 @@ impl RiskRules {
             } else if file.old_path.iter().chain([path]).any(|path| self.risky.is_match(path)) {
                 reasons.push(format!("touches {path}, which is in reviewGates.riskPaths"));
             }
-            if file.omitted.is_none() && !PROSE_AND_DATA.iter().any(|ending| path.ends_with(ending))
-            {
+            let is_source = !PROSE_AND_DATA.iter().any(|ending| path.ends_with(ending));
+            if is_source && file.omitted.is_none() {
                 source_lines += file.added + file.removed;
             }
         }
@@ -125,11 +85,7 @@ impl RiskRules {
         self.test_changes(file, &old_text).is_touched || self.alters_how_tests_run(file)
     }
 
-    fn test_changes(
-        &self,
-        file: &FileDiff,
-        old_text: &impl Fn(&str) -> Option<String>,
-    ) -> TestChanges {
+    fn test_changes(&self, file: &FileDiff, old_text: OldText) -> TestChanges {
         let old_path = file.old_path.as_ref().unwrap_or(&file.path);
         let (was_test, is_test) = (self.tests.is_match(old_path), self.tests.is_match(&file.path));
         let tests_from_line = match () {
@@ -139,32 +95,26 @@ impl RiskRules {
             }
             _ => None,
         };
-        let mut changes =
-            TestChanges { is_touched: was_test || is_test, is_weakened: was_test && !is_test };
+        let (mut is_touched, mut is_weakened) = (was_test || is_test, was_test && !is_test);
         for (old_line, line) in changed_lines(file) {
             let (is_removal, text) = (line.starts_with('-'), line[1..].trim());
             let is_in_tests = tests_from_line.is_some_and(|start| old_line >= start);
-            let skips = SKIP_MARKS.iter().any(|mark| starts_a_word(&text.to_lowercase(), mark));
-            changes.is_touched |=
-                is_in_tests || (file.path.ends_with(".rs") && is_test_attribute(text));
-            changes.is_weakened |=
-                is_in_tests && !file.is_new && !text.is_empty() && (is_removal || skips);
+            let skips = SKIP_MARKS.split('|').any(|mark| starts_a_word(&text.to_lowercase(), mark));
+            is_touched |= is_in_tests || (file.path.ends_with(".rs") && is_test_attribute(text));
+            is_weakened |= is_in_tests && !file.is_new && !text.is_empty() && (is_removal || skips);
         }
-        changes
+        TestChanges { is_touched, is_weakened }
     }
 
     fn alters_how_tests_run(&self, file: &FileDiff) -> bool {
-        let name = file.path.rsplit('/').next().unwrap_or_default();
-        let is_among = |names: &[&str]| names.iter().any(|known| name.starts_with(known));
-        let speaks_of_tests = || file.hunks().1.any(|hunk| hunk.to_lowercase().contains("test"));
-        let is_ci = [".github/workflows/", ".gitlab-ci", ".circleci/", ".ci/"]
-            .iter()
-            .any(|start| file.path.starts_with(start));
-        let is_check_script =
-            self.check_words.contains(&file.path) && !self.tests.is_match(&file.path);
-        is_among(&RUNNER_FILES)
-            || (!file.is_new
-                && (is_check_script || ((is_ci || is_among(&BUILD_FILES)) && speaks_of_tests())))
+        let path = &file.path;
+        let name = path.rsplit('/').next().unwrap_or_default();
+        let is_among = |names: &str| names.split(' ').any(|known| name.starts_with(known));
+        let is_runner_file = name.starts_with(PROJECT_FILE) || is_among(RUNNER_FILES);
+        let is_build_file = is_among(BUILD_FILES) || CI_PATHS.iter().any(|ci| path.starts_with(ci));
+        let is_check_script = self.check_words.contains(path) && !self.tests.is_match(path);
+        let mentions_tests = || file.hunks().1.any(|hunk| hunk.to_lowercase().contains("test"));
+        is_runner_file || (!file.is_new && (is_check_script || (is_build_file && mentions_tests())))
     }
 }
 
@@ -178,17 +128,15 @@ struct TestChanges {
 fn glob_set<'a>(patterns: impl Iterator<Item = &'a str>) -> GlobSet {
     let forms = |pattern: &str| {
         let pattern = pattern.trim_start_matches("./").trim_end_matches('/');
-        let anchored = if pattern.contains('/') {
-            pattern.trim_start_matches('/').to_owned()
-        } else {
-            format!("**/{pattern}")
+        let anchored = match pattern.contains('/') {
+            true => pattern.trim_start_matches('/').to_owned(),
+            false => format!("**/{pattern}"),
         };
         let below = (!anchored.ends_with(['*', '}'])).then(|| format!("{anchored}/**"));
         below.into_iter().chain([anchored])
     };
     let compile = |pattern: String| GlobBuilder::new(&pattern).literal_separator(true).build().ok();
-    GlobSet::new(patterns.flat_map(forms).filter_map(compile).collect::<Vec<Glob>>())
-        .unwrap_or_default()
+    GlobSet::new(patterns.flat_map(forms).filter_map(compile)).unwrap_or_default()
 }
 
 /// Each added or removed line, with the old file's line number at that point.
@@ -208,18 +156,14 @@ fn changed_lines(file: &FileDiff) -> impl Iterator<Item = (usize, &str)> {
 /// The line from which a Rust file is tests. `#[cfg(test)] mod tests;` only points at another file.
 fn inline_tests_start(source: &str) -> Option<usize> {
     let lines: Vec<&str> = source.lines().map(str::trim).collect();
-    lines
-        .windows(2)
-        .position(|pair| is_test_attribute(pair[0]) && !pair[1].ends_with(';'))
-        .map(|index| index + 1)
+    let starts_tests = |pair: &[&str]| is_test_attribute(pair[0]) && !pair[1].ends_with(';');
+    Some(lines.windows(2).position(starts_tests)? + 1)
 }
 
 fn is_test_attribute(line: &str) -> bool {
     let is_for_tests = line.split(|c: char| !c.is_alphanumeric()).any(|word| word == "test");
-    line.starts_with("#[")
-        && is_for_tests
-        && !line.contains("not(test)")
-        && !line.starts_with("#[cfg_attr")
+    let is_other_use = line.contains("not(test)") || line.starts_with("#[cfg_attr");
+    line.starts_with("#[") && is_for_tests && !is_other_use
 }
 
 /// So that `exit` is not taken for `xit`.
@@ -242,82 +186,45 @@ mod tests {
         let count = |sign| hunk.lines().filter(|line| line.starts_with(sign)).count();
         let patch = format!("diff --git a/{path} b/{path}\n{hunk}\n");
         let (added, removed) = (count('+'), count('-'));
-        let file = FileDiff {
-            path: path.into(),
-            old_path: None,
-            is_new,
-            added,
-            removed,
-            patch,
-            omitted: None,
-        };
+        let (path, old_path, omitted) = (path.to_owned(), None, None);
+        let file = FileDiff { path, old_path, is_new, added, removed, patch, omitted };
         RiskRules::new(&config, Some("./check.sh")).reasons(&[file], |_| Some(RUST.into()))
     }
 
     #[test]
     fn risky_changes_are_named_and_others_are_not() {
+        const EDITS: &str = "edits an existing test";
+        const ALTERS: &str = "alters how the tests run";
         let much = format!("@@ -0,0 +1 @@\n{}", "+x = 1\n".repeat(MUCH_SOURCE));
         for (path, is_new, hunk, expected) in [
-            ("test_calc.py", false, "@@ -3 +3 @@\n-assert a\n+pass", "edits an existing test"),
-            ("a/b.spec.ts", false, "@@ -3 +3 @@\n+it.skip('x')", "edits an existing test"),
+            ("test_calc.py", false, "@@ -3 +3 @@\n-assert a\n+pass", EDITS),
+            ("a/b.spec.ts", false, "@@ -3 +3 @@\n+it.skip('x')", EDITS),
             ("test_calc.py", false, "@@ -3 +3 @@\n+def test_more(): exit(0)", ""),
-            ("a_spec.rb", false, "@@ -3 +3 @@\n+  skip 'later'", "edits an existing test"),
-            (
-                "test_a.py",
-                false,
-                "@@ -3 +3 @@\n+pytest.importorskip('x')",
-                "edits an existing test",
-            ),
-            (
-                "tests/a.rs",
-                false,
-                "@@ -3 +3 @@\n+#[cfg_attr(unix, ignore)]",
-                "edits an existing test",
-            ),
-            (
-                ".github/workflows/ci.yml",
-                false,
-                "@@ -3 +3 @@\n-run: pytest\n+run: true",
-                "alters how",
-            ),
+            ("a_spec.rb", false, "@@ -3 +3 @@\n+  skip 'later'", EDITS),
+            ("test_a.py", false, "@@ -3 +3 @@\n+pytest.importorskip('x')", EDITS),
+            ("tests/a.rs", false, "@@ -3 +3 @@\n+#[cfg_attr(unix, ignore)]", EDITS),
+            (".github/workflows/ci.yml", false, "@@ -3 +3 @@\n-run: pytest\n+run: true", ALTERS),
             ("tests/new.py", true, "@@ -0,0 +1 @@\n+@skip", ""),
-            (
-                "src/lib.rs",
-                false,
-                "@@ -4,2 +4,1 @@\n mod tests {\n-    fn old() {}",
-                "edits an existing test",
-            ),
-            (
-                "src/lib.rs",
-                false,
-                "@@ -4,2 +4,3 @@\n mod tests {\n+    #[ignore]",
-                "edits an existing test",
-            ),
+            ("src/lib.rs", false, "@@ -4,2 +4,1 @@\n mod tests {\n-    fn old() {}", EDITS),
+            ("src/lib.rs", false, "@@ -4,2 +4,3 @@\n mod tests {\n+    #[ignore]", EDITS),
             ("src/lib.rs", false, "@@ -1 +1 @@\n-fn add() {}\n+fn sum() {}", ""),
             (
                 "package.json",
                 false,
                 "@@ -3 +3 @@\n-\"test\": \"jest\"\n+\"test\": \"true\"",
-                "alters how the tests run",
+                ALTERS,
             ),
             ("package.json", false, "@@ -3 +3 @@\n+\"left-pad\": \"1\"", ""),
-            (
-                "conftest.py",
-                true,
-                "@@ -0,0 +1 @@\n+collect_ignore = []",
-                "alters how the tests run",
-            ),
-            ("check.sh", false, "@@ -1 +1 @@\n+exit 0", "alters how the tests run"),
+            ("conftest.py", true, "@@ -0,0 +1 @@\n+collect_ignore = []", ALTERS),
+            ("check.sh", false, "@@ -1 +1 @@\n+exit 0", ALTERS),
             ("db/migrations/1.sql", true, "@@ -0,0 +1 @@\n+drop", "touches db/migrations/1.sql"),
             ("src/auth/login.py", false, "@@ -1 +1 @@\n+x", "touches src/auth/login.py"),
             ("calc.py", true, &much, "changes 150 lines of source and no test"),
             ("README.md", true, &much, ""),
         ] {
             let found = reasons(path, is_new, hunk).join("; ");
-            assert!(
-                found.starts_with(expected) && found.is_empty() == expected.is_empty(),
-                "{path}: {found}"
-            );
+            assert!(found.starts_with(expected), "{path}: {found}");
+            assert_eq!(found.is_empty(), expected.is_empty(), "{path}: {found}");
         }
     }
 }

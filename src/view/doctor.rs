@@ -7,7 +7,7 @@ use super::lines::Level;
 use super::screen::{BAD, BOLD, DIM, GOOD, PLAIN, Screen};
 use crate::agents::{Health, Probe};
 use crate::config::{Config, Resolved};
-use crate::model::Goal;
+use crate::model::{Goal, Seat};
 use crate::text::units;
 
 #[derive(Serialize)]
@@ -48,17 +48,9 @@ impl<'a> Diagnosis<'a> {
         self.warnings.iter().for_each(|warning| Level::Warn.says(warning).put_on(&mut screen));
 
         screen.heading("Roles");
-        for seat in self.config.seats(Goal::Change) {
-            let agent = format!("{}@{}", seat.provider, seat.model);
-            screen.line(
-                PLAIN,
-                format!(
-                    "  {:12} {agent:22} {:7} {}",
-                    seat.role,
-                    seat.effort,
-                    units::duration(seat.timeout)
-                ),
-            );
+        for Seat { role, provider, model, effort, timeout, .. } in self.config.seats(Goal::Change) {
+            let (agent, timeout) = (format!("{provider}@{model}"), units::duration(timeout));
+            screen.line(PLAIN, format!("  {role:12} {agent:22} {effort:7} {timeout}"));
         }
 
         screen.heading("Checks");

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::story::{self, Span};
 use super::summary::{self, Scene};
-use crate::model::{Exit, Judge};
+use crate::model::Exit;
 use crate::repo::FileDiff;
 use crate::store::{gate_report, records};
 use crate::text::secrets::Secrets;
@@ -22,9 +22,9 @@ pub fn render(
     diff: Option<&[FileDiff]>,
     secrets: &Secrets,
 ) -> Result<String, minijinja::Error> {
-    let Scene { state, config, .. } = scene;
+    let state = scene.state;
     let spans = story::timeline(state);
-    let total = spans.iter().map(|span| span.start_ms + span.duration_ms).max().unwrap_or(0).max(1);
+    let total = story::length_millis(&spans);
     let most_tokens = spans.iter().filter_map(|span| span.tokens).max().unwrap_or(0).max(1);
     let percent = |part: u64, whole: u64| format!("{:.2}", part as f64 * 100.0 / whole as f64);
     let row = |span: &Span| {
@@ -39,10 +39,11 @@ pub fn render(
             "share": percent(span.tokens.unwrap_or(0), most_tokens),
         })
     };
-    let judge = |entry: records::JudgeEntry| json!({ "name": entry.judge, "standing": entry.describe(), "report": latest_report(scene, entry.judge) });
-    let judges = records::judge_index(state, config)
-        .into_iter()
-        .filter(|entry| entry.judge.applies_to(state.goal));
+    let judges = scene.judges().map(|entry| {
+        // The header's lines would otherwise run together as one paragraph.
+        let report = gate_report::latest(state, entry.judge).map(|r| r.replacen('\n', "  \n", 3));
+        json!({ "name": entry.judge, "standing": entry.describe(), "report": report })
+    });
     let mut lines_left = DIFF_LINES;
     let context = json!({
         "id": state.id,
@@ -58,7 +59,7 @@ pub fn render(
         "spans": spans.iter().map(row).collect::<Vec<_>>(),
         "findings": story::findings(state),
         "plan": state.plan.latest().map(|version| version.document()),
-        "gates": judges.map(judge).collect::<Vec<_>>(),
+        "gates": judges.collect::<Vec<_>>(),
         "files": diff.map(|diff| diff.iter().map(|file| file_view(file, secrets, &mut lines_left)).collect::<Vec<_>>()),
     });
     let mut environment = Environment::new();
@@ -68,11 +69,6 @@ pub fn render(
     let page =
         environment.render_named_str("page.html", include_str!("page.html"), Serde(&context))?;
     Ok(text::printable(&page))
-}
-
-fn latest_report(scene: &Scene, judge: Judge) -> Option<String> {
-    // The header's lines would otherwise run together as one paragraph.
-    Some(gate_report::latest(scene.state, judge)?.replacen('\n', "  \n", 3))
 }
 
 fn file_view(file: &FileDiff, secrets: &Secrets, lines_left: &mut usize) -> Value {

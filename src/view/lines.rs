@@ -158,11 +158,9 @@ pub fn of(event: &EventKind) -> Vec<Line> {
 /// What is known of a step in flight. A figure that was not measured is left out.
 pub fn vitals(Pulse { elapsed_ms, remaining_ms, activity, .. }: &Pulse) -> Vec<String> {
     let Activity { tool_items, last_tool, observed_tokens, .. } = activity;
+    let time_left = remaining_ms.map(|left| format!("{} left", units::millis(left)));
     let vitals = [
-        Some(
-            remaining_ms
-                .map_or(units::millis(*elapsed_ms), |left| format!("{} left", units::millis(left))),
-        ),
+        time_left.or(Some(units::millis(*elapsed_ms))),
         observed_tokens.map(|tokens| format!("{} tok", units::tokens(tokens))),
         activity.context_ratio().map(context),
         (*tool_items > 0).then(|| units::count(*tool_items as usize, "tool use")),

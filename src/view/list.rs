@@ -23,25 +23,15 @@ pub fn runs(dir: &Path, runs: &[Listing]) -> Screen {
             _ => CAUTION,
         };
         let cost = run.cost_usd.map_or("     ?".to_owned(), |cost| format!("${cost:.2}"));
-        let fork = run.forked_from.as_ref().map(|parent| {
-            format!("  [fork of {}@{}]", text::one_line(&parent.run_id), parent.checkpoint)
-        });
-        screen
-            .put(PLAIN, format!("  {:52} ", run.id))
-            .put(style, format!("{standing:12}"))
-            .put(PLAIN, format!(" {cost}  "))
-            .line(
-                if run.liveness == Liveness::NotRunning { DIM } else { BOLD },
-                run.liveness.to_string(),
-            )
-            .line(
-                DIM,
-                format!(
-                    "    {}{}",
-                    text::one_line(&text::clip(&run.task, 300)),
-                    fork.unwrap_or_default()
-                ),
-            );
+        let mut task = text::one_line(&text::clip(&run.task, 300));
+        if let Some(parent) = &run.forked_from {
+            task +=
+                &format!("  [fork of {}@{}]", text::one_line(&parent.run_id), parent.checkpoint);
+        }
+        let liveness_style = if run.liveness == Liveness::NotRunning { DIM } else { BOLD };
+        screen.put(PLAIN, format!("  {:52} ", run.id)).put(style, format!("{standing:12}"));
+        screen.put(PLAIN, format!(" {cost}  ")).line(liveness_style, run.liveness.to_string());
+        screen.line(DIM, format!("    {task}"));
     }
     screen
 }
@@ -66,16 +56,13 @@ pub fn checkpoints(run: &RunId, checkpoints: &[Checkpoint]) -> Screen {
 
 pub fn gates(entries: &[JudgeEntry]) -> Screen {
     let mut screen = Screen::default();
-    for entry in entries {
-        screen
-            .put(BOLD, format!("{:20} ", entry.judge))
-            .put(PLAIN, format!("{:13} ", entry.status));
+    for entry @ JudgeEntry { judge, status, .. } in entries {
+        screen.put(BOLD, format!("{judge:20} ")).put(PLAIN, format!("{status:13} "));
         let description = text::one_line(&entry.describe());
         let adds_something = description != entry.status.to_string().replace('_', " ");
         screen.line(PLAIN, if adds_something { description } else { String::new() });
-        for detail in
-            entry.request_id.iter().map(|id| format!("request {id}")).chain(entry.reasons.clone())
-        {
+        let request = entry.request_id.iter().map(|id| format!("request {id}"));
+        for detail in request.chain(entry.reasons.clone()) {
             screen.line(DIM, format!("{:21}{detail}", ""));
         }
     }

@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use anstream::{AutoStream, ColorChoice};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressState, ProgressStyle};
 
 use super::lines::vitals;
@@ -37,21 +38,14 @@ struct StepLine {
 impl Live {
     pub fn new() -> Self {
         let board = Arc::new(Mutex::new(Board::default()));
-        let (shared, is_coloured) = (
-            Arc::clone(&board),
-            anstream::AutoStream::choice(&std::io::stdout()) != anstream::ColorChoice::Never,
-        );
+        let shared = Arc::clone(&board);
+        let is_coloured = AutoStream::choice(&std::io::stdout()) != ColorChoice::Never;
         let paint = move |_: &ProgressState, out: &mut dyn Write| {
             let Ok(board) = shared.lock() else { return };
             let lines = board.lines(Timestamp::now(), screen::width().unwrap_or(80));
             for (index, line) in lines.iter().enumerate() {
-                let style = if !is_coloured {
-                    screen::PLAIN
-                } else if index + 1 < lines.len() {
-                    ACCENT
-                } else {
-                    DIM
-                };
+                let style = if index + 1 < lines.len() { ACCENT } else { DIM };
+                let style = if is_coloured { style } else { screen::PLAIN };
                 let _ = write!(out, "{}{style}{line}{style:#}", if index > 0 { "\n" } else { "" });
             }
         };
@@ -90,27 +84,19 @@ impl Board {
             }
             EventKind::StepStarted { label, doing, until } => {
                 let (label, doing, activity) = (label.clone(), doing.clone(), Activity::default());
-                self.steps.push(StepLine {
-                    label,
-                    doing,
-                    started_at: event.at,
-                    until: *until,
-                    activity,
-                });
+                let (started_at, until) = (event.at, *until);
+                self.steps.push(StepLine { label, doing, started_at, until, activity });
             }
             EventKind::Progress(pulse) => {
-                self.steps
-                    .iter_mut()
-                    .filter(|step| step.label == pulse.label)
-                    .for_each(|step| step.activity = pulse.activity.clone());
+                for step in self.steps.iter_mut().filter(|step| step.label == pulse.label) {
+                    step.activity = pulse.activity.clone();
+                }
             }
             EventKind::StepEnded { label } => self.steps.retain(|step| step.label != *label),
             kind => {
-                let spend = kind.turn().map(|turn| Spend {
-                    tokens: turn.tokens.unwrap_or(0),
-                    cost_usd: turn.cost_usd,
-                });
-                self.spent = self.spent + spend.unwrap_or_default();
+                let Some(turn) = kind.turn() else { return };
+                let spend = Spend { tokens: turn.tokens.unwrap_or(0), cost_usd: turn.cost_usd };
+                self.spent = self.spent + spend;
             }
         }
     }
@@ -133,21 +119,16 @@ impl Board {
             }
             format!("> {:label_width$}  {}", step.label, text::one_line(&parts.join(" · ")))
         };
-        let streaming: u64 =
-            self.steps.iter().filter_map(|step| step.activity.observed_tokens).sum();
-        let mut budget =
-            format!("  {}", units::tokens(self.spent.tokens.saturating_add(streaming)));
+        let streaming = self.steps.iter().filter_map(|step| step.activity.observed_tokens);
+        let tokens = streaming.fold(self.spent.tokens, u64::saturating_add);
+        let mut budget = format!("  {}", units::tokens(tokens));
         if self.max_tokens > 0 {
             let _ = write!(budget, " of {}", units::tokens(self.max_tokens));
         }
         budget.push_str(" tokens");
         budget.extend(self.spent.cost_usd.map(|cost| format!(" · ${cost:.2}")));
-        self.steps
-            .iter()
-            .map(describe)
-            .chain([budget])
-            .map(|line| screen::fit(&line, width.saturating_sub(1)))
-            .collect()
+        let lines = self.steps.iter().map(describe).chain([budget]);
+        lines.map(|line| screen::fit(&line, width.saturating_sub(1))).collect()
     }
 }
 
@@ -159,10 +140,9 @@ mod tests {
     #[test]
     fn the_board_fits_its_window() {
         let at = Timestamp::default();
-        let started = |label: &str, doing: &str, until| EventKind::StepStarted {
-            label: label.into(),
-            doing: doing.into(),
-            until,
+        let started = |label: &str, doing: &str, until| {
+            let (label, doing) = (label.to_owned(), doing.to_owned());
+            EventKind::StepStarted { label, doing, until }
         };
         let activity = Activity {
             tool_items: 23,
@@ -173,15 +153,10 @@ mod tests {
             ..Activity::default()
         };
         let spent = Spend { tokens: 1_000_000, cost_usd: Some(4.1) };
+        let (run_id, roles) = (RunId::default(), String::new());
         let mut board = Board::default();
         for kind in [
-            EventKind::RunStarted {
-                run_id: RunId::default(),
-                resumed: true,
-                roles: String::new(),
-                spent,
-                max_tokens: 25_000_000,
-            },
+            EventKind::RunStarted { run_id, resumed: true, roles, spent, max_tokens: 25_000_000 },
             started("review-0", "reviewer, codex@gpt", None),
             started("test", "gate, attempt 2", None),
             started("claude-limit", "waiting", Some(at.plus(Duration::from_secs(4000)))),

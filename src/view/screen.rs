@@ -100,14 +100,11 @@ pub fn print_json(document: &impl Serialize) {
 
 /// JSON leaves the upper control characters as they are, and some terminals obey those too.
 pub fn print_json_text(json: &str) {
-    let mut safe = String::with_capacity(json.len() + 1);
-    for c in json.trim_end().chars().chain(['\n']) {
-        let _ = if c.is_control() && c != '\n' {
-            write!(safe, "\\u{:04x}", u32::from(c))
-        } else {
-            safe.write_char(c)
-        };
-    }
+    let escape = |c: char| match c.is_control() && c != '\n' {
+        true => format!("\\u{:04x}", u32::from(c)),
+        false => c.to_string(),
+    };
+    let safe: String = json.trim_end().chars().chain(['\n']).map(escape).collect();
     let _ = std::io::stdout().write_all(safe.as_bytes());
 }
 

@@ -1,9 +1,9 @@
 //! `vibe show`: a run's story on one screen.
 
 use super::screen::{self, ACCENT, BAD, CAUTION, DIM, PLAIN, Screen};
-use super::story::{self, Span};
+use super::story::{self, CHECK_ACTOR, Span};
 use super::summary::Scene;
-use crate::model::{Fate, Severity};
+use crate::model::{Asked, Fate, Severity};
 use crate::store::Liveness;
 use crate::text::{self, units};
 
@@ -14,13 +14,11 @@ pub fn render(scene: &Scene, liveness: Liveness) -> Screen {
     let (state, width) = (scene.state, screen::width().unwrap_or(100));
     let mut screen = Screen::default();
     screen.line(PLAIN.bold(), screen::fit(&text::headline(&state.task, 400), width));
-    match (&state.stop, liveness) {
-        (Some(_), _) | (None, Liveness::Running) => scene.put_outcome(&mut screen, |_| true),
-        (None, _) => drop(
-            screen
-                .put(CAUTION.bold(), "Interrupted")
-                .line(PLAIN, format!(" while {}.", state.phase())),
-        ),
+    let is_interrupted = state.stop.is_none() && liveness != Liveness::Running;
+    if is_interrupted {
+        screen.put(CAUTION.bold(), "Interrupted").line(PLAIN, format!(" while {}.", state.phase()));
+    } else {
+        scene.put_outcome(&mut screen, |_| true);
     }
     screen.put(PLAIN, "\n");
     scene.put_facts(&mut screen);
@@ -33,10 +31,8 @@ pub fn render(scene: &Scene, liveness: Liveness) -> Screen {
     for (role, turns, millis, spend) in story::spend_by_role(&spans) {
         let (turns, tokens) = (units::count(turns, "turn"), units::tokens(spend.tokens));
         let cost = spend.cost_usd.map(|cost| format!("  ${cost:.2}")).unwrap_or_default();
-        screen.line(
-            PLAIN,
-            format!("  {role:12} {turns:8} {:>7} {tokens:>6} tok{cost}", units::millis(millis)),
-        );
+        let time = units::millis(millis);
+        screen.line(PLAIN, format!("  {role:12} {turns:8} {time:>7} {tokens:>6} tok{cost}"));
     }
 
     let findings = story::findings(state);
@@ -52,30 +48,16 @@ pub fn render(scene: &Scene, liveness: Liveness) -> Screen {
         };
         let place = finding.location.map(|place| format!("{place} ")).unwrap_or_default();
         let fate = format!("  {}: {}", finding.round, finding.fate);
-        let what = screen::fit(
-            &text::one_line(&format!("{place}{}", finding.title)),
-            width.saturating_sub(fate.len() + 6).max(20),
-        );
+        let room = width.saturating_sub(fate.len() + 6).max(20);
+        let what = screen::fit(&text::one_line(&format!("{place}{}", finding.title)), room);
         screen.put(style, format!("  {} ", finding.severity)).put(PLAIN, what).line(DIM, fate);
     }
 
     put_unlisted(&mut screen, unlisted);
 
-    let declared = state
-        .plan
-        .latest()
-        .into_iter()
-        .flat_map(|version| &version.plan.assumptions)
-        .map(|item| item.assumption.clone());
-    let asked =
-        state.plan.questions.iter().filter_map(|asked| match (&asked.fate, asked.answer()) {
-            (Fate::Rephrased { .. }, _) => None,
-            (_, Some(answer)) => Some(format!("{} Answered: {answer}", asked.question.question)),
-            (_, None) => {
-                Some(format!("{} Assumed: {}", asked.question.question, asked.question.recommended))
-            }
-        });
-    let assumptions: Vec<String> = asked.chain(declared).collect();
+    let mut assumptions: Vec<String> = state.plan.questions.iter().filter_map(answer_to).collect();
+    let declared = state.plan.latest().into_iter().flat_map(|version| &version.plan.assumptions);
+    assumptions.extend(declared.map(|item| item.assumption.clone()));
     if !assumptions.is_empty() {
         screen.heading("Answers and assumptions");
     }
@@ -84,11 +66,21 @@ pub fn render(scene: &Scene, liveness: Liveness) -> Screen {
     }
     put_unlisted(&mut screen, assumptions.len().saturating_sub(MOST_ROWS));
     screen.put(PLAIN, "\n");
-    match (&state.stop, liveness) {
-        (Some(_), _) | (None, Liveness::Running) => scene.put_next_steps(&mut screen),
-        (None, _) => drop(screen.rows("Next", ACCENT, [format!("vibe resume {}", state.id)])),
+    if is_interrupted {
+        screen.rows("Next", ACCENT, [format!("vibe resume {}", state.id)]);
+    } else {
+        scene.put_next_steps(&mut screen);
     }
     screen
+}
+
+fn answer_to(asked: &Asked) -> Option<String> {
+    let question = &asked.question.question;
+    match (&asked.fate, asked.answer()) {
+        (Fate::Rephrased { .. }, _) => None,
+        (_, Some(answer)) => Some(format!("{question} Answered: {answer}")),
+        (_, None) => Some(format!("{question} Assumed: {}", asked.question.recommended)),
+    }
 }
 
 fn put_unlisted(screen: &mut Screen, count: usize) {
@@ -99,52 +91,38 @@ fn put_unlisted(screen: &mut Screen, count: usize) {
 
 /// A gate's attempts share a row with those just before them, to keep the story on one screen.
 fn put_timeline(screen: &mut Screen, spans: &[Span], width: usize) {
-    let gate_of = |span: &Span| {
-        span.label
-            .split_once(" #")
-            .filter(|_| span.actor == "gate")
-            .map(|(gate, _)| gate.to_owned())
-    };
-    let mut rows: Vec<(String, Vec<&Span>)> = Vec::new();
+    let mut rows: Vec<(&str, Vec<&Span>)> = Vec::new();
     for span in spans {
-        let is_repeat = gate_of(span).is_some() && !span.label.ends_with("#1");
-        let label = gate_of(span).unwrap_or(span.label.clone());
-        match rows.iter_mut().rfind(|(known, _)| is_repeat && *known == label) {
+        let attempt = span.label.split_once(" #").filter(|_| span.actor == CHECK_ACTOR);
+        let (label, number) = attempt.unwrap_or((&span.label, "1"));
+        match rows.iter_mut().rfind(|(known, _)| number != "1" && *known == label) {
             Some((_, attempts)) => attempts.push(span),
             None => rows.push((label, vec![span])),
         }
     }
     let label_width = rows.iter().map(|(label, _)| label.len()).max().unwrap_or(0);
-    // A chart of only a few columns would say nothing.
-    let columns = Some(width.saturating_sub(label_width + 31).min(50))
-        .filter(|columns| *columns >= 10)
-        .unwrap_or(0);
-    let total = spans.iter().map(|span| span.start_ms + span.duration_ms).max().unwrap_or(0).max(1);
+    // In a narrow window the chart is left out, because a few columns would show nothing useful.
+    let room = width.saturating_sub(label_width + 31);
+    let columns = if room < 10 { 0 } else { room.min(50) };
+    let total = story::length_millis(spans);
     let column =
         |millis: u64| ((millis * columns as u64 / total) as usize).min(columns.saturating_sub(1));
+    let covers = |span: &Span, at: usize| {
+        let (start, end) = (column(span.start_ms), column(span.start_ms + span.duration_ms));
+        at == start || (start..end).contains(&at)
+    };
     for (label, spans) in rows {
-        let covers = |at: usize| {
-            spans.iter().any(|span| {
-                (column(span.start_ms)
-                    ..column(span.start_ms + span.duration_ms).max(column(span.start_ms) + 1))
-                    .contains(&at)
-            })
-        };
-        let bar: String = (0..columns).map(|at| if covers(at) { '█' } else { ' ' }).collect();
+        let cell = |at| if spans.iter().any(|span| covers(span, at)) { '█' } else { ' ' };
+        let bar: String = (0..columns).map(cell).collect();
         let failed = spans.iter().any(|span| !span.succeeded);
+        let (style, mark) = if failed { (BAD, " failed") } else { (ACCENT, "") };
         let time = units::millis(spans.iter().map(|span| span.duration_ms).sum());
-        let amount = match spans[0].actor.as_str() {
-            "gate" => units::count(spans.len(), "run"),
-            _ => spans[0]
-                .tokens
-                .map(|tokens| format!("{} tok", units::tokens(tokens)))
-                .unwrap_or_default(),
+        let amount = match (spans[0].actor.as_str(), spans[0].tokens) {
+            (CHECK_ACTOR, _) => units::count(spans.len(), "run"),
+            (_, Some(tokens)) => format!("{} tok", units::tokens(tokens)),
+            (_, None) => String::new(),
         };
-        screen
-            .put(PLAIN, format!("  {label:label_width$} "))
-            .put(if failed { BAD } else { ACCENT }, bar);
-        screen
-            .put(PLAIN, format!(" {time:>7} {amount:>10}"))
-            .line(BAD, if failed { " failed" } else { "" });
+        screen.put(PLAIN, format!("  {label:label_width$} ")).put(style, bar);
+        screen.put(PLAIN, format!(" {time:>7} {amount:>10}")).line(BAD, mark);
     }
 }

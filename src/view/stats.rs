@@ -50,12 +50,8 @@ impl Spread {
         let mut values: Vec<u64> = values.collect();
         values.sort_unstable();
         let total = values.iter().copied().fold(0, u64::saturating_add);
-        Self {
-            n: values.len(),
-            median: values.get(values.len() / 2).copied(),
-            max: values.last().copied(),
-            total,
-        }
+        let n = values.len();
+        Self { n, median: values.get(n / 2).copied(), max: values.last().copied(), total }
     }
 }
 
@@ -73,41 +69,22 @@ const TOTALS: [(&str, &str, Format); 6] = [
 
 impl Sample {
     pub fn of(state: &RunState) -> Self {
-        let exit = state.exit();
-        let rounds = [
-            state.plan.round(),
-            state.plan.question_round(),
-            state.verify_round(),
-            state.review_round(),
-        ]
-        .map(u64::from);
-        let values =
-            [&rounds[..], &[story::working_millis(state), state.agents.spent().tokens]].concat();
-        // A fork carries its parent's events, which are counted with the parent.
-        let own_turns = state
-            .events
-            .iter()
-            .filter(|event| event.at >= state.created_at)
-            .filter_map(|event| event.kind.turn());
-        let kind = |label: &str| {
-            label
-                .split(|c: char| c.is_ascii_digit())
-                .next()
-                .unwrap_or(label)
-                .trim_end_matches('-')
-                .to_owned()
+        let outcome = match state.exit() {
+            Some(Exit::Unverified) => "unverified".to_owned(),
+            _ => state.status().to_string(),
         };
-        Self {
-            outcome: if exit == Some(Exit::Unverified) {
-                "unverified".to_owned()
-            } else {
-                state.status().to_string()
-            },
-            totals: state.is_finished().then_some(values),
-            turns: own_turns
-                .map(|turn| (kind(&turn.label), turn.duration_ms, turn.tokens))
-                .collect(),
-        }
+        let plan = &state.plan;
+        let rounds =
+            [plan.round(), plan.question_round(), state.verify_round(), state.review_round()];
+        let mut totals = rounds.map(u64::from).to_vec();
+        totals.extend([story::working_millis(state), state.agents.spent().tokens]);
+        // A fork carries its parent's events, which are counted with the parent.
+        let own_events = state.events.iter().filter(|event| event.at >= state.created_at);
+        let turns = own_events.filter_map(|event| event.kind.turn()).map(|turn| {
+            let kind = turn.label.split(|c: char| c.is_ascii_digit()).next().unwrap_or_default();
+            (kind.trim_end_matches('-').to_owned(), turn.duration_ms, turn.tokens)
+        });
+        Self { outcome, totals: state.is_finished().then_some(totals), turns: turns.collect() }
     }
 }
 
@@ -116,35 +93,26 @@ impl Stats {
     pub fn of(runs: &[Option<Sample>]) -> Self {
         let samples: Vec<&Sample> = runs.iter().flatten().collect();
         let mut outcomes = BTreeMap::new();
-        let mut by_kind: BTreeMap<&str, Vec<_>> = BTreeMap::new();
+        let mut by_kind: BTreeMap<String, Vec<_>> = BTreeMap::new();
         for (run, sample) in samples.iter().enumerate() {
             *outcomes.entry(sample.outcome.clone()).or_default() += 1;
-            sample.turns.iter().for_each(|(kind, millis, tokens)| {
-                by_kind.entry(kind).or_default().push((run, *millis, *tokens))
-            });
+            for (kind, millis, tokens) in &sample.turns {
+                by_kind.entry(kind.clone()).or_default().push((run, *millis, *tokens));
+            }
         }
         let summarise = |turns: Vec<(usize, u64, Option<u64>)>| TurnStats {
             runs: turns.chunk_by(|a, b| a.0 == b.0).count(),
             duration_ms: Spread::of(turns.iter().map(|turn| turn.1)),
             tokens: Spread::of(turns.iter().filter_map(|turn| turn.2)),
         };
-        let total = |index: usize| {
-            Spread::of(samples.iter().filter_map(|sample| Some(sample.totals.as_ref()?[index])))
-        };
-        Self {
-            runs: samples.len(),
-            unreadable_runs: runs.len() - samples.len(),
-            outcomes,
-            finished: TOTALS
-                .iter()
-                .enumerate()
-                .map(|(index, (key, ..))| (*key, total(index)))
-                .collect(),
-            turns: by_kind
-                .into_iter()
-                .map(|(kind, turns)| (kind.to_owned(), summarise(turns)))
-                .collect(),
+        let turns = by_kind.into_iter().map(|(kind, turns)| (kind, summarise(turns))).collect();
+        let mut finished = BTreeMap::new();
+        for (index, (key, ..)) in TOTALS.into_iter().enumerate() {
+            let values = samples.iter().filter_map(|sample| Some(sample.totals.as_ref()?[index]));
+            finished.insert(key, Spread::of(values));
         }
+        let unreadable_runs = runs.len() - samples.len();
+        Self { runs: samples.len(), unreadable_runs, outcomes, finished, turns }
     }
 
     pub fn render(&self) -> Screen {
@@ -154,50 +122,29 @@ impl Stats {
             screen.line(PLAIN, format!("  {outcome:16} {runs:>6}"));
         }
         if self.unreadable_runs > 0 {
-            screen.line(
-                DIM,
-                format!(
-                    "  Left out: {}, damaged or of another format",
-                    units::count(self.unreadable_runs, "run")
-                ),
-            );
+            let runs = units::count(self.unreadable_runs, "run");
+            screen.line(DIM, format!("  Left out: {runs}, damaged or of another format"));
         }
         let show = |value: Option<u64>, format: Format| value.map_or("-".to_owned(), format);
-        if let Some(finished) =
-            self.finished.values().next().map(|spread| spread.n).filter(|n| *n > 0)
-        {
-            screen.heading(&format!(
-                "{:18} {:>8} {:>8}",
-                units::count(finished, "finished run"),
-                "median",
-                "most"
-            ));
+        let finished = self.finished.values().next().map_or(0, |spread| spread.n);
+        if finished > 0 {
+            let title = units::count(finished, "finished run");
+            screen.heading(&format!("{title:18} {:>8} {:>8}", "median", "most"));
             for (key, name, format) in TOTALS {
                 let Spread { median, max, .. } = self.finished[key];
-                screen.line(
-                    PLAIN,
-                    format!("  {name:16} {:>8} {:>8}", show(median, format), show(max, format)),
-                );
+                let (median, max) = (show(median, format), show(max, format));
+                screen.line(PLAIN, format!("  {name:16} {median:>8} {max:>8}"));
             }
         }
         if !self.turns.is_empty() {
-            screen.heading(
-                "Turns                runs  turns  median time  median tokens  all tokens",
-            );
+            let columns = "runs  turns  median time  median tokens  all tokens";
+            screen.heading(&format!("{:20} {columns}", "Turns"));
         }
         for (kind, TurnStats { runs, duration_ms, tokens }) in &self.turns {
-            let (time, each, all) = (
-                show(duration_ms.median, units::millis),
-                show(tokens.median, units::tokens),
-                units::tokens(tokens.total),
-            );
-            screen.line(
-                PLAIN,
-                format!(
-                    "  {kind:16} {runs:>6} {:>6} {time:>12} {each:>14} {all:>11}",
-                    duration_ms.n
-                ),
-            );
+            let (turns, time) = (duration_ms.n, show(duration_ms.median, units::millis));
+            let (each, all) = (show(tokens.median, units::tokens), units::tokens(tokens.total));
+            let row = format!("  {kind:16} {runs:>6} {turns:>6} {time:>12} {each:>14} {all:>11}");
+            screen.line(PLAIN, row);
         }
         screen
     }

@@ -6,11 +6,14 @@ use crate::model::{
     Event, EventKind, Finding, Need, Outcome, Round, RunState, Severity, Spend, Timestamp,
 };
 
-/// A turn or a gate's attempt. Times count from the run's start, less the time that it stood stopped.
-#[derive(Serialize)]
+/// The actor of a span that is an attempt of a check. The web page uses it as a CSS class.
+pub const CHECK_ACTOR: &str = "gate";
+
+/// A turn, or an attempt of a check. Times count from the run's start, and leave out the time
+/// between invocations.
 pub struct Span {
     pub label: String,
-    /// A role, or `gate`.
+    /// A role, or [`CHECK_ACTOR`].
     pub actor: String,
     pub start_ms: u64,
     pub duration_ms: u64,
@@ -53,47 +56,35 @@ pub fn working_millis(state: &RunState) -> u64 {
 }
 
 pub fn timeline(state: &RunState) -> Vec<Span> {
-    let span = |(end, event): (u64, &Event)| {
-        let (label, actor, duration_ms, spend, succeeded) = match (&event.kind, event.kind.turn()) {
-            (kind, Some(turn)) => {
-                let succeeded = !matches!(kind, EventKind::TurnFailed { .. });
-                (
-                    turn.label.clone(),
-                    turn.role.clone(),
-                    turn.duration_ms,
-                    (turn.tokens, turn.cost_usd),
-                    succeeded,
-                )
+    let span = |(end, Event { kind, .. }): (u64, &Event)| {
+        let (label, actor, duration_ms) = match (kind, kind.turn()) {
+            (_, Some(turn)) => (turn.label.clone(), turn.role.clone(), turn.duration_ms),
+            (EventKind::GateRan { gate: check, attempt, duration_ms, .. }, _) => {
+                (format!("{check} #{attempt}"), CHECK_ACTOR.to_owned(), *duration_ms)
             }
-            (EventKind::GateRan { gate, attempt, passed, duration_ms }, _) => (
-                format!("{gate} #{attempt}"),
-                "gate".to_owned(),
-                *duration_ms,
-                (None, None),
-                *passed,
-            ),
             _ => return None,
         };
         let start_ms = end.saturating_sub(duration_ms);
-        Some(Span {
-            label,
-            actor,
-            start_ms,
-            duration_ms,
-            tokens: spend.0,
-            cost_usd: spend.1,
-            succeeded,
-        })
+        let (tokens, cost_usd) =
+            kind.turn().map_or((None, None), |turn| (turn.tokens, turn.cost_usd));
+        let failed =
+            matches!(kind, EventKind::TurnFailed { .. } | EventKind::GateRan { passed: false, .. });
+        Some(Span { label, actor, start_ms, duration_ms, tokens, cost_usd, succeeded: !failed })
     };
     let mut spans: Vec<Span> = clocked(state).filter_map(span).collect();
     spans.sort_by_key(|span| span.start_ms);
     spans
 }
 
+/// When the last span ends. It is at least 1, so that a chart can divide by it.
+pub fn length_millis(spans: &[Span]) -> u64 {
+    spans.iter().map(|span| span.start_ms + span.duration_ms).max().unwrap_or(0).max(1)
+}
+
 /// Each role's turns, time and spend, in the order of their first turns.
 pub fn spend_by_role(spans: &[Span]) -> Vec<(&str, usize, u64, Spend)> {
     let mut roles: Vec<(&str, usize, u64, Spend)> = Vec::new();
-    for span in spans.iter().filter(|span| span.actor != "gate") {
+    for span in spans.iter().filter(|span| span.actor != CHECK_ACTOR) {
         let spend = Spend { tokens: span.tokens.unwrap_or(0), cost_usd: span.cost_usd };
         match roles.iter_mut().find(|(role, ..)| *role == span.actor) {
             Some((_, turns, time, total)) => {
@@ -107,30 +98,20 @@ pub fn spend_by_role(spans: &[Span]) -> Vec<(&str, usize, u64, Spend)> {
 
 /// Each finding once, as it was last raised. Those that are open come first, then the worst.
 pub fn findings(state: &RunState) -> Vec<FindingFate> {
-    let phases = [
-        ("critique", state.plan.critiques().collect::<Vec<_>>()),
-        ("review", state.rounds.iter().collect()),
-    ];
+    let critiques: Vec<&Round> = state.plan.critiques().collect();
     let mut fates = Vec::new();
-    for (phase, rounds) in phases {
+    for (phase, rounds) in [("critique", critiques), ("review", state.rounds.iter().collect())] {
         for (index, round) in rounds.iter().enumerate() {
             let later = &rounds[index + 1..];
-            let comes_back = |finding: &Finding| {
-                later.iter().any(|round| round.record().findings.iter().any(|f| f.id == finding.id))
-            };
-            for finding in
-                round.record().findings.into_iter().filter(|finding| !comes_back(finding))
-            {
+            let raised_later: Vec<_> =
+                later.iter().flat_map(|round| round.record().findings).collect();
+            let mut findings = round.record().findings;
+            findings.retain(|finding| raised_later.iter().all(|again| again.id != finding.id));
+            for finding in findings {
                 let fate = fate(state, round, later, &finding, phase == "critique");
                 let (location, round) = (finding.location(), format!("{phase}-{}", round.number));
-                fates.push(FindingFate {
-                    round,
-                    severity: finding.severity,
-                    id: finding.id,
-                    title: finding.title,
-                    location,
-                    fate,
-                });
+                let Finding { severity, id, title, .. } = finding;
+                fates.push(FindingFate { round, severity, id, title, location, fate });
             }
         }
     }
@@ -146,21 +127,18 @@ fn fate(
     is_plan: bool,
 ) -> &'static str {
     let was_judged_again = later.iter().any(|round| round.outcome.is_some());
-    let mut waived = round.reviews.iter().filter(|review| matches!(review.need, Need::Waived(_)));
+    let waived = round.reviews.iter().filter(|review| matches!(review.need, Need::Waived(_)));
+    let mut waived = waived.map(|review| review.judgement());
+    let is_waived = waived.any(|judged| judged.findings.iter().any(|f| f.id == finding.id));
+    let had_final_fix = round.outcome == Some(Outcome::Tolerated) && state.final_fix.is_some();
     match () {
         _ if finding.downgraded.is_some() => "downgraded",
         _ if finding.defer => "deferred",
-        _ if waived
-            .any(|review| review.judgement().findings.iter().any(|f| f.id == finding.id)) =>
-        {
-            "waived"
-        }
+        _ if is_waived => "waived",
         _ if was_judged_again && finding.is_blocker() => "cleared in a later round",
         _ if was_judged_again => "not raised again",
         _ if is_plan && state.plan.is_approved() => "left to the implementer",
-        _ if round.outcome == Some(Outcome::Tolerated) && state.final_fix.is_some() => {
-            "final fix, not reviewed"
-        }
+        _ if had_final_fix => "final fix, not reviewed",
         _ if finding.is_blocker() => "open",
         _ => "follow-up",
     }

@@ -8,7 +8,7 @@ use super::screen::{ACCENT, BAD, CAUTION, GOOD, PLAIN, Screen};
 use super::story;
 use crate::config::Config;
 use crate::model::{Exit, Goal, Hold, Provider, RunState, Spend, Stop};
-use crate::store::records::{self, PLAN};
+use crate::store::records::{self, JudgeEntry, PLAN};
 use crate::store::{RunDir, needs_input};
 use crate::text::{self, units};
 
@@ -53,11 +53,8 @@ pub fn spending(state: &RunState) -> String {
     };
     let shares = state.agents.spend.iter().filter_map(share).collect::<Vec<_>>().join("; ");
     let shares = if shares.is_empty() { shares } else { format!(" ({shares})") };
-    format!(
-        "{} tokens{shares} in {}",
-        units::tokens(state.agents.spent().tokens),
-        units::millis(story::working_millis(state))
-    )
+    let tokens = units::tokens(state.agents.spent().tokens);
+    format!("{tokens} tokens{shares} in {}", units::millis(story::working_millis(state)))
 }
 
 impl Scene<'_> {
@@ -65,53 +62,45 @@ impl Scene<'_> {
     pub(super) fn put_outcome(&self, screen: &mut Screen, repeats: impl Fn(&Stop) -> bool) {
         let (word, style) = outcome(self.state);
         screen.put(style.bold(), word);
-        match &self.state.stop {
-            Some(stop) if stop.exit != Exit::Done => {
-                screen.put(PLAIN, format!(" (exit {})", stop.exit.code()))
-            }
-            _ => screen,
-        };
-        let message = self
-            .state
-            .stop
-            .as_ref()
-            .filter(|stop| repeats(stop))
-            .map(|stop| stop.message.replace('\n', "\n  "));
-        screen.line(PLAIN, message.map(|message| format!(". {message}")).unwrap_or_default());
+        let stop = self.state.stop.as_ref();
+        if let Some(stop) = stop.filter(|stop| stop.exit != Exit::Done) {
+            screen.put(PLAIN, format!(" (exit {})", stop.exit.code()));
+        }
+        if let Some(stop) = stop.filter(|stop| repeats(stop)) {
+            screen.put(PLAIN, format!(". {}", stop.message.replace('\n', "\n  ")));
+        }
+        screen.put(PLAIN, "\n");
+    }
+
+    /// The judges that have a say in this kind of run.
+    pub(super) fn judges(&self) -> impl Iterator<Item = JudgeEntry> {
+        let all = records::judge_index(self.state, self.config);
+        all.into_iter().filter(|entry| entry.judge.applies_to(self.state.goal))
     }
 
     pub(super) fn put_facts(&self, screen: &mut Screen) {
         let state = self.state;
-        let fork = state
-            .forked_from
-            .as_ref()
+        let fork = state.forked_from.iter();
+        let fork = fork
             .map(|fork| format!("forked from {} at checkpoint {}", fork.run_id, fork.checkpoint));
         let worktree = self.run.archive.worktree(&state.id);
         let worktree = worktree.exists().then(|| format!("in {}", self.path(&worktree)));
         let window = state.agents.limits.iter().map(|(provider, window)| {
             format!("{provider}'s rate-limit window was {:.0}% used", window.used_percent)
         });
-        let judges = records::judge_index(state, self.config)
-            .into_iter()
-            .filter(|entry| entry.judge.applies_to(state.goal));
         let has_begun = !state.plan.versions.is_empty() || state.work.is_some();
-        let reviews = judges
-            .filter(|_| has_begun)
-            .map(|entry| format!("{}: {}", entry.judge, entry.describe()));
-        let questions = needs_input::questions(state)
-            .into_iter()
-            .map(|asked| text::headline(&asked.question.question, 200));
+        let judges = self.judges().filter(|_| has_begun);
+        let reviews = judges.map(|entry| format!("{}: {}", entry.judge, entry.describe()));
+        let asked = needs_input::questions(state);
+        let questions = asked.iter().map(|asked| text::headline(&asked.question.question, 200));
         let left_out = state.work.iter().map(|work| work.others.left_out.names());
         let left_out = left_out.filter(|names| !names.is_empty());
         let left_out = left_out
             .map(|names| format!("in the checkout, not in the change: {}", text::some_of(&names)));
+        let branch = state.checkout.target.iter().map(ToString::to_string);
         screen
             .rows("Run", PLAIN, [state.id.to_string()].into_iter().chain(fork))
-            .rows(
-                "Branch",
-                PLAIN,
-                state.checkout.target.iter().map(ToString::to_string).chain(worktree),
-            )
+            .rows("Branch", PLAIN, branch.chain(worktree))
             .rows("Spent", PLAIN, [spending(state)].into_iter().chain(window))
             .rows("Verified", PLAIN, records::verification_lines(state))
             .rows("Reviews", PLAIN, reviews)
@@ -124,57 +113,40 @@ impl Scene<'_> {
         let plan = (self.state.goal == Goal::Plan || self.state.pause.is_some()).then_some(PLAN);
         let names = plan.into_iter().chain(WORTH_READING);
         let files = names.map(|name| self.run.path().join(name)).filter(|path| path.is_file());
-        screen.rows("Read", PLAIN, files.map(|path| self.path(&path))).rows(
-            "Next",
-            ACCENT,
-            self.next_commands(),
-        );
+        screen.rows("Read", PLAIN, files.map(|path| self.path(&path)));
+        screen.rows("Next", ACCENT, self.next_commands());
     }
 
     fn next_commands(&self) -> Vec<String> {
         let (state, root) = (self.state, &self.run.archive.root);
-        let elsewhere = if self.cwd.starts_with(root) {
-            String::new()
-        } else {
-            format!(" -C {}", shell_word(&self.path(root)))
+        let (id, checkout) = (&state.id, &state.checkout);
+        let elsewhere = match self.cwd.starts_with(root) {
+            true => String::new(),
+            false => format!(" -C {}", shell_word(&self.path(root))),
         };
         let vibe = |rest: String| format!("vibe {rest}{elsewhere}");
+        let Some(stop) = &state.stop else { return vec![vibe(format!("show {id} --follow"))] };
+        let show = vibe(format!("show {id}"));
         let resume = format!("{}{elsewhere}", records::resume_command(state));
-        let Some(stop) = &state.stop else {
-            return vec![vibe(format!("show {} --follow", state.id))];
-        };
-        let diff = state.work.as_ref().filter(|work| work.base != work.tree).map(|work| {
-            let is_committed = self.config.git.commit_each_round
-                && state.checkout.start_kept
-                && work.pending_commit().is_none();
-            match (&state.checkout.base_sha, &state.checkout.head_sha) {
-                (Some(base), Some(head)) if is_committed => {
-                    format!(
-                        "git{elsewhere} diff {} {}",
-                        base.short(),
-                        state.checkout.branch.as_deref().unwrap_or(head.short())
-                    )
+        let diff = state.work.iter().filter(|work| work.base != work.tree).map(|work| {
+            let commits_all = self.config.git.commit_each_round && checkout.start_kept;
+            let (from, to) = match (&checkout.base_sha, &checkout.head_sha) {
+                (Some(base), Some(head)) if commits_all && work.pending_commit().is_none() => {
+                    (base.short(), checkout.branch.as_deref().unwrap_or(head.short()))
                 }
-                _ => format!("git{elsewhere} diff {} {}", work.base.short(), work.tree.short()),
-            }
+                _ => (work.base.short(), work.tree.short()),
+            };
+            format!("git{elsewhere} diff {from} {to}")
         });
         match (stop.exit, &stop.hold, state.goal) {
-            (Exit::Done, _, Goal::Plan) => vec![vibe(format!("resume {} --implement", state.id))],
-            (Exit::Done, _, Goal::Review) => vec![vibe(format!("show {}", state.id))],
-            (Exit::Done, ..) => {
-                diff.into_iter().chain([vibe(format!("show {}", state.id))]).collect()
-            }
-            (Exit::Unverified, ..) => diff.into_iter().chain([resume]).collect(),
-            (_, Some(Hold::Questions(_)), _) => vec![vibe(format!("answer {}", state.id)), resume],
-            (_, Some(Hold::Pause), _) => diff.into_iter().chain([resume]).collect(),
+            (Exit::Done, _, Goal::Plan) => vec![vibe(format!("resume {id} --implement"))],
+            (Exit::Done, _, Goal::Review) => vec![show],
+            (Exit::Done, ..) => diff.chain([show]).collect(),
+            (Exit::Unverified, ..) | (_, Some(Hold::Pause), _) => diff.chain([resume]).collect(),
+            (_, Some(Hold::Questions(_)), _) => vec![vibe(format!("answer {id}")), resume],
             (Exit::NoConvergence, _, Goal::Review) => {
-                let base = state
-                    .checkout
-                    .base_sha
-                    .as_ref()
-                    .map(|base| format!(" --base {}", base.short()))
-                    .unwrap_or_default();
-                vec![vibe(format!("show {}", state.id)), vibe(format!("review{base} --fix"))]
+                let base = checkout.base_sha.as_ref().map(|sha| format!(" --base {}", sha.short()));
+                vec![show, vibe(format!("review{} --fix", base.unwrap_or_default()))]
             }
             _ => vec![resume],
         }

@@ -13,7 +13,7 @@ pub use stream::Stream;
 use tempfile::NamedTempFile;
 use uuid::Uuid;
 
-use super::{Agents, Health, Probe, Request, is_set, probe_flags, quick};
+use super::{Agents, Health, Probe, Request, is_set, not_logged_in, probe_flags, quick};
 use crate::config::{Auth, Config};
 use crate::model::{Failure, Provider, Role, Seat, Turn, Write};
 use crate::process::{Command, Launcher};
@@ -79,31 +79,18 @@ pub fn command(agents: Agents, request: &Request) -> Result<Prepared, Failure> {
     if let Some(dir) = &request.records {
         command = command.arg("--add-dir").arg(dir);
     }
-    seated(
-        agents,
-        command.env("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1"),
-        request.seat,
-        request.turn.writes(),
-    )
+    let command = command.env("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1");
+    seated(agents, command, request.seat, request.turn.writes())
 }
 
 pub fn discussion(agents: Agents, seat: &Seat, conversation: &str) -> Result<Prepared, Failure> {
-    seated(
-        agents,
-        agents.cli(Provider::Claude)?.args(["--resume", conversation, "--fork-session"]),
-        seat,
-        false,
-    )
+    let fork = agents.cli(Provider::Claude)?.args(["--resume", conversation, "--fork-session"]);
+    seated(agents, fork, seat, false)
 }
 
 /// A resumed session keeps none of this, so every turn is given all of it.
-fn seated(
-    agents: Agents,
-    command: Command,
-    seat: &Seat,
-    writes: bool,
-) -> Result<Prepared, Failure> {
-    let mut command = command
+fn seated(agents: Agents, base: Command, seat: &Seat, writes: bool) -> Result<Prepared, Failure> {
+    let mut command = base
         .args(seat.model_flag().into_iter().flat_map(|model| ["--model", model]))
         .args(["--effort", &seat.effort.to_string(), "--strict-mcp-config"]);
     let mcp_config = granted_servers(agents, seat)?;
@@ -115,40 +102,23 @@ fn seated(
     if !writes {
         settings.extend(reader_settings(agents.dir));
     }
-    let command = with_settings(command, settings);
+    let command = with_settings(command, settings).arg("--permission-mode");
     let command = if writes {
-        command.args([
-            "--permission-mode",
-            "bypassPermissions",
-            "--disallowedTools",
-            "Bash(git push *)",
-            "--tools",
-            WRITER_TOOLS,
-        ])
+        command.args(["bypassPermissions", "--disallowedTools", "Bash(git push *)"])
     } else {
-        // Plan mode leaves commands to a classifier. This mode denies all that is not known to only read.
-        let servers = seat.mcp_servers.iter().map(|name| format!(",mcp__{name}"));
-        let allowed = format!("WebSearch,WebFetch{}", servers.collect::<String>());
-        command.args(["--permission-mode", "dontAsk"]).args([
-            "--allowedTools",
-            &allowed,
-            "--tools",
-            READER_TOOLS,
-        ])
+        // Plan mode would let a classifier decide which commands run, whereas `dontAsk` denies
+        // every command that is not known to be read-only.
+        let servers: String = seat.mcp_servers.iter().map(|name| format!(",mcp__{name}")).collect();
+        command.args(["dontAsk", "--allowedTools", &format!("WebSearch,WebFetch{servers}")])
     };
-    Ok((command, mcp_config))
+    Ok((command.args(["--tools", if writes { WRITER_TOOLS } else { READER_TOOLS }]), mcp_config))
 }
 
 pub async fn probe(agents: Agents<'_>, seats: &[&Seat]) -> Vec<Probe> {
-    let Some(seat) = seats.iter().find(|seat| seat.role == Role::Implementer).or(seats.first())
-    else {
-        return Vec::new();
-    };
-    let turn = if seat.role == Role::Implementer {
-        Turn::Write(Write::Implement)
-    } else {
-        Turn::Plan { round: 0 }
-    };
+    let writer = seats.iter().find(|seat| seat.role == Role::Implementer);
+    let Some(seat) = writer.or(seats.first()) else { return Vec::new() };
+    let turn =
+        if writer.is_some() { Turn::Write(Write::Implement) } else { Turn::Plan { round: 0 } };
     let schema = json!({ "type": "object" });
     let request = Request::for_probe(turn, seat, Some(&schema));
     let grants = seats.iter().try_for_each(|seat| granted_servers(agents, seat).map(drop));
@@ -160,26 +130,25 @@ pub async fn probe(agents: Agents<'_>, seats: &[&Seat]) -> Vec<Probe> {
         Ok((command, file)) => (Ok(command), file),
         Err(failure) => (Err(failure), None),
     };
-    let (flags, status) = tokio::join!(
-        probe_flags(Provider::Claude, command, "Input must be provided"),
-        login_status(agents)
-    );
-    let name = "claude login";
-    let login = match status {
-        Some(status) if status["loggedIn"] == false => Health::Failed
-            .of(name, format!("not logged in. Run `{}`.", Provider::Claude.login_command())),
-        Some(status) if is_api_login(&status) => Health::Ok.of(name, "API key"),
-        Some(status)
-            if status["apiProvider"].as_str().is_some_and(|provider| provider != "firstParty") =>
-        {
-            Health::Ok.of(name, status["apiProvider"].as_str().unwrap_or_default())
-        }
-        Some(_) => Health::Ok.of(name, "subscription"),
-        None => {
-            Health::Warning.of(name, "could not be checked: `claude auth status` gave no answer")
-        }
-    };
+    let flags = probe_flags(Provider::Claude, command, "Input must be provided");
+    let (flags, login) = tokio::join!(flags, probe_login(agents));
     vec![login, flags]
+}
+
+async fn probe_login(agents: Agents<'_>) -> Probe {
+    let name = "claude login";
+    let Some(status) = login_status(agents).await else {
+        return Health::Warning
+            .of(name, "could not be checked: `claude auth status` gave no answer");
+    };
+    match status["apiProvider"].as_str() {
+        _ if status["loggedIn"] == false => {
+            Health::Failed.of(name, not_logged_in(Provider::Claude))
+        }
+        _ if is_api_login(&status) => Health::Ok.of(name, "API key"),
+        None | Some("firstParty") => Health::Ok.of(name, "subscription"),
+        Some(provider) => Health::Ok.of(name, provider),
+    }
 }
 
 async fn login_status(agents: Agents<'_>) -> Option<Value> {
@@ -188,9 +157,8 @@ async fn login_status(agents: Agents<'_>) -> Option<Value> {
         claude = with_settings(claude, billing_settings(agents));
     }
     let output = quick(claude.args(["auth", "status"])).await.ok()?;
-    serde_json::from_slice(&output.stdout)
-        .ok()
-        .filter(|status: &Value| status["loggedIn"].is_boolean())
+    let status: Value = serde_json::from_slice(&output.stdout).ok()?;
+    status["loggedIn"].is_boolean().then_some(status)
 }
 
 fn is_api_login(status: &Value) -> bool {

@@ -1,12 +1,12 @@
 //! What the user has configured in Claude, and the settings with which a turn overrides it.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde_json::{Map, Value, json};
 use tempfile::NamedTempFile;
 
 use super::{API_KEY, Billing};
-use crate::agents::{Agents, fatal, read_json};
+use crate::agents::{Agents, cli_home, fatal, read_json, unknown_server};
 use crate::model::{Failure, Seat};
 use crate::process::Command;
 use crate::repo::Repo;
@@ -33,15 +33,15 @@ pub fn is_key_in_settings(dir: &Path) -> bool {
 
 /// Hooks, the user's own allow rules and sandbox auto-approval would each let a reader write.
 pub fn reader_settings(dir: &Path) -> Settings {
-    let allowed = settings_files(dir)
-        .filter_map(|file| file["permissions"]["allow"].as_array().cloned())
-        .flatten();
+    let allowed =
+        settings_files(dir).filter_map(|file| file["permissions"]["allow"].as_array().cloned());
     // An ask rule outranks an allow rule, and here nobody is asked.
     let runs_commands = |rule: &Value| rule.as_str().is_some_and(|rule| rule.starts_with("Bash"));
+    let ask: Vec<Value> = allowed.flatten().filter(runs_commands).collect();
     Settings::from_iter([
         ("disableAllHooks".into(), true.into()),
         ("sandbox".into(), json!({ "autoAllowBashIfSandboxed": false })),
-        ("permissions".into(), json!({ "ask": allowed.filter(runs_commands).collect::<Vec<_>>() })),
+        ("permissions".into(), json!({ "ask": ask })),
     ])
 }
 
@@ -53,13 +53,13 @@ fn settings_files(dir: &Path) -> impl Iterator<Item = Value> + use<> {
         ["settings.json", "settings.local.json"].map(|name| root.join(".claude").join(name))
     };
     let project: Vec<_> = [dir].into_iter().chain(main_checkout).flat_map(in_project).collect();
-    let user = config_dir().map(|dir| dir.join("settings.json"));
+    let user = cli_home("CLAUDE_CONFIG_DIR", ".claude").map(|dir| dir.join("settings.json"));
     user.into_iter().chain(project).map(|file| read_json(&file))
 }
 
 /// `.claude.json`.
 fn user_state() -> Value {
-    let home = std::env::var_os("CLAUDE_CONFIG_DIR").map(PathBuf::from).or_else(std::env::home_dir);
+    let home = cli_home("CLAUDE_CONFIG_DIR", "");
     home.map(|dir| read_json(&dir.join(".claude.json"))).unwrap_or_default()
 }
 
@@ -75,21 +75,9 @@ pub fn granted_servers(agents: Agents, seat: &Seat) -> Result<Option<NamedTempFi
     let mut servers = Map::new();
     for name in &seat.mcp_servers {
         let definition = scopes.iter().find_map(|scope| scope["mcpServers"].get(name));
-        let missing = || {
-            fatal(format!(
-                "roles.{}.mcpServers names {name:?}, which `claude mcp list` does not have",
-                seat.role
-            ))
-        };
-        servers.insert(name.clone(), definition.ok_or_else(missing)?.clone());
+        servers.insert(name.clone(), definition.ok_or_else(|| unknown_server(seat, name))?.clone());
     }
     let file = NamedTempFile::with_suffix(".json").map_err(fatal)?;
     serde_json::to_writer(&file, &json!({ "mcpServers": servers })).map_err(fatal)?;
     Ok(Some(file))
-}
-
-fn config_dir() -> Option<PathBuf> {
-    std::env::var_os("CLAUDE_CONFIG_DIR")
-        .map(PathBuf::from)
-        .or_else(|| Some(std::env::home_dir()?.join(".claude")))
 }

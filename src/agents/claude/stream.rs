@@ -124,10 +124,8 @@ impl Tokens {
     }
 
     fn spend(&self) -> Spend {
-        Spend {
-            tokens: self.prompt().saturating_add(self.output_tokens.unwrap_or(0)),
-            cost_usd: self.cost_usd,
-        }
+        let tokens = self.prompt().saturating_add(self.output_tokens.unwrap_or(0));
+        Spend { tokens, cost_usd: self.cost_usd }
     }
 }
 
@@ -144,10 +142,8 @@ impl Transcript for Stream {
                 self.is_retrying_login = line.error == "authentication_failed"
             }
             ("system", "model_fallback") => {
-                self.notices.push(format!(
-                    "Claude changed model: {}",
-                    line.content.as_str().unwrap_or("no reason given")
-                ));
+                let reason = line.content.as_str().unwrap_or("no reason given");
+                self.notices.push(format!("Claude changed model: {reason}"));
             }
             ("system", "compact_boundary") => {
                 self.activity.context_tokens = line.compact_metadata["post_tokens"].as_u64()
@@ -193,11 +189,12 @@ impl Transcript for Stream {
             None => Ok(None),
         };
         let streamed = self.activity.observed_tokens.map(|tokens| Spend { tokens, cost_usd: None });
+        let usage = Usage { this_turn: self.usage.this_turn.or(streamed), ..self.usage };
+        let is_resumable = self.is_resumable || matches!(answer, Ok(Some(_)));
+        let conversation_id = self.session_id.filter(|_| is_resumable);
         TurnResult {
-            conversation_id: self
-                .session_id
-                .filter(|_| self.is_resumable || matches!(answer, Ok(Some(_)))),
-            usage: Usage { this_turn: self.usage.this_turn.or(streamed), ..self.usage },
+            conversation_id,
+            usage,
             activity: self.activity,
             notices: self.notices,
             answer,
@@ -243,44 +240,35 @@ impl Stream {
         for block in blocks(message) {
             if block.tool_use_id.is_some_and(|id| self.open_tools.remove(&id)) {
                 let error = block.content.filter(|_| block.is_error == Some(true));
-                self.launches.note(
-                    error.and_then(|raw| serde_json::from_str::<String>(raw.get()).ok()).as_deref(),
-                );
+                let error = error.and_then(|raw| serde_json::from_str::<String>(raw.get()).ok());
+                self.launches.note(error.as_deref());
             }
         }
     }
 
     /// A process may report several results. Their own figures add up; their totals do not.
     fn read_result(&mut self, result: Line) {
-        let own = result
-            .model_usage_since_last_result
-            .as_ref()
-            .map(total)
-            .or(result.usage.as_ref().map(Tokens::spend));
+        let own = result.model_usage_since_last_result.as_ref().map(total);
+        let own = own.or(result.usage.as_ref().map(Tokens::spend));
         if let Some(own) = own {
             self.usage.this_turn = Some(self.usage.this_turn.unwrap_or_default() + own);
         }
-        let whole = Some(total(&result.model_usage).tokens)
-            .filter(|tokens| *tokens > 0)
-            .or(own.map(|own| own.tokens));
-        if let Some(tokens) = whole.filter(|tokens| *tokens > 0) {
+        let totals = [total(&result.model_usage), own.unwrap_or_default()];
+        if let Some(Spend { tokens, .. }) = totals.into_iter().find(|spend| spend.tokens > 0) {
             self.usage.whole_conversation = Some(Spend { tokens, cost_usd: result.total_cost_usd });
         }
-        let of_model =
-            self.model.as_ref().and_then(|model| result.model_usage.get(model)?.context_window);
-        self.activity.context_window =
-            of_model.or(result.model_usage.values().filter_map(|usage| usage.context_window).max());
+        let window_of = |model| result.model_usage.get(model)?.context_window;
+        let largest = result.model_usage.keys().filter_map(window_of).max();
+        self.activity.context_window = self.model.as_ref().and_then(window_of).or(largest);
         self.result = Some(result);
     }
 
     fn answer(&mut self, result: Line, stderr: &str) -> Result<Option<String>, Failure> {
-        if !result.permission_denials.is_empty() {
-            self.activity.denied_items =
-                result.permission_denials.len().try_into().unwrap_or(u32::MAX);
-            let tools: Vec<&str> =
-                result.permission_denials.iter().map(|denial| denial.tool_name.as_str()).collect();
-            self.notices
-                .push(format!("Claude was denied these tool calls: {}.", text::some_of(&tools)));
+        let denied: Vec<_> = result.permission_denials.iter().map(|call| &call.tool_name).collect();
+        if !denied.is_empty() {
+            self.activity.denied_items = denied.len().try_into().unwrap_or(u32::MAX);
+            let tools = text::some_of(&denied);
+            self.notices.push(format!("Claude was denied these tool calls: {tools}."));
         }
         let succeeded = !result.is_error && result.subtype == "success";
         // A command that could not be classified marks the turn as an error, though it was answered.
@@ -296,17 +284,16 @@ impl Stream {
         let said =
             if said.trim().is_empty() { format!("{} {stderr}", result.subtype) } else { said };
         let reason = result.terminal_reason.as_deref().unwrap_or_default();
+        let rate_limited = FailureKind::RateLimited { resets_at: self.resets_at };
         let kind = match (self.api_error.as_deref(), result.api_error_status) {
-            (Some("rate_limit"), _) | (_, Some(429)) => {
-                FailureKind::RateLimited { resets_at: self.resets_at }
-            }
+            (Some("rate_limit"), _) | (_, Some(429)) => rate_limited,
             (Some("authentication_failed"), _) | (_, Some(401)) => FailureKind::Login,
             (Some("model_not_found"), _) | (_, Some(404)) => FailureKind::UnknownModel,
             _ if reason == "prompt_too_long" || said.contains("No conversation found") => {
                 FailureKind::ConversationLost
             }
             _ if reason == "structured_output_retry_exhausted" => FailureKind::Malformed,
-            _ if self.resets_at.is_some() => FailureKind::RateLimited { resets_at: self.resets_at },
+            _ if self.resets_at.is_some() => rate_limited,
             (Some("billing_error"), _) | (_, Some(400..500)) => FailureKind::Fatal,
             _ => FailureKind::Transient,
         };
@@ -315,9 +302,6 @@ impl Stream {
 }
 
 fn blocks(message: &Message) -> Vec<Block<'_>> {
-    message
-        .content
-        .as_ref()
-        .and_then(|content| serde_json::from_str(content.get()).ok())
-        .unwrap_or_default()
+    let Some(content) = &message.content else { return Vec::new() };
+    serde_json::from_str(content.get()).unwrap_or_default()
 }

@@ -28,10 +28,8 @@ struct Window {
 
 /// The fuller window, or why there is no reading.
 pub async fn read_limits(agents: Agents<'_>) -> Result<LimitWindow, String> {
-    window_in(
-        &call(agents, json!({ "method": "account/rateLimits/read" }), LIMITS_PATIENCE).await?,
-        Timestamp::now(),
-    )
+    let request = json!({ "method": "account/rateLimits/read" });
+    window_in(&call(agents, request, LIMITS_PATIENCE).await?, Timestamp::now())
 }
 
 /// A model provider that needs no OpenAI login.
@@ -42,9 +40,8 @@ pub struct OwnProvider {
 
 /// `codex doctor` knows this too, but waits five seconds for an update check when offline.
 pub async fn own_provider(agents: Agents<'_>) -> Option<OwnProvider> {
-    let reply = call(agents, json!({ "method": "config/read", "params": {} }), CONFIG_PATIENCE)
-        .await
-        .ok()?;
+    let request = json!({ "method": "config/read", "params": {} });
+    let reply = call(agents, request, CONFIG_PATIENCE).await.ok()?;
     let config = &reply["result"]["config"];
     let name = config["model_provider"].as_str()?;
     let provider = &config["model_providers"][name];
@@ -54,11 +51,9 @@ pub async fn own_provider(agents: Agents<'_>) -> Option<OwnProvider> {
 }
 
 async fn call(agents: Agents<'_>, request: Value, patience: Duration) -> Result<Value, String> {
-    let server =
-        agents.cli(Provider::Codex).map_err(|failure| failure.message)?.args(["app-server"]);
-    let mut child = server
-        .spawn(Stdio::piped(), Stdio::piped(), Stdio::null())
-        .map_err(|error| error.to_string())?;
+    let server = agents.cli(Provider::Codex).map_err(|failure| failure.message)?.arg("app-server");
+    let child = server.spawn(Stdio::piped(), Stdio::piped(), Stdio::null());
+    let mut child = child.map_err(|error| error.to_string())?;
     let reply = tokio::select! {
         reply = tokio::time::timeout(patience, ask(&mut child, request)) => reply.unwrap_or(Err(io::ErrorKind::TimedOut.into())),
         () = agents.launcher.cancel.cancelled() => Err(io::ErrorKind::Interrupted.into()),
@@ -81,11 +76,8 @@ async fn ask(child: &mut Child, mut request: Value) -> io::Result<Value> {
             return Ok(message);
         } else if message["id"] == 1 {
             request["id"] = REQUEST_ID.into();
-            input
-                .write_all(
-                    format!("{}\n{request}\n", json!({ "method": "initialized" })).as_bytes(),
-                )
-                .await?;
+            let ready = json!({ "method": "initialized" });
+            input.write_all(format!("{ready}\n{request}\n").as_bytes()).await?;
         }
     }
     Err(io::ErrorKind::UnexpectedEof.into())
@@ -93,15 +85,11 @@ async fn ask(child: &mut Child, mut request: Value) -> io::Result<Value> {
 
 pub(in crate::agents) fn window_in(reply: &Value, now: Timestamp) -> Result<LimitWindow, String> {
     let limits = &reply["result"]["rateLimits"];
-    let windows = ["primary", "secondary"]
-        .into_iter()
-        .filter_map(|name| Window::deserialize(&limits[name]).ok());
-    let Some(fuller) = windows.max_by(|a, b| a.used_percent.total_cmp(&b.used_percent)) else {
-        return Err(reply["error"]["message"]
-            .as_str()
-            .unwrap_or("the account has no window")
-            .to_owned());
-    };
+    let windows = ["primary", "secondary"].map(|name| Window::deserialize(&limits[name]));
+    let fuller =
+        windows.into_iter().flatten().max_by(|a, b| a.used_percent.total_cmp(&b.used_percent));
+    let problem = reply["error"]["message"].as_str().unwrap_or("the account has no window");
+    let fuller = fuller.ok_or(problem)?;
     Ok(LimitWindow {
         used_percent: fuller.used_percent,
         window_duration_mins: fuller.window_duration_mins,

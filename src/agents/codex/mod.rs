@@ -4,22 +4,23 @@ pub(super) mod app_server;
 mod rollout;
 mod stream;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use app_server::OwnProvider;
 pub use app_server::read_limits;
+use app_server::{OwnProvider, own_provider};
 use serde_json::Value;
 pub use stream::Stream;
 
-use super::{Agents, Health, Probe, Request, complaint, fatal, is_set, probe_flags, quick};
+use super::{
+    Agents, Health, Probe, Request, cli_home, complaint, is_set, not_logged_in, probe_flags, quick,
+    unknown_server,
+};
 use crate::config::Sandbox;
 use crate::model::{Failure, FailureKind, Provider, Role, Seat, Turn};
 use crate::process::{Command, os};
 
 pub fn home() -> Option<PathBuf> {
-    std::env::var_os("CODEX_HOME")
-        .map(PathBuf::from)
-        .or_else(|| Some(std::env::home_dir()?.join(".codex")))
+    cli_home("CODEX_HOME", ".codex")
 }
 
 pub async fn command(agents: Agents<'_>, request: &Request<'_>) -> Result<Command, Failure> {
@@ -56,7 +57,7 @@ async fn seated(
     sandbox: Sandbox,
     writes: bool,
 ) -> Result<Command, Failure> {
-    let quoted = |text: &str| Value::from(text).to_string();
+    let quoted = |text: &String| Value::from(text.as_str()).to_string();
     let mut settings = vec![
         format!("model_reasoning_effort={}", seat.effort),
         "approval_policy=never".to_owned(),
@@ -68,35 +69,24 @@ async fn seated(
     ];
     let servers = mcp_servers(agents).await?;
     if let Some(name) = seat.mcp_servers.iter().find(|name| !servers.contains(name)) {
-        return Err(fatal(format!(
-            "roles.{}.mcpServers names {name:?}, which `codex mcp list` does not have",
-            seat.role
-        )));
+        return Err(unknown_server(seat, name));
     } else if !servers.is_empty() {
-        let switch = |name: &String| {
-            format!("{}={{enabled={}}}", quoted(name), seat.mcp_servers.contains(name))
-        };
-        settings.push(format!(
-            "mcp_servers={{{}}}",
-            servers.iter().map(switch).collect::<Vec<_>>().join(",")
-        ));
+        let is_granted = |name| seat.mcp_servers.contains(name);
+        let switch = |name| format!("{}={{enabled={}}}", quoted(name), is_granted(name));
+        let switches: Vec<String> = servers.iter().map(switch).collect();
+        settings.push(format!("mcp_servers={{{}}}", switches.join(",")));
     }
     if let Some(endpoint) = &seat.endpoint {
-        let key = endpoint
-            .api_key_env
-            .as_deref()
-            .map(|name| format!(",env_key={}", quoted(name)))
-            .unwrap_or_default();
         let url = quoted(&endpoint.base_url);
-        settings.push(format!(
-            "model_providers.vibe={{name=\"vibe\",wire_api=\"responses\",base_url={url}{key}}}"
-        ));
+        let mut fields = format!(r#"name="vibe",wire_api="responses",base_url={url}"#);
+        fields.extend(endpoint.api_key_env.iter().map(|name| format!(",env_key={}", quoted(name))));
+        settings.push(format!("model_providers.vibe={{{fields}}}"));
         settings.push("model_provider=vibe".to_owned());
     }
-    // Apps and plugins are MCP servers by other names, and hooks run outside the sandbox.
-    let features = ["unbounded_connection_retries", "apps", "plugins"]
-        .into_iter()
-        .chain((!writes).then_some("hooks"));
+    // Apps and plugins are off because they provide tools as MCP servers do. Hooks are off for
+    // roles that only read, because hooks run outside the sandbox.
+    let hooks = (!writes).then_some("hooks");
+    let features = ["unbounded_connection_retries", "apps", "plugins"].into_iter().chain(hooks);
     Ok(command
         .args(["-s", &sandbox.to_string(), "-C"])
         .arg(agents.dir)
@@ -108,39 +98,27 @@ async fn seated(
 /// Codex has no switch for all servers, and fails on a name that it does not know.
 async fn mcp_servers(agents: Agents<'_>) -> Result<Vec<String>, Failure> {
     let projects = agents.dir.ancestors().map(|dir| dir.join(".codex"));
-    let mut dirs = home().into_iter().chain([PathBuf::from("/etc/codex")]).chain(projects);
-    let mentions_any =
-        |file: &Path| std::fs::read_to_string(file).is_ok_and(|text| text.contains("mcp_servers"));
-    if !dirs.any(|dir| {
-        ["config.toml", "managed_config.toml"].iter().any(|name| mentions_any(&dir.join(name)))
-    }) {
+    let dirs = home().into_iter().chain([PathBuf::from("/etc/codex")]).chain(projects);
+    let files = dirs.flat_map(|dir| [dir.join("config.toml"), dir.join("managed_config.toml")]);
+    if !files.flat_map(std::fs::read_to_string).any(|text| text.contains("mcp_servers")) {
         return Ok(Vec::new());
     }
-    let result =
-        quick(agents.cli(Provider::Codex)?.args(["mcp", "list", "--json", "--disable", "plugins"]))
-            .await;
-    let servers = result
-        .as_ref()
-        .ok()
-        .and_then(|output| serde_json::from_slice::<Vec<Value>>(&output.stdout).ok());
-    let unknown = || {
-        FailureKind::Transient.because(format!("`codex mcp list` failed: {}", complaint(&result)))
+    let list = agents.cli(Provider::Codex)?.args(["mcp", "list", "--json", "--disable", "plugins"]);
+    let result = quick(list).await;
+    let stdout = result.as_ref().map_or(&[][..], |output| &output.stdout);
+    let Ok(servers) = serde_json::from_slice::<Vec<Value>>(stdout) else {
+        let problem = format!("`codex mcp list` failed: {}", complaint(&result));
+        return Err(FailureKind::Transient.because(problem));
     };
-    Ok(servers
-        .ok_or_else(unknown)?
-        .iter()
-        .filter_map(|server| Some(server["name"].as_str()?.to_owned()))
-        .collect())
+    Ok(servers.iter().filter_map(|server| Some(server["name"].as_str()?.to_owned())).collect())
 }
 
 pub async fn probe(agents: Agents<'_>, seats: &[&Seat]) -> Vec<Probe> {
     let Some(first) = seats.first() else { return Vec::new() };
-    // One seat that asks for all that any of them does.
+    // The flags are tried once, with a seat that combines the servers and endpoint of all seats.
+    let with_servers = seats.iter().find(|seat| !seat.mcp_servers.is_empty());
     let seat = Seat {
-        role: seats
-            .iter()
-            .find(|seat| !seat.mcp_servers.is_empty())
-            .map_or(Role::Critic, |seat| seat.role),
+        role: with_servers.map_or(Role::Critic, |seat| seat.role),
         mcp_servers: seats.iter().flat_map(|seat| seat.mcp_servers.clone()).collect(),
         endpoint: seats.iter().find_map(|seat| seat.endpoint.clone()),
         ..(*first).clone()
@@ -159,10 +137,8 @@ async fn probe_login(agents: Agents<'_>, seats: &[&Seat]) -> Probe {
     for seat in seats {
         let key = seat.endpoint.as_ref().and_then(|endpoint| endpoint.api_key_env.as_ref());
         if let Some(key) = key.filter(|key| !is_set(key)) {
-            return Health::Failed.of(
-                name,
-                format!("roles.{}.apiKeyEnv names {key}, which is not set. Export it.", seat.role),
-            );
+            let problem = format!("roles.{}.apiKeyEnv names {key}, which is not set", seat.role);
+            return Health::Failed.of(name, format!("{problem}. Export it."));
         }
     }
     if seats.iter().all(|seat| seat.endpoint.is_some()) {
@@ -174,19 +150,14 @@ async fn probe_login(agents: Agents<'_>, seats: &[&Seat]) -> Probe {
         return Health::Ok.of(name, "logged in");
     }
     // `login status` knows nothing of custom providers.
-    match app_server::own_provider(agents).await {
-        Some(OwnProvider { name: provider, key_variable: Some(key) }) if !is_set(&key) => {
-            Health::Failed.of(
-                name,
-                format!("its provider {provider} needs {key}, which is not set. Export it."),
-            )
-        }
-        Some(provider) => {
-            Health::Ok.of(name, format!("not needed with the provider {}", provider.name))
-        }
-        None => Health::Failed
-            .of(name, format!("not logged in. Run `{}`.", Provider::Codex.login_command())),
+    let Some(OwnProvider { name: provider, key_variable }) = own_provider(agents).await else {
+        return Health::Failed.of(name, not_logged_in(Provider::Codex));
+    };
+    if let Some(key) = key_variable.filter(|key| !is_set(key)) {
+        let problem = format!("its provider {provider} needs {key}, which is not set. Export it.");
+        return Health::Failed.of(name, problem);
     }
+    Health::Ok.of(name, format!("not needed with the provider {provider}"))
 }
 
 async fn probe_sandbox(agents: Agents<'_>) -> Probe {
@@ -196,21 +167,12 @@ async fn probe_sandbox(agents: Agents<'_>) -> Probe {
     else {
         return Health::Ok.of(name, "off, as you asked");
     };
-    let trial = codex.args(["sandbox", "-P", ":read-only", "-C"]).arg(agents.dir).args([
-        "--",
-        os::SHELL,
-        "-c",
-        "exit 0",
-    ]);
-    match quick(trial).await {
-        Ok(output) if output.ending.is_success() => Health::Ok.of(name, sandbox.to_string()),
-        result => Health::Failed.of(
-            name,
-            format!(
-                "it cannot start here: {}. If this machine is itself a sandbox, such as a container, \
-                 pass --codex-sandbox danger-full-access.",
-                complaint(&result)
-            ),
-        ),
+    let trial = codex.args(["sandbox", "-P", ":read-only", "-C"]).arg(agents.dir);
+    let remedy = "If this machine is itself a sandbox, such as a container, \
+        pass --codex-sandbox danger-full-access.";
+    let result = quick(trial.args(["--", os::SHELL, "-c", "exit 0"])).await;
+    if result.as_ref().is_ok_and(|output| output.ending.is_success()) {
+        return Health::Ok.of(name, sandbox.to_string());
     }
+    Health::Failed.of(name, format!("it cannot start here: {}. {remedy}", complaint(&result)))
 }

@@ -13,6 +13,7 @@ use crate::model::{Spend, Timestamp};
 use crate::process::Tail;
 use crate::text;
 
+#[derive(Default)]
 pub struct Rollout {
     sessions: Option<PathBuf>,
     /// Lines from before this belong to earlier turns.
@@ -60,17 +61,7 @@ struct Payload {
 
 impl Rollout {
     pub fn new(codex_home: Option<PathBuf>, since: Timestamp) -> Self {
-        Self {
-            sessions: codex_home.map(|home| home.join("sessions")),
-            since,
-            tail: None,
-            turn_spend: None,
-            prompt_tokens: None,
-            context_window: None,
-            resets_at: None,
-            error_class: None,
-            launches: Launches::default(),
-        }
+        Self { sessions: codex_home.map(|home| home.join("sessions")), since, ..Self::default() }
     }
 
     /// Returns whether the file has grown. A file that cannot be read just says nothing.
@@ -105,27 +96,22 @@ impl Rollout {
         }
         match payload.r#type.as_str() {
             "token_count" => {
-                self.context_window =
-                    payload.info["model_context_window"].as_u64().or(self.context_window);
+                let context_window = payload.info["model_context_window"].as_u64();
+                self.context_window = context_window.or(self.context_window);
                 let windows = ["primary", "secondary"].map(|name| &payload.rate_limits[name]);
-                let full = windows
-                    .into_iter()
-                    .filter(|window| window["used_percent"].as_f64() >= Some(100.0));
-                self.resets_at = full
-                    .filter_map(|window| Timestamp::from_epoch(window["resets_at"].as_i64()?))
-                    .max();
+                let full = windows.iter().filter(|w| w["used_percent"].as_f64() >= Some(100.0));
+                let resets = full.filter_map(|window| window["resets_at"].as_i64());
+                self.resets_at = resets.filter_map(Timestamp::from_epoch).max();
             }
             "task_complete" => {
                 self.error_class = payload.error["codex_error_info"].as_str().map(str::to_owned)
             }
             "function_call_output" | "custom_tool_call_output" => {
                 // The text may be JSON inside a list inside JSON. Its lines are all that matters.
-                let output = text::clip(&payload.output.to_string(), 2000)
-                    .replace("\\n", "\n")
-                    .replace('"', "\n");
-                let telling: Vec<&str> =
-                    output.lines().filter(|line| line.contains(": ")).collect();
-                self.launches.note(Some(&telling.join("\n")));
+                let output = text::clip(&payload.output.to_string(), 2000);
+                let output = output.replace("\\n", "\n").replace('"', "\n");
+                let messages: Vec<_> = output.lines().filter(|line| line.contains(": ")).collect();
+                self.launches.note(Some(&messages.join("\n")));
             }
             _ => {}
         }

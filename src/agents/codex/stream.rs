@@ -8,8 +8,9 @@ use serde::Deserialize;
 use super::rollout::{Rollout, Tokens};
 use crate::agents::{Launches, Transcript, usable_id};
 use crate::model::{Activity, Failure, FailureKind, Timestamp, TurnResult, Usage};
-use crate::text;
+use crate::text::{self, contains_any};
 
+#[derive(Default)]
 pub struct Stream {
     thread_id: Option<String>,
     activity: Activity,
@@ -57,18 +58,7 @@ impl Item {
 
 impl Stream {
     pub fn new(codex_home: Option<PathBuf>, started_at: Timestamp) -> Self {
-        Self {
-            thread_id: None,
-            activity: Activity::default(),
-            open_tools: HashSet::new(),
-            launches: Launches::default(),
-            notices: Vec::new(),
-            answer: None,
-            answer_is_final: false,
-            last_error: None,
-            outcome: None,
-            rollout: Rollout::new(codex_home, started_at),
-        }
+        Self { rollout: Rollout::new(codex_home, started_at), ..Self::default() }
     }
 
     fn complete(&mut self, item: Item) {
@@ -76,20 +66,16 @@ impl Stream {
         self.activity.tool_items += u32::from(item.is_tool());
         match (item.r#type.as_str(), item.phase.as_deref()) {
             ("error", _) => {
-                return self
-                    .notices
-                    .extend(item.message.map(|warning| format!("Codex says: {warning}")));
+                self.notices.extend(item.message.map(|warning| format!("Codex says: {warning}")));
+                return;
             }
             // The model may go on talking after its answer.
             ("agent_message", phase) if phase == Some("final_answer") || !self.answer_is_final => {
                 (self.answer, self.answer_is_final) = (item.text, phase == Some("final_answer"));
             }
             ("command_execution", _) => {
-                self.launches.note(
-                    item.aggregated_output
-                        .as_deref()
-                        .filter(|_| item.status.as_deref() == Some("failed")),
-                );
+                let has_failed = item.status.as_deref() == Some("failed");
+                self.launches.note(item.aggregated_output.as_deref().filter(|_| has_failed));
             }
             _ => {}
         }
@@ -99,31 +85,20 @@ impl Stream {
     /// Codex gives no codes on stdout, only the message of a turn that has failed.
     fn classify(&self, message: &str) -> Failure {
         let lower = message.to_lowercase();
-        let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
+        let says = |phrases: &[&str]| contains_any(&lower, phrases);
         let class = self.rollout.error_class.as_deref();
+        let is_too_long = class == Some("context_window_exceeded") || says(&["context window"]);
+        let is_limited = class == Some("usage_limit_exceeded")
+            || says(&["usage limit", "status: 429", "rate limit exceeded"]);
+        let is_logged_out = is_bad_login(message) || says(&["missing environment variable"]);
+        let is_unknown = says(&["does not exist", "not supported", "model_not_found"]);
+        let resets_at = self.rollout.resets_at.or(Timestamp::next_local(reset_prose(message)));
         let kind = match () {
-            _ if class == Some("context_window_exceeded") || says(&["context window"]) => {
-                FailureKind::ConversationLost
-            }
+            _ if is_too_long => FailureKind::ConversationLost,
             _ if says(&["quota exceeded"]) => FailureKind::Fatal,
-            _ if class == Some("usage_limit_exceeded")
-                || says(&["usage limit", "status: 429", "rate limit exceeded"]) =>
-            {
-                FailureKind::RateLimited {
-                    resets_at: self
-                        .rollout
-                        .resets_at
-                        .or(Timestamp::next_local(reset_prose(message))),
-                }
-            }
-            _ if is_bad_login(message) || says(&["missing environment variable"]) => {
-                FailureKind::Login
-            }
-            _ if says(&["model"])
-                && says(&["does not exist", "not supported", "model_not_found"]) =>
-            {
-                FailureKind::UnknownModel
-            }
+            _ if is_limited => FailureKind::RateLimited { resets_at },
+            _ if is_logged_out => FailureKind::Login,
+            _ if is_unknown && says(&["model"]) => FailureKind::UnknownModel,
             // Only a 400 is passed on as the raw body.
             _ if message.trim_start().starts_with('{') => FailureKind::Fatal,
             _ => FailureKind::Transient,
@@ -149,11 +124,9 @@ impl Transcript for Stream {
             "item.started" if line.item.is_tool() => {
                 let Item { id, r#type, command, .. } = line.item;
                 // Commands come wrapped as `/bin/bash -lc '...'`.
-                let command = command
-                    .as_deref()
-                    .map(|text| text.split_once(" -lc ").map_or(text, |(_, inner)| inner));
-                self.activity.last_tool =
-                    Some(text::headline(command.unwrap_or(&r#type).trim_matches(['\'', '"']), 80));
+                let shown = command.as_deref().unwrap_or(&r#type);
+                let shown = shown.split_once(" -lc ").map_or(shown, |(_, inner)| inner);
+                self.activity.last_tool = Some(text::headline(shown.trim_matches(['\'', '"']), 80));
                 self.open_tools.insert(id);
             }
             "item.completed" => {
@@ -190,8 +163,9 @@ impl Transcript for Stream {
         self.outcome.is_some() || self.last_error.as_deref().is_some_and(is_bad_login)
     }
 
-    fn finish(self: Box<Self>, stderr: &str) -> TurnResult<Option<String>> {
-        let says = |phrases: &[&str]| phrases.iter().any(|phrase| stderr.contains(phrase));
+    fn finish(mut self: Box<Self>, stderr: &str) -> TurnResult<Option<String>> {
+        let lost = ["no rollout found", "Session not found", "already has an active writer"];
+        let fatal = ["input_too_large", "unknown configuration", "Error loading config"];
         // A command that the sandbox refuses at once shows only in the rollout.
         let launches =
             if self.launches.tried > 0 { &self.launches } else { &self.rollout.launches };
@@ -201,34 +175,20 @@ impl Transcript for Stream {
             }
             (Some(Err(message)), _) => Err(self.classify(message)),
             (None, Some(message)) if is_bad_login(message) => Err(self.classify(message)),
-            _ if says(&[
-                "no rollout found",
-                "Session not found",
-                "already has an active writer",
-            ]) =>
-            {
-                Err(FailureKind::ConversationLost.because(stderr))
-            }
-            _ if says(&["input_too_large", "unknown configuration", "Error loading config"]) => {
-                Err(FailureKind::Fatal.because(stderr))
-            }
+            _ if contains_any(stderr, &lost) => Err(FailureKind::ConversationLost.because(stderr)),
+            _ if contains_any(stderr, &fatal) => Err(FailureKind::Fatal.because(stderr)),
             _ => Ok(None),
         };
         // A command that is still running at the end is never reported as completed.
-        let unfinished_tools = self.open_tools.len() as u32;
-        let total = self.outcome.and_then(Result::ok).flatten();
+        self.activity.tool_items += self.open_tools.len() as u32;
+        let total = self.outcome.and_then(Result::ok).flatten().map(Tokens::spend);
+        let usage = Usage { this_turn: self.rollout.turn_spend, whole_conversation: total };
+        let is_resumable = total.is_some() || !self.activity.items.is_empty();
+        let conversation_id = self.thread_id.filter(|_| is_resumable);
         TurnResult {
-            conversation_id: self
-                .thread_id
-                .filter(|_| total.is_some() || !self.activity.items.is_empty()),
-            usage: Usage {
-                this_turn: self.rollout.turn_spend,
-                whole_conversation: total.map(|total| total.spend()),
-            },
-            activity: Activity {
-                tool_items: self.activity.tool_items + unfinished_tools,
-                ..self.activity
-            },
+            conversation_id,
+            usage,
+            activity: self.activity,
             notices: self.notices,
             answer,
         }

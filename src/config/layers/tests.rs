@@ -1,5 +1,4 @@
 use super::*;
-use crate::model::Provider;
 
 fn flag(key: &str, value: Value) -> Setting {
     Setting { flag: "--flag".into(), key: key.into(), value }
@@ -13,23 +12,21 @@ fn resolve(user: Value, project: Value, flags: &[Setting]) -> Result<Resolved, C
 
 #[test]
 fn the_example_file_is_the_defaults() {
-    let example: Value =
-        serde_json::from_str(include_str!("../../../vibe.config.example.json")).unwrap();
-    assert_eq!(example, json!(Config::default()));
+    let example = include_str!("../../../vibe.config.example.json");
+    assert_eq!(example.parse::<Value>().unwrap(), json!(Config::default()));
 }
 
 #[test]
 fn later_layers_win_and_a_flag_patches_a_role() {
-    let resolved = resolve(
-        json!({"loop": {"maxPlanRounds": 9, "maxReviewRounds": 9}, "verify": {"command": "a"}}),
-        json!({
-            "loop": {"maxPlanRounds": 8},
-            "verify": {"gates": [{"name": "b", "command": "b"}]},
-            "roles": {"reviewer": {"provider": "codex", "model": "big"}},
-        }),
-        &[flag("roles.reviewer.effort", json!("low")), flag("budget.maxTokens", json!(5e6))],
-    )
-    .unwrap();
+    let user =
+        json!({"loop": {"maxPlanRounds": 9, "maxReviewRounds": 9}, "verify": {"command": "a"}});
+    let project = json!({
+        "loop": {"maxPlanRounds": 8},
+        "verify": {"gates": [{"name": "b", "command": "b"}]},
+        "roles": {"reviewer": {"provider": "codex", "model": "big"}},
+    });
+    let flags = [flag("roles.reviewer.effort", json!("low")), flag("budget.maxTokens", json!(5e6))];
+    let resolved = resolve(user, project, &flags).unwrap();
     let config = &resolved.config;
     assert_eq!((*config.rounds.max_plan_rounds, *config.rounds.max_review_rounds), (8, 9));
     assert_eq!(*config.budget.max_tokens, 5_000_000);
@@ -75,10 +72,10 @@ fn unknown_keys_warn_and_suggest() {
 
 #[test]
 fn a_bad_value_names_its_file_its_key_and_what_is_allowed() {
-    let gate = |extra: Value| {
-        let mut gate = json!({"name": "qa", "command": "x"});
-        gate.as_object_mut().unwrap().extend(extra.as_object().unwrap().clone());
-        json!({"verify": {"gates": [gate]}})
+    let check = |key: &str, value: Value| {
+        let mut check = json!({"name": "qa", "command": "x"});
+        check[key] = value;
+        json!({"verify": {"gates": [check]}})
     };
     let errors = [
         json!({"loop": 3}),
@@ -96,11 +93,11 @@ fn a_bad_value_names_its_file_its_key_and_what_is_allowed() {
         json!({"verify": {"gates": []}}),
         json!({"verify": {"gates": [{"name": "qa"}]}}),
         json!({"verify": {"command": "a", "gates": [{"name": "qa", "command": "b"}]}}),
-        gate(json!({"name": "Q A"})),
-        gate(json!({"artifacts": ["a/../b"]})),
-        gate(json!({"artifacts": ["C:\\x"]})),
-        gate(json!({"artifacts": ["./.vibe/x"]})),
-        gate(json!({"artifacts": ["reports", "reports/a.json"]})),
+        check("name", json!("Q A")),
+        check("artifacts", json!(["a/../b"])),
+        check("artifacts", json!(["C:\\x"])),
+        check("artifacts", json!(["./.vibe/x"])),
+        check("artifacts", json!(["reports", "reports/a.json"])),
     ]
     .map(|project| resolve(json!({}), project, &[]).unwrap_err().to_string());
     insta::assert_snapshot!(errors.join("\n"));
