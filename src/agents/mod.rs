@@ -38,7 +38,7 @@ pub struct Request<'a> {
     pub schema: Option<&'a Value>,
     /// The schema as a file, and the file for the answer, if [`wants_files`].
     pub files: Option<[PathBuf; 2]>,
-    /// The records that the prompt points to, if they lie outside the directory that it works in.
+    /// The folder of the run's records, if it lies outside the directory that the agent works in.
     pub records: Option<PathBuf>,
     pub started_at: Timestamp,
 }
@@ -50,7 +50,7 @@ impl<'a> Request<'a> {
     }
 }
 
-/// One of the checks that spend nothing.
+/// The result of a test, which spends no tokens, of whether a run could start.
 #[derive(Clone, Debug, serde::Serialize)]
 pub struct Probe {
     pub name: String,
@@ -74,7 +74,7 @@ impl Health {
 }
 
 impl Agents<'_> {
-    /// Takes one turn, and tells `on_activity` of each sign of life.
+    /// Takes one turn, and calls `on_activity` whenever the agent produces output.
     pub async fn take_turn(
         self,
         request: &Request<'_>,
@@ -105,7 +105,7 @@ impl Agents<'_> {
         }
     }
 
-    /// Decides who pays and, unless `skip_probe`, checks that the CLIs could take the turns of `seats`.
+    /// Decides how Claude is billed and, unless `skip_probe`, probes the CLIs that `seats` use.
     pub async fn prepare(self, seats: &[Seat], skip_probe: bool) -> (Billing, Vec<Probe>) {
         let seats_on = |provider| Vec::from_iter(seats.iter().filter(|s| s.provider == provider));
         let probe = async |provider, billing| match &seats_on(provider)[..] {
@@ -153,7 +153,7 @@ impl Agents<'_> {
         [vec![Health::Ok.of(name, found)], rest].concat()
     }
 
-    /// A read-only copy of a conversation, in the CLI's own interface.
+    /// The command that opens a read-only copy of a conversation in the CLI's own interface.
     pub async fn discussion(
         self,
         seat: &Seat,
@@ -191,16 +191,16 @@ pub fn check_prompt(provider: Provider, prompt: &str) -> Result<(), Failure> {
 /// Follows one turn's output.
 trait Transcript {
     fn read_line(&mut self, line: &str);
-    /// Looks at whatever else the CLI writes. Returns whether that has grown.
+    /// Reads any other file that the CLI writes during a turn. Returns whether it has grown.
     fn poll(&mut self) -> bool {
         false
     }
     fn activity(&self) -> &Activity;
-    /// A running tool may be silent for as long as it likes.
+    /// Whether a tool call is running. The limit on silence does not apply during one.
     fn is_in_tool(&self) -> bool;
-    /// The outcome is known, whether or not the process has exited.
+    /// Whether the turn's outcome is known, even if the process has not exited yet.
     fn is_decided(&self) -> bool;
-    /// `None` in the answer's place means that the output does not say how the turn ended.
+    /// The answer is `Ok(None)` if the output does not say how the turn ended.
     fn finish(self: Box<Self>, stderr: &str) -> TurnResult<Option<String>>;
 }
 
@@ -237,7 +237,7 @@ impl Launches {
     }
 }
 
-/// A conversation's id goes back onto a command line, where it must not pass for a flag.
+/// Rejects an id that would be taken for a flag when it is passed back to resume a conversation.
 fn usable_id(id: String) -> Option<String> {
     (!id.is_empty() && !id.starts_with('-')).then_some(id)
 }
@@ -265,7 +265,7 @@ async fn probe_flags(
         Err(failure) => return Health::Failed.of(name, failure.message),
     };
     let said = complaint(&result);
-    // Warnings may come first, and push it out of the complaint.
+    // The whole output is searched, because `said` is clipped and may hold only earlier warnings.
     let wants_prompt = |said: &[u8]| String::from_utf8_lossy(said).contains(wanted_prompt);
     let is_accepted = |output: Output| {
         output.ending.is_success() || wants_prompt(&output.stderr) || wants_prompt(&output.stdout)

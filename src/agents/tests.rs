@@ -1,4 +1,4 @@
-//! The parsers, on what the real CLIs printed.
+//! Tests the parsers on output that was recorded from the real CLIs.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -46,7 +46,7 @@ fn describe_all(provider: Provider) -> String {
             read(parser(provider), &capture(provider, name));
         let answer = match answer {
             Ok(answer) => format!("{answer:?}"),
-            // Codex words a reset in the local zone, so only its presence is the same everywhere.
+            // Codex gives the reset in local time, so its value depends on the machine's zone.
             Err(Failure { kind: FailureKind::RateLimited { resets_at: Some(_) }, .. })
                 if provider == Codex =>
             {

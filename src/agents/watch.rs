@@ -1,7 +1,7 @@
 //! Runs a turn's process and follows its output.
 //!
-//! The agent writes to a file, not to a pipe. What it said therefore survives a kill of vibe at any
-//! instant, and no stray process can hold the stream open.
+//! The agent writes to a file, not to a pipe. Its output therefore survives if vibe is killed, and
+//! a process that it leaves behind cannot hold the stream open.
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
@@ -22,7 +22,7 @@ const LINGER: Duration = Duration::from_secs(3);
 
 pub struct TurnFiles {
     pub prompt: File,
-    /// Each of these twice: to write, and to read.
+    /// Each output file is opened twice: for the agent to write, and for vibe to read.
     pub stdout: (File, File),
     pub stderr: (File, File),
 }
@@ -77,7 +77,7 @@ pub(super) async fn watch(
     conclude(tail, transcript, &stderr, undecided)
 }
 
-/// What a turn had come to when its process, and vibe's, were gone.
+/// Recovers a turn's result from its saved output, after vibe was killed during the turn.
 pub fn replay(provider: Provider, started_at: Timestamp, stdout: File) -> TurnResult<String> {
     conclude(Tail::new(stdout), transcript(provider, started_at), "", cancelled())
 }

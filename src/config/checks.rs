@@ -1,4 +1,4 @@
-//! The verification gates and the toolchain contract.
+//! The project's checks, which the config calls gates, and the tools that a run needs.
 
 use std::time::Duration;
 
@@ -83,7 +83,7 @@ impl Tool {
 }
 
 impl Config {
-    /// Whether the one check's command has to be found in the project.
+    /// Whether the config names no check, so that a test command has to be detected in the project.
     pub fn detects_check(&self) -> bool {
         self.verify.enabled && self.verify.command.is_none() && self.verify.gates.is_none()
     }
@@ -120,7 +120,7 @@ impl Config {
         self.checks_of(state).into_iter().filter(move |check| enabled && check.command.is_some())
     }
 
-    /// The key and the problem of the first thing wrong with the list of gates as a whole.
+    /// The key and the problem of the first thing wrong with the list of checks as a whole.
     pub(super) fn check_conflict(&self) -> Option<(String, &'static str)> {
         let checks = self.verify.gates.as_ref()?;
         if self.verify.command.is_some() {

@@ -46,17 +46,18 @@ pub fn user_file() -> Option<PathBuf> {
     Some(xdg.or_else(|| Some(std::env::home_dir()?.join(".config")))?.join("vibe/config.json"))
 }
 
-/// The saved flags followed by the new ones, less those that are set again.
+/// The saved flags followed by the new ones, without the saved flags that a new one replaces.
 pub fn merge_flags(saved: &[Setting], new: &[Setting]) -> Vec<Setting> {
     let is_set_again = |old: &Setting| {
-        // These two change other values on their way, so their place in the order matters.
+        // Flags that set a provider are never dropped. Their order matters, because `--only` also
+        // clears the model and server of each role whose provider it changes.
         let moves_a_role = old.key.ends_with(".provider");
         !moves_a_role && new.iter().any(|setting| setting.key == old.key)
     };
     saved.iter().filter(|old| !is_set_again(old)).chain(new).cloned().collect()
 }
 
-/// The keys whose values differ between two resolved configs. None if there was no earlier one.
+/// The keys whose values differ between two resolved configs. Empty if `before` is null.
 pub fn changed_keys(before: &Value, after: &Value) -> Vec<String> {
     let mut changed = Vec::new();
     for (section, values) in entries_of(after).filter(|_| !before.is_null()) {
@@ -103,7 +104,9 @@ impl Resolved {
         })
     }
 
-    /// A config from the TypeScript tool knows no auditor, and may be for a machine without Codex.
+    /// Moves the auditor to Claude if the config does not name one and no other role is on Codex. A
+    /// config that was written for the earlier TypeScript tool has no auditor, and may be meant for
+    /// a machine without Codex.
     fn seat_auditor(&mut self) -> Result<(), ConfigError> {
         let on_codex =
             Role::ALL.into_iter().filter(|role| self.config.provider(*role) == Provider::Codex);
@@ -115,7 +118,8 @@ impl Resolved {
         Ok(())
     }
 
-    /// A repository that was just cloned must not widen a sandbox, nor send code and keys elsewhere.
+    /// Drops the keys that a repository's own file may not set. A repository that was just cloned
+    /// must not be able to widen a sandbox, or to send code and API keys to another server.
     fn without_privileged_keys(&mut self, mut file: Value) -> Value {
         let mut refuse = |file: &mut Value, parent: &str, key: &str| {
             let section = file.pointer_mut(parent).and_then(Value::as_object_mut);
@@ -165,7 +169,8 @@ impl Resolved {
         if changed { self.validate(origin) } else { Ok(()) }
     }
 
-    /// A file that says what to run overrules an earlier file that said it the other way.
+    /// `verify.command` and `verify.gates` exclude each other, so a file that sets one of them
+    /// clears the other, which an earlier file may have set.
     fn make_way_for_check_keys(&mut self, verify: &Map<String, Value>) {
         for (key, rival) in [("command", "gates"), ("gates", "command")] {
             if verify.get(key).is_some_and(|value| !value.is_null()) {
@@ -214,7 +219,8 @@ impl Resolved {
         }
     }
 
-    /// A misspelt role is let through so that it fails: running the wrong agent is no small thing.
+    /// Any role name is accepted here, so that a misspelt one fails validation. A mere warning
+    /// would let the wrong agent run.
     fn accepts(&self, section: &str, key: &str) -> bool {
         matches!(section, "toolchain" | "roles") || self.merged[section].get(key).is_some()
     }
@@ -222,8 +228,9 @@ impl Resolved {
     fn unknown(&self, name: &str) -> String {
         let mut known = Vec::new();
         for (section, values) in entries_of(&self.merged) {
-            known.push((&**section, section.clone()));
-            known.extend(entries_of(values).map(|(key, _)| (&**key, format!("{section}.{key}"))));
+            known.push((section.as_str(), section.clone()));
+            let keys = entries_of(values).map(|(key, _)| key.as_str());
+            known.extend(keys.map(|key| (key, format!("{section}.{key}"))));
         }
         // The right key in the wrong section is the likeliest mistake, then a typo.
         let (section, last) = name.rsplit_once('.').unwrap_or(("", name));
@@ -242,7 +249,7 @@ impl Resolved {
             let problem = error.inner().to_string().replace("unknown variant", "unknown value");
             invalid(origin, &error.path().to_string(), problem.replace(" field ", " key "))
         })?;
-        // One spelling for each value, so that `25e6` is seen to be the default.
+        // Serializing again normalizes the values, so that `25e6` equals the default `25000000`.
         self.merged = json!(self.config);
         Ok(())
     }

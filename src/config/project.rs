@@ -29,7 +29,8 @@ pub(super) fn read(path: &Path) -> Result<Value, ConfigError> {
     Err(ConfigError::Syntax { file: path.display().to_string(), problem })
 }
 
-/// Brings into effect what has changed in the file since the run last saw it, and nothing else.
+/// Applies only what has changed in the file since the run last saw it. An agent's earlier edits
+/// are already in `last_seen`, so they do not take effect along with the user's.
 pub fn follow_user_edits(known: &ProjectConfig, now: Value) -> ProjectConfig {
     let mut in_effect = known.in_effect.clone();
     apply_changes(&mut in_effect, &known.last_seen, &now);

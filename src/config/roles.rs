@@ -1,4 +1,4 @@
-//! The role table: who holds each job, and with what.
+//! Which agent holds each role, and with which model and options.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -54,7 +54,7 @@ impl Config {
         self.role(role).provider
     }
 
-    /// This is where each vendor's section of the config becomes the same plain facts.
+    /// A role's settings: its own options, with the gaps filled from its provider's section.
     pub fn seat(&self, role: Role) -> Seat {
         let (own, claude, codex) = (self.role(role), &self.claude, &self.codex);
         let on_codex = own.provider == Provider::Codex;
@@ -117,7 +117,7 @@ impl Config {
         groups.collect::<Vec<_>>().join(" · ")
     }
 
-    /// What this table and these ceilings give up.
+    /// Warnings about the safeguards that the chosen roles and limits weaken.
     pub fn cautions(&self, goal: Goal) -> Vec<String> {
         let seats = self.seats(goal);
         let on_codex = || seats.iter().filter(|seat| seat.provider == Provider::Codex);
@@ -192,7 +192,7 @@ impl Serialize for RoleEntry {
     }
 }
 
-/// Written out because an untagged enum would lose the key and the cause of an error.
+/// This is not derived, because an untagged enum would lose the key and the cause of an error.
 impl<'de> Deserialize<'de> for RoleEntry {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         struct Either;

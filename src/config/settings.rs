@@ -234,7 +234,7 @@ pub enum Auth {
     Api,
 }
 
-// Ordered narrowest first.
+// The variants are compared, so they have to stay in order from narrowest to widest.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
@@ -278,7 +278,7 @@ impl Config {
         })
     }
 
-    /// For editors. Remarks such as `$schema` are let through, as vibe lets them through.
+    /// The JSON Schema for editors. Like vibe, it allows keys such as `$schema` at the top level.
     pub fn schema() -> Schema {
         let mut schema = SchemaSettings::draft07().into_generator().into_root_schema_for::<Self>();
         schema.insert("patternProperties".into(), serde_json::json!({ "^[$/_]": true }));

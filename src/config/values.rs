@@ -1,4 +1,4 @@
-//! Values that know what they may hold, so that one error message serves files and flags alike.
+//! Types that validate their values, so that files and flags get the same error messages.
 
 use std::time::Duration;
 
@@ -58,7 +58,7 @@ checked! {
     ProjectPath(String): "a path inside the project: not absolute, not its root, not under .vibe, and with no part that ends in a dot or a space", |path| is_project_path(&path);
 }
 
-/// JSON has one kind of number: `25e6` is a fine count, and `25.0` is better written `25`.
+/// Turns a whole float into an integer, so that `25e6` is a valid count and `25.0` prints as `25`.
 fn whole_if_possible(value: Value) -> Value {
     const LARGEST_EXACT: f64 = 9e15;
     match value.as_f64() {
@@ -67,7 +67,7 @@ fn whole_if_possible(value: Value) -> Value {
     }
 }
 
-/// Ten years stands in for anything longer, so that adding to a clock cannot overflow.
+/// The duration is capped at ten years, so that adding it to a clock cannot overflow.
 pub fn millis(count: f64) -> Duration {
     Duration::from_secs_f64((count / 1000.0).clamp(0.0, 315_360_000.0))
 }

@@ -18,7 +18,7 @@ use crate::text::{self, units};
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 /// How long a child has between being asked to end and being killed.
 const GRACE: Duration = Duration::from_secs(2);
-/// How long a pipe is read after its owner has gone. Only a stray can still be holding it.
+/// How long the pipes are read after the child has ended. A leftover process may hold them open.
 const DRAIN: Duration = Duration::from_millis(200);
 const STDOUT_LIMIT: usize = 64 << 20;
 const STDERR_LIMIT: usize = 64 << 10;
@@ -92,8 +92,8 @@ impl Command {
         Self { timeout, ..self }
     }
 
-    /// Lets what the child leaves behind live on if the child exits by itself, as git's helpers
-    /// and a hook's background jobs do for the user.
+    /// If the child exits by itself, leaves running the processes that it started. git's helpers
+    /// and a hook's background jobs expect to outlive their parent.
     pub fn sparing_leftovers(self) -> Self {
         Self { ends_leftovers: false, ..self }
     }
@@ -131,7 +131,7 @@ impl Command {
         let mut err = child.inner.stderr().take();
         let feed = async {
             if let Some((mut stdin, input)) = stdin.zip(input) {
-                // A child that stops reading says why in its output.
+                // A write error is ignored: a child that stops reading says why in its output.
                 let _ = stdin.write_all(&input).await;
             }
             Ok(())
@@ -184,7 +184,7 @@ impl Command {
     }
 }
 
-/// Reads the next bytes into `buffer`. At the end of `pipe` it closes it, and never returns again.
+/// Reads the next bytes into `buffer`. Closes `pipe` at its end, after which a call waits forever.
 async fn refill(pipe: &mut Option<impl AsyncRead + Unpin>, buffer: &mut Vec<u8>) -> io::Result<()> {
     let Some(reader) = pipe else { return std::future::pending().await };
     buffer.clear();

@@ -69,7 +69,7 @@ impl Launcher {
         static CHILDREN: AtomicU32 = AtomicU32::new(0);
         let mark = self.mark.for_child(CHILDREN.fetch_add(1, Ordering::Relaxed));
         let command = Command::new(program.as_ref(), mark, self.cancel.clone());
-        // vibe may have been started by a git hook or an agent. Its children were not.
+        // A git hook or an agent that started vibe sets these, and they would mislead its children.
         let inherited = "GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE CLAUDECODE VIBE_ROLE VIBE_TURN";
         let command = inherited.split(' ').fold(command, Command::env_remove);
         match &self.run_id {
@@ -84,8 +84,8 @@ impl Launcher {
     }
 }
 
-/// Whether the file takes vibe's output. If that goes into a pipe, a file in the current directory
-/// that is still empty may be the one that `tee` has just made.
+/// Whether vibe's output may be redirected to this file. If the output goes into a pipe, an empty
+/// file in the current directory counts too, because `tee` may have just created it.
 pub fn may_take_our_output(path: &Path) -> bool {
     let Some(Ok(file)) = path.is_file().then(|| Handle::from_path(path)) else { return false };
     let is_it = |other: io::Result<Handle>| other.is_ok_and(|other| other == file);

@@ -15,8 +15,8 @@ const POLL: Duration = Duration::from_millis(20);
 
 /// An environment variable that every descendant inherits, even one that starts its own session.
 ///
-/// The token is random, where a run id could be another repository's too. It is in the variable's
-/// name so that a vibe which runs under another vibe adds its mark instead of replacing it.
+/// The token is random because a run id is not unique across repositories. It is part of the
+/// variable's name, so that a vibe which runs under another adds its mark instead of replacing it.
 #[derive(Clone, Copy, Debug)]
 pub struct Mark {
     pub token: Uuid,
@@ -73,7 +73,8 @@ impl Mark {
         let details = ProcessRefreshKind::nothing().with_environ(UpdateKind::Always);
         let Some(system) = load(ProcessesToUpdate::All, details) else { return 0 };
         let mut bearers: Vec<&Process> = system.processes().values().filter(bears_mark).collect();
-        // Oldest first: an agent that saw its tool die would carry on, and might call itself done.
+        // The oldest are signalled first, because an agent that saw its tool die would carry on and
+        // might report success.
         bearers.sort_by_key(|process| (process.start_time(), process.pid()));
         for process in &bearers {
             if signal.is_some_and(|signal| process.kill_with(signal).is_none()) {

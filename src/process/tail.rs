@@ -19,7 +19,7 @@ impl Tail {
 
     /// Hands over each line completed since the last call. Returns whether anything was written.
     pub fn drain(&mut self, mut on_line: impl FnMut(&str)) -> io::Result<bool> {
-        // A writer that never pauses must not keep the caller from its deadline.
+        // Reading is bounded by the file's present size, so a busy writer cannot stall the caller.
         let mut left = self.reader.get_ref().metadata()?.len();
         let mut has_grown = false;
         while left > 0 {

@@ -1,4 +1,4 @@
-//! Text on its way in from files, and on its way out to people and models.
+//! Decodes, escapes, masks and compares text.
 
 pub mod file;
 pub mod markdown;
@@ -8,7 +8,7 @@ pub mod units;
 
 use sha2::{Digest, Sha256};
 
-/// Drops what a terminal would obey instead of show. Newlines and tabs stay.
+/// Removes control characters, except newlines and tabs, and characters that reorder text.
 pub fn printable(text: &str) -> String {
     let reorders_text = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let is_shown = |c: char| matches!(c, '\n' | '\t') || !(c.is_control() || reorders_text(c));
@@ -32,7 +32,7 @@ pub fn contains_any(text: &str, phrases: &[&str]) -> bool {
     phrases.iter().any(|phrase| text.contains(phrase))
 }
 
-/// The first line that says something, clipped.
+/// The first line that is not blank, clipped.
 pub fn headline(text: &str, limit: usize) -> String {
     clip(&one_line(text.trim_start().lines().next().unwrap_or_default()), limit)
 }
@@ -60,7 +60,7 @@ pub fn first_of(limit: usize, items: &[impl AsRef<str>]) -> String {
     }
 }
 
-/// SHA-256 of a list of strings, in hex. Lengths are hashed too, so boundaries count.
+/// SHA-256 of a list of strings, in hex. Lengths are hashed too, so `ab, c` differs from `a, bc`.
 pub fn digest<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
     let mut hasher = Sha256::new();
     for part in parts {

@@ -13,7 +13,7 @@ pub const MASK: &str = "[secret withheld]";
 /// Shorter values are too likely to be ordinary words.
 const SHORTEST_SECRET: usize = 8;
 
-/// Development passwords that are also words of the code under review.
+/// Common development passwords. They are not masked, because code uses them as ordinary words.
 const STOCK_VALUES: [&str; 3] = ["password", "postgres", "changeme"];
 
 const TOKEN_SHAPES: &str = r"(?x)
@@ -73,12 +73,13 @@ impl Secrets {
 
     /// Keeps the values of the variables whose names look secret.
     pub fn among(variables: impl IntoIterator<Item = (String, String)>) -> Self {
-        let mut values = Vec::new();
+        let mut values: Vec<String> = Vec::new();
         for (_, value) in variables.into_iter().filter(|(name, _)| looks_secret(name)) {
             // Each line is masked by itself, because a diff puts a sign before every line.
             values.extend(value.lines().map(|line| line.trim().to_owned()));
         }
-        values.retain(|value| value.len() >= SHORTEST_SECRET && !STOCK_VALUES.contains(&&**value));
+        values.retain(|value| value.len() >= SHORTEST_SECRET);
+        values.retain(|value| !STOCK_VALUES.contains(&value.as_str()));
         // The longest are masked first, because one secret may contain another.
         values.sort_by_key(|value| std::cmp::Reverse(value.len()));
         Self(values)

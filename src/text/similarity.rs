@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use unicode_segmentation::UnicodeSegmentation;
 
-/// In the original tool's archive, different questions scored up to 0.4 and rewordings from 0.7.
+/// In runs of the earlier TypeScript tool, different questions scored up to 0.4 and rewordings of
+/// one question scored from 0.7.
 pub const THRESHOLD: f64 = 0.6;
 
 /// The lowercase words of `text`. Ideographs count as one word each.
@@ -27,8 +28,8 @@ pub fn alike(a: &str, b: &str) -> bool {
     score(a, b) >= THRESHOLD
 }
 
-/// One character says too little: a run of ideographs gives its pairs, and a run of hiragana, which
-/// is mostly grammar, counts once.
+/// The terms to compare. A single Chinese or Japanese character means too little, so ideographs are
+/// taken in pairs, and a run of hiragana, which is mostly grammar, counts as one term.
 fn terms(words: &[String]) -> BTreeSet<String> {
     #[derive(PartialEq)]
     enum Script {

@@ -1,4 +1,4 @@
-//! Copies what a failing gate produced into the run, before the next attempt overwrites it.
+//! Copies what a failing check produced into the run, before the next attempt overwrites it.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -10,7 +10,7 @@ use crate::model::{KeptArtifacts, KeptEntry, KeptStatus};
 use crate::store::{At, RunDir, StoreError};
 use crate::text::units;
 
-/// `None` for a gate that names no artifacts.
+/// Returns `None` for a check that names no artifacts.
 pub fn keep(
     run: &RunDir,
     root: &Path,

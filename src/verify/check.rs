@@ -50,7 +50,7 @@ pub struct CheckRunner<'a> {
 }
 
 impl CheckRunner<'_> {
-    /// `None` if it passed.
+    /// Runs the check once. Returns `None` if it passed.
     pub async fn attempt(
         &self,
         check: &Check,
@@ -73,11 +73,11 @@ impl CheckRunner<'_> {
             let (check, command) = (check.name.clone(), command.to_owned());
             return Err(CheckError::Unlaunchable { check, command, complaint });
         }
-        // Later attempts only tell flaky from broken.
+        // Only the first failure is kept. Later attempts just show whether the check is flaky.
         if self.state.verification.failed_check().is_none() {
             self.keep_excerpt("verify-failure", &failure)?;
             let limit = self.config.verify.artifact_max_bytes.as_deref().copied();
-            // They may be large, and copying them here would keep the loop from hearing Ctrl-C.
+            // Artifacts may be large, so another thread copies them and Ctrl-C still works.
             let (run, root, check) = (self.run.clone(), self.root.to_owned(), check.clone());
             let round = self.state.verify_round() + 1;
             let copy = spawn_blocking(move || artifacts::keep(&run, &root, &check, round, limit));
@@ -142,14 +142,14 @@ fn head_and_tail(file: &mut File) -> io::Result<String> {
         return read(0, length);
     }
     let (head, tail) = (read(0, HEAD_BYTES)?, read(length - TAIL_BYTES, TAIL_BYTES)?);
-    // Half a secret would get past the mask, so the cuts fall between words.
+    // The cuts fall between words, because half of a secret would not be recognized and masked.
     let head = head.rsplit_once(char::is_whitespace).map_or(head.as_str(), |(whole, _)| whole);
     let tail = tail.split_once(char::is_whitespace).map_or(tail.as_str(), |(_, whole)| whole);
     Ok(format!("{head}\n[vibe: the middle of {} is left out]\n{tail}", text::units::bytes(length)))
 }
 
-/// The complaint, if the command itself could not start. A suite that starts and then meets a
-/// missing program also exits 127, but that is a failure for the fixer.
+/// The error line, if the command itself could not start. A test suite that starts and then misses
+/// a program also exits with 127, but that is an ordinary failure for the implementer to fix.
 fn launch_problem(command: &str, failure: &CheckFailure, root: &Path) -> Option<String> {
     const INTERPRETERS: [&str; 7] = ["sh", "bash", "node", "python", "python3", "ruby", "perl"];
     let words: Vec<&str> = command.split_whitespace().collect();

@@ -1,4 +1,4 @@
-//! Finds and runs the project's own checks, keeps their output, and knows a test when it sees one.
+//! Finds and runs the project's own checks, keeps their output, and spots risky changes to tests.
 
 mod artifacts;
 mod check;

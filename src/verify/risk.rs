@@ -1,11 +1,11 @@
-//! Spots the changes that call for a review gate on `auto`.
+//! Spots the risky changes that make a judge required when its mode is `auto`.
 
 use globset::{GlobBuilder, GlobSet};
 
 use crate::config::{Config, PROJECT_FILE};
 use crate::repo::FileDiff;
 
-/// Changed source lines, in one round with no test, from which a change counts as untested.
+/// A round that changes this many source lines and no test counts as untested.
 const MUCH_SOURCE: usize = 150;
 
 /// Lowercase signs that a test is skipped, separated by `|`. The list is broad because a false
@@ -30,7 +30,7 @@ type OldText<'a> = &'a dyn Fn(&str) -> Option<String>;
 pub struct RiskRules {
     tests: GlobSet,
     risky: GlobSet,
-    /// The words of the gate commands, some of which are the project's own scripts.
+    /// The words of the checks' commands, some of which name the project's own scripts.
     check_words: Vec<String>,
 }
 
@@ -153,7 +153,7 @@ fn changed_lines(file: &FileDiff) -> impl Iterator<Item = (usize, &str)> {
     })
 }
 
-/// The line from which a Rust file is tests. `#[cfg(test)] mod tests;` only points at another file.
+/// The line where a Rust file's tests start. `mod tests;` does not count, as they are elsewhere.
 fn inline_tests_start(source: &str) -> Option<usize> {
     let lines: Vec<&str> = source.lines().map(str::trim).collect();
     let starts_tests = |pair: &[&str]| is_test_attribute(pair[0]) && !pair[1].ends_with(';');
@@ -166,7 +166,7 @@ fn is_test_attribute(line: &str) -> bool {
     line.starts_with("#[") && is_for_tests && !is_other_use
 }
 
-/// So that `exit` is not taken for `xit`.
+/// Whether `mark` occurs at the start of a word, so that `exit` is not taken for `xit`.
 fn starts_a_word(text: &str, mark: &str) -> bool {
     let is_word = |c: char| c.is_alphanumeric();
     text.match_indices(mark)

@@ -33,7 +33,7 @@ impl Console {
     pub fn new(mode: Mode, shows_progress: bool) -> Self {
         let can_repaint = std::io::stdout().is_terminal()
             && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
-        // Diagnostics go straight to stderr, and would tear the live lines.
+        // Verbose mode has no live display, because its diagnostics on stderr would garble it.
         let is_live = shows_progress && can_repaint && mode == Mode::Normal;
         Self { mode, live: is_live.then(Live::new), logs: None }
     }
@@ -42,7 +42,7 @@ impl Console {
         Ok(Self { logs: Some((run.append(TRANSCRIPT)?, run.append(EVENT_LOG)?)), ..self })
     }
 
-    /// Write errors are ignored throughout: the state is the record, and these are views of it.
+    /// Write errors are ignored, because the run's state is saved separately and nothing is lost.
     pub fn show(&mut self, event: &Event) {
         let json = serde_json::to_string(event).unwrap_or_default() + "\n";
         let lines = lines::of(&event.kind);
@@ -59,7 +59,8 @@ impl Console {
         let least = match self.mode {
             Mode::Quiet => Level::Warn,
             Mode::Verbose => Level::Debug,
-            // The live lines say what has started, and that it is still going.
+            // The live display shows the running steps, so their starts and heartbeats are not
+            // printed as well.
             _ if self.live.is_some() => Level::Info,
             _ => Level::Pulse,
         };

@@ -13,7 +13,7 @@ use crate::store::{gate_report, records};
 use crate::text::secrets::Secrets;
 use crate::text::{self, units};
 
-/// Browsers slow down long before git does.
+/// The most lines of diff on the page. Many more would make browsers slow.
 const DIFF_LINES: usize = 20_000;
 
 /// `diff` is `None` if the run's trees are no longer in the repository.
@@ -86,7 +86,7 @@ fn file_view(file: &FileDiff, secrets: &Secrets, lines_left: &mut usize) -> Valu
     json!({ "path": file.path, "added": file.added, "removed": file.removed, "lines": lines, "is_whole": is_whole })
 }
 
-/// Raw HTML becomes text, and links and images only their words: none may run or fetch anything.
+/// Escapes raw HTML and keeps only the text of links and images, so that nothing runs or loads.
 fn markdown(source: &str) -> String {
     let events = Parser::new_ext(source, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH)
         .filter_map(|event| match event {

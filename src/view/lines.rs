@@ -71,7 +71,7 @@ pub fn of(event: &EventKind) -> Vec<Line> {
         E::Warning { message } => Warn.says(message),
         E::ResumeConfig { changed } => Info.says(format!("Settings changed since the run last ran: {}", text::some_of(changed))),
         E::PreflightOk { checked } => return checked.iter().map(|check| Debug.says(check)).collect(),
-        // The summary tells of these.
+        // The closing summary reports these events.
         E::PreflightFailed { .. } | E::Escalation { .. } | E::RunEnded { .. } => return Vec::new(),
         E::Error { message } => Error.says(message),
 

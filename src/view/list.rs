@@ -1,4 +1,4 @@
-//! `vibe list`, and the lists of a run's checkpoints and gates.
+//! `vibe list`, and the lists of a run's checkpoints and judges.
 
 use std::path::Path;
 

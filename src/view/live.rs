@@ -109,11 +109,11 @@ impl Board {
                 label: String::new(),
                 elapsed_ms: whole_seconds(now.millis_since(step.started_at)),
                 remaining_ms: step.until.map(|until| whole_seconds(until.millis_since(now))),
-                // The count gives way to the tool itself.
+                // The number of tool uses is left out, to make room for the name of the last tool.
                 activity: Activity { tool_items: 0, ..step.activity.clone() },
             };
             let mut parts = vitals(&pulse);
-            // In a narrow window, what changes matters more than who is doing it.
+            // A narrow window leaves out the role and model, to keep room for the figures.
             if width >= 80 && !step.doing.is_empty() {
                 parts.insert(1, step.doing.clone());
             }

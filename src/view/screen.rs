@@ -1,4 +1,4 @@
-//! Text for a terminal. Everything printed passes through here, so no control character does.
+//! Text for a terminal. All output is built here, so that control characters are always removed.
 
 use std::fmt::Write as _;
 use std::io::Write as _;
@@ -32,8 +32,8 @@ impl Screen {
         self.put(style, text).put(PLAIN, "\n")
     }
 
-    /// Ends a line of which `indent` columns are used. Further lines hang below its start, so that no
-    /// text can pass for a line of ours, and on a terminal they break between words.
+    /// Finishes a line of which `indent` columns are used, wrapping between words on a terminal.
+    /// Further lines are indented, so that an agent's text cannot pass for one of vibe's own lines.
     pub fn hanging(&mut self, indent: usize, style: Style, text: &str) -> &mut Self {
         let room = width().map_or(usize::MAX, |width| width.saturating_sub(indent).max(20));
         let whole_words =
@@ -46,7 +46,7 @@ impl Screen {
         self.put(PLAIN, "\n").line(BOLD, text)
     }
 
-    /// A label with its values below one another. No values, no row.
+    /// A label with its values below one another. Without values, the label is left out too.
     pub fn rows(
         &mut self,
         label: &str,
@@ -56,7 +56,7 @@ impl Screen {
         for (index, value) in values.into_iter().enumerate() {
             let label = if index == 0 { label } else { "" };
             self.put(DIM, format!("  {label:LABEL_WIDTH$}"));
-            // A command has to stay on one line to be copied.
+            // Commands, which have the accent style, are not wrapped, so that they can be copied.
             match style == ACCENT {
                 true => self.line(style, text::one_line(&value)),
                 false => self.hanging(LABEL_WIDTH + 2, style, &text::one_line(&value)),
@@ -69,7 +69,7 @@ impl Screen {
         anstream::adapter::strip_str(&self.0).to_string()
     }
 
-    /// Nobody may be reading any more, and that is no reason to stop a run.
+    /// Write errors are ignored, because a closed pipe is no reason to stop a run.
     pub fn print(&self) {
         let _ = anstream::stdout().lock().write_all(self.0.as_bytes());
     }
@@ -98,7 +98,7 @@ pub fn print_json(document: &impl Serialize) {
     print_json_text(&serde_json::to_string_pretty(document).unwrap_or_default());
 }
 
-/// JSON leaves the upper control characters as they are, and some terminals obey those too.
+/// Escapes the control characters from U+007F up, which JSON allows but some terminals obey.
 pub fn print_json_text(json: &str) {
     let escape = |c: char| match c.is_control() && c != '\n' {
         true => format!("\\u{:04x}", u32::from(c)),

@@ -7,7 +7,7 @@ use crate::model::{Asked, Fate, Severity};
 use crate::store::Liveness;
 use crate::text::{self, units};
 
-/// Of each list, so that the story stays on one screen.
+/// The most rows that each list shows, so that the story fits on one screen.
 const MOST_ROWS: usize = 8;
 
 pub fn render(scene: &Scene, liveness: Liveness) -> Screen {
@@ -89,7 +89,7 @@ fn put_unlisted(screen: &mut Screen, count: usize) {
     }
 }
 
-/// A gate's attempts share a row with those just before them, to keep the story on one screen.
+/// Repeated attempts of a check share a row with its first attempt, to keep the timeline short.
 fn put_timeline(screen: &mut Screen, spans: &[Span], width: usize) {
     let mut rows: Vec<(&str, Vec<&Span>)> = Vec::new();
     for span in spans {

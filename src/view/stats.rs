@@ -12,7 +12,7 @@ use crate::text::units;
 /// What one run contributes.
 pub struct Sample {
     outcome: String,
-    /// In the order of `TOTALS`. Only for a run that has finished: a stopped one has not had all its rounds.
+    /// In the order of `TOTALS`. `None` for an unfinished run, whose figures would be too low.
     totals: Option<Vec<u64>>,
     /// Kind, milliseconds and tokens of each turn.
     turns: Vec<(String, u64, Option<u64>)>,

@@ -32,7 +32,7 @@ pub struct FindingFate {
     pub fate: &'static str,
 }
 
-/// Each event with the working time up to it.
+/// Each event, with the milliseconds that the run's invocations had taken up to it.
 fn clocked(state: &RunState) -> impl Iterator<Item = (u64, &Event)> {
     let start: (u64, Option<Timestamp>) = (0, None);
     state.events.iter().scan(start, |(clock, last), event| {

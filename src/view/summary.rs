@@ -15,7 +15,7 @@ use crate::text::{self, units};
 const WORTH_READING: [&str; 6] =
     [needs_input::NAME, "PR.md", "OUTSTANDING.md", "FOLLOW-UPS.md", "ASSUMED.md", "REPHRASED.md"];
 
-/// A run, and where it is seen from.
+/// A run, with all else that is needed to describe it.
 pub struct Scene<'a> {
     pub state: &'a RunState,
     pub config: &'a Config,
@@ -58,7 +58,7 @@ pub fn spending(state: &RunState) -> String {
 }
 
 impl Scene<'_> {
-    /// An error's message has gone to stderr just before the summary, so `repeats` may leave it out.
+    /// `repeats` says whether to show the stop's message, which may already have gone to stderr.
     pub(super) fn put_outcome(&self, screen: &mut Screen, repeats: impl Fn(&Stop) -> bool) {
         let (word, style) = outcome(self.state);
         screen.put(style.bold(), word);

@@ -1,4 +1,4 @@
-//! `claude -p`: its command line, its login, and what a reading role is kept from.
+//! `claude -p`: its command line, its login, and the restrictions on roles that only read.
 
 mod settings;
 mod stream;
@@ -20,23 +20,25 @@ use crate::process::{Command, Launcher};
 
 pub const API_KEY: &str = "ANTHROPIC_API_KEY";
 
-/// Naming the tools leaves out sub-agents and timers, which keep the process alive after its result.
+/// Listing the tools leaves out sub-agents and timers, which would keep the process from exiting.
 const WRITER_TOOLS: &str = "Bash,Read,Edit,Write,NotebookEdit,Glob,Grep,WebSearch,WebFetch";
 const READER_TOOLS: &str = "Bash,Read,Glob,Grep,WebSearch,WebFetch";
 
 /// Who pays for Claude's turns.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Billing {
-    /// There is no API key to choose against.
+    /// No API key is set, so Claude uses its login.
     #[default]
     Login,
-    /// There is one, and it is kept from the agents.
+    /// An API key is set, but it is withheld from Claude so that the subscription pays.
     Subscription,
     ApiKey,
 }
 
 impl Billing {
-    /// Claude itself prefers the key, which has cost subscribers real money.
+    /// By default Claude prefers an API key to a subscription, which has given subscribers
+    /// unexpected bills. So the key is withheld if there is another login, unless the config asks
+    /// for the key.
     pub async fn decide(launcher: &Launcher, config: &Config, dir: &Path) -> Self {
         if !is_set(API_KEY) && !is_key_in_settings(dir) {
             return Self::Login;
@@ -62,13 +64,14 @@ impl Billing {
     }
 }
 
-/// The command, and a file that has to outlive it.
+/// The command, and the temporary MCP config file that must exist until the command ends.
 type Prepared = (Command, Option<NamedTempFile>);
 
 pub fn command(agents: Agents, request: &Request) -> Result<Prepared, Failure> {
     let print =
         agents.cli(Provider::Claude)?.args(["-p", "--output-format", "stream-json", "--verbose"]);
-    // An id that was never seen to work may be neither new nor resumable, so it is not used twice.
+    // A new conversation always gets a fresh id, because Claude may refuse the id of a failed
+    // attempt both as a new session and as one to resume.
     let mut command = match request.resume {
         Some(id) => print.args(["--resume", id]),
         None => print.args(["--session-id", &Uuid::new_v4().to_string()]),
@@ -88,7 +91,7 @@ pub fn discussion(agents: Agents, seat: &Seat, conversation: &str) -> Result<Pre
     seated(agents, fork, seat, false)
 }
 
-/// A resumed session keeps none of this, so every turn is given all of it.
+/// Adds the seat's model and permissions. Every turn needs them, as a resumed session forgets them.
 fn seated(agents: Agents, base: Command, seat: &Seat, writes: bool) -> Result<Prepared, Failure> {
     let mut command = base
         .args(seat.model_flag().into_iter().flat_map(|model| ["--model", model]))
@@ -97,7 +100,7 @@ fn seated(agents: Agents, base: Command, seat: &Seat, writes: bool) -> Result<Pr
     if let Some(file) = &mcp_config {
         command = command.arg("--mcp-config").arg(file.path());
     }
-    // Of several `--settings`, only the last counts.
+    // The settings are merged into one flag, because Claude only reads the last `--settings`.
     let mut settings = billing_settings(agents);
     if !writes {
         settings.extend(reader_settings(agents.dir));
@@ -123,7 +126,7 @@ pub async fn probe(agents: Agents<'_>, seats: &[&Seat]) -> Vec<Probe> {
     let request = Request::for_probe(turn, seat, Some(&schema));
     let grants = seats.iter().try_for_each(|seat| granted_servers(agents, seat).map(drop));
     let (command, _mcp_config) = match grants.and_then(|()| command(agents, &request)) {
-        // A session's hooks run even when it has no prompt. A reader's are already off.
+        // Hooks run even without a prompt, so turn them off. Reading roles already have them off.
         Ok((command, file)) if turn.writes() => {
             (Ok(command.args(["--settings", r#"{"disableAllHooks":true}"#])), file)
         }

@@ -20,7 +20,8 @@ pub fn with_settings(command: Command, settings: Settings) -> Command {
     }
 }
 
-/// Claude's settings can set the key too, and then it takes a setting to unset it.
+/// Blanks the API key if it is withheld. Removing the environment variable is not enough, because
+/// Claude's settings files can set the key too.
 pub fn billing_settings(agents: Agents) -> Settings {
     let withholds = agents.billing == Billing::Subscription;
     withholds.then(|| ("env".into(), json!({ API_KEY: "" }))).into_iter().collect()
@@ -31,11 +32,11 @@ pub fn is_key_in_settings(dir: &Path) -> bool {
     settings_files(dir).chain([user_state()]).any(sets_key)
 }
 
-/// Hooks, the user's own allow rules and sandbox auto-approval would each let a reader write.
+/// Turns off what would let a reading role write: hooks, allow rules and sandbox auto-approval.
 pub fn reader_settings(dir: &Path) -> Settings {
     let allowed =
         settings_files(dir).filter_map(|file| file["permissions"]["allow"].as_array().cloned());
-    // An ask rule outranks an allow rule, and here nobody is asked.
+    // Allowed commands become ask rules, which take priority and which `dontAsk` mode denies.
     let runs_commands = |rule: &Value| rule.as_str().is_some_and(|rule| rule.starts_with("Bash"));
     let ask: Vec<Value> = allowed.flatten().filter(runs_commands).collect();
     Settings::from_iter([
@@ -57,7 +58,7 @@ fn settings_files(dir: &Path) -> impl Iterator<Item = Value> + use<> {
     user.into_iter().chain(project).map(|file| read_json(&file))
 }
 
-/// `.claude.json`.
+/// The contents of `.claude.json`, where Claude keeps the user's MCP servers and other state.
 fn user_state() -> Value {
     let home = cli_home("CLAUDE_CONFIG_DIR", "");
     home.map(|dir| read_json(&dir.join(".claude.json"))).unwrap_or_default()

@@ -10,7 +10,7 @@ use crate::agents::{Launches, Transcript, usable_id};
 use crate::model::{Activity, Failure, FailureKind, Spend, Timestamp, TurnResult, Usage};
 use crate::text;
 
-/// The CLI's own tool for answering to a schema. Calling it is not looking at anything.
+/// The tool through which Claude gives a structured answer. It does not count as tool use.
 const ANSWER_TOOL: &str = "StructuredOutput";
 
 #[derive(Default)]
@@ -20,7 +20,7 @@ pub struct Stream {
     is_resumable: bool,
     model: Option<String>,
     activity: Activity,
-    /// Each request is reported once for every block of its reply.
+    /// The requests whose tokens are counted. Claude repeats a request for each block of its reply.
     requests: HashSet<String>,
     open_tools: HashSet<String>,
     launches: Launches,
@@ -33,7 +33,7 @@ pub struct Stream {
     result: Option<Line>,
 }
 
-/// The fields that we use, of every kind of line.
+/// The fields that vibe uses, from all kinds of line together.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Line {
@@ -83,7 +83,7 @@ struct Block<'a> {
     content: Option<&'a RawValue>,
 }
 
-/// The argument that says most about a tool call, under each of its names.
+/// The main argument of a tool call, whose name depends on the tool.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct ToolInput {
@@ -98,7 +98,7 @@ struct Denial {
     tool_name: String,
 }
 
-/// Spelt one way for a request, and another for a model's total.
+/// Token counts. Claude uses snake case for a request, and camel case for a model's total.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Tokens {
@@ -148,7 +148,7 @@ impl Transcript for Stream {
             ("system", "compact_boundary") => {
                 self.activity.context_tokens = line.compact_metadata["post_tokens"].as_u64()
             }
-            // A healthy event may also say `rejected`, of its overage.
+            // Only `status` counts, because the overage can be `rejected` while all is well.
             ("rate_limit_event", _) if line.rate_limit_info["status"] == "rejected" => {
                 self.resets_at =
                     line.rate_limit_info["resetsAt"].as_i64().and_then(Timestamp::from_epoch);
@@ -168,8 +168,8 @@ impl Transcript for Stream {
         !self.open_tools.is_empty()
     }
 
-    /// The CLI retries a bad login for minutes. The few tries that fit into the time allowed for
-    /// lingering are enough to refresh a token that has merely expired.
+    /// A login that is being retried counts as decided, because Claude would go on for minutes. The
+    /// process still gets a few more seconds, which is enough to refresh an expired token.
     fn is_decided(&self) -> bool {
         self.result.is_some() || self.is_retrying_login
     }
@@ -218,7 +218,8 @@ impl Stream {
             if line.parent_tool_use_id.is_none() {
                 self.activity.context_tokens = Some(usage.prompt());
                 self.model = Some(message.model.clone());
-                // A result that was too long to read has still come in.
+                // A new request means that all tools are done, including any whose result was
+                // skipped because its line was too long.
                 self.open_tools.clear();
             }
         }
@@ -246,7 +247,8 @@ impl Stream {
         }
     }
 
-    /// A process may report several results. Their own figures add up; their totals do not.
+    /// A process may report several results. Each one's own usage is added to the turn's, while its
+    /// total for the conversation replaces the previous total.
     fn read_result(&mut self, result: Line) {
         let own = result.model_usage_since_last_result.as_ref().map(total);
         let own = own.or(result.usage.as_ref().map(Tokens::spend));
@@ -271,7 +273,7 @@ impl Stream {
             self.notices.push(format!("Claude was denied these tool calls: {tools}."));
         }
         let succeeded = !result.is_error && result.subtype == "success";
-        // A command that could not be classified marks the turn as an error, though it was answered.
+        // Claude marks even an answered turn as an error if it failed to classify a shell command.
         let ran_to_its_end = succeeded || result.terminal_reason.as_deref() == Some("completed");
         match result.structured_output {
             Some(answer) if ran_to_its_end => {

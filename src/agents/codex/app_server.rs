@@ -12,7 +12,7 @@ use crate::agents::Agents;
 use crate::model::{LimitWindow, Provider, Timestamp};
 use crate::process::Child;
 
-/// A turn waits for the answer, which is optional.
+/// This is short because a turn waits for the reading, and can start without it.
 const LIMITS_PATIENCE: Duration = Duration::from_millis(1500);
 const CONFIG_PATIENCE: Duration = Duration::from_secs(10);
 const REPLY_LIMIT: u64 = 1 << 20;
@@ -26,7 +26,7 @@ struct Window {
     resets_at: Option<i64>,
 }
 
-/// The fuller window, or why there is no reading.
+/// The rate-limit window that is closest to its limit, or the reason why none could be read.
 pub async fn read_limits(agents: Agents<'_>) -> Result<LimitWindow, String> {
     let request = json!({ "method": "account/rateLimits/read" });
     window_in(&call(agents, request, LIMITS_PATIENCE).await?, Timestamp::now())
@@ -58,7 +58,7 @@ async fn call(agents: Agents<'_>, request: Value, patience: Duration) -> Result<
         reply = tokio::time::timeout(patience, ask(&mut child, request)) => reply.unwrap_or(Err(io::ErrorKind::TimedOut.into())),
         () = agents.launcher.cancel.cancelled() => Err(io::ErrorKind::Interrupted.into()),
     };
-    // Dropping the child kills its group. It holds nothing that a gentler end would save.
+    // Dropping the child kills its process group, which is safe because it has nothing to save.
     drop(child);
     reply.map_err(|error| format!("`codex app-server`: {error}"))
 }

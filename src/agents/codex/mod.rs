@@ -30,7 +30,7 @@ pub async fn command(agents: Agents<'_>, request: &Request<'_>) -> Result<Comman
     let exec = agents.cli(Provider::Codex)?.args(["exec", "--json", "--skip-git-repo-check"]);
     let mut command = seated(agents, exec, request.seat, sandbox, writes).await?;
     if !writes {
-        // A command that the user's rules allow runs outside the sandbox.
+        // The user's rules are ignored, because a command that they allow runs outside the sandbox.
         command = command.arg("--ignore-rules");
     }
     if let Some([schema, answer]) = &request.files {
@@ -49,7 +49,7 @@ pub async fn discussion(
     seated(agents, fork, seat, Sandbox::ReadOnly, false).await
 }
 
-/// A resumed thread falls back to the user's defaults, so every turn is given all of this.
+/// Adds the seat's model and permissions. Every turn needs them, as a resumed thread forgets them.
 async fn seated(
     agents: Agents<'_>,
     command: Command,
@@ -62,9 +62,10 @@ async fn seated(
         format!("model_reasoning_effort={}", seat.effort),
         "approval_policy=never".to_owned(),
         format!("web_search={}", if agents.config.codex.web_search { "live" } else { "disabled" }),
-        // A sub-agent's tokens are reported nowhere.
+        // Sub-agents are off because Codex does not report the tokens that they spend.
         "agents.enabled=false".to_owned(),
-        // Offline, the upload at exit takes five seconds.
+        // Analytics are off because, without a network, their upload delays the exit by five
+        // seconds.
         "analytics.enabled=false".to_owned(),
     ];
     let servers = mcp_servers(agents).await?;
@@ -95,7 +96,8 @@ async fn seated(
         .args(features.flat_map(|feature| ["--disable", feature])))
 }
 
-/// Codex has no switch for all servers, and fails on a name that it does not know.
+/// The names of the user's MCP servers. Codex can only turn servers off one by one, and fails on a
+/// name that it does not know.
 async fn mcp_servers(agents: Agents<'_>) -> Result<Vec<String>, Failure> {
     let projects = agents.dir.ancestors().map(|dir| dir.join(".codex"));
     let dirs = home().into_iter().chain([PathBuf::from("/etc/codex")]).chain(projects);

@@ -1,5 +1,5 @@
-//! Codex's own record of a thread, which knows what stdout does not: a turn's spend as it goes, the
-//! size of the last prompt, the context window, and when a limit resets.
+//! Reads the rollout, the file in which Codex records a thread. It has what stdout lacks: a turn's
+//! spend so far, the size of the last prompt, the context window, and when a limit resets.
 
 use std::fs::File;
 use std::path::PathBuf;
@@ -27,7 +27,7 @@ pub struct Rollout {
     pub(in crate::agents) launches: Launches,
 }
 
-/// Cached and reasoning tokens are already inside these two.
+/// These two counts already include the cached tokens and the reasoning tokens.
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(default)]
 pub struct Tokens {
@@ -64,7 +64,7 @@ impl Rollout {
         Self { sessions: codex_home.map(|home| home.join("sessions")), since, ..Self::default() }
     }
 
-    /// Returns whether the file has grown. A file that cannot be read just says nothing.
+    /// Reads the new lines, and returns whether there were any. An unreadable file is ignored.
     pub fn poll(&mut self, thread_id: &str) -> bool {
         let Some(mut tail) = self.tail.take().or_else(|| self.find(thread_id)) else {
             return false;
@@ -107,7 +107,8 @@ impl Rollout {
                 self.error_class = payload.error["codex_error_info"].as_str().map(str::to_owned)
             }
             "function_call_output" | "custom_tool_call_output" => {
-                // The text may be JSON inside a list inside JSON. Its lines are all that matters.
+                // The output may be nested JSON. Only its lines of text matter, so it is split at
+                // quotes instead of being parsed.
                 let output = text::clip(&payload.output.to_string(), 2000);
                 let output = output.replace("\\n", "\n").replace('"', "\n");
                 let messages: Vec<_> = output.lines().filter(|line| line.contains(": ")).collect();

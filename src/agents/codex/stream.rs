@@ -50,7 +50,7 @@ struct Item {
 }
 
 impl Item {
-    /// A kind that we have never seen counts as a tool, so that no true finding is downgraded.
+    /// An unknown kind counts as a tool, as findings are downgraded if their judge used no tool.
     fn is_tool(&self) -> bool {
         !matches!(self.r#type.as_str(), "agent_message" | "reasoning" | "error" | "todo_list")
     }
@@ -82,7 +82,7 @@ impl Stream {
         *self.activity.items.entry(item.r#type).or_default() += 1;
     }
 
-    /// Codex gives no codes on stdout, only the message of a turn that has failed.
+    /// Classifies a failure mostly by its message, because Codex prints no error codes on stdout.
     fn classify(&self, message: &str) -> Failure {
         let lower = message.to_lowercase();
         let says = |phrases: &[&str]| contains_any(&lower, phrases);
@@ -99,7 +99,7 @@ impl Stream {
             _ if is_limited => FailureKind::RateLimited { resets_at },
             _ if is_logged_out => FailureKind::Login,
             _ if is_unknown && says(&["model"]) => FailureKind::UnknownModel,
-            // Only a 400 is passed on as the raw body.
+            // Codex prints a raw JSON body only for HTTP 400, which a retry would not fix.
             _ if message.trim_start().starts_with('{') => FailureKind::Fatal,
             _ => FailureKind::Transient,
         };
@@ -111,7 +111,7 @@ fn is_bad_login(message: &str) -> bool {
     message.contains("status 401")
 }
 
-/// `4:41 PM` or `Jan 7th, 2027 5:48 AM`, in the user's zone.
+/// The local time at which `message` says to try again: `4:41 PM` or `Jan 7th, 2027 5:48 AM`.
 fn reset_prose(message: &str) -> &str {
     message.rsplit_once("again at ").map_or("", |(_, time)| time.trim_end_matches('.'))
 }
@@ -179,7 +179,7 @@ impl Transcript for Stream {
             _ if contains_any(stderr, &fatal) => Err(FailureKind::Fatal.because(stderr)),
             _ => Ok(None),
         };
-        // A command that is still running at the end is never reported as completed.
+        // Commands that are still running are counted here, as Codex never reports them completed.
         self.activity.tool_items += self.open_tools.len() as u32;
         let total = self.outcome.and_then(Result::ok).flatten().map(Tokens::spend);
         let usage = Usage { this_turn: self.rollout.turn_spend, whole_conversation: total };

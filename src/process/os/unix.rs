@@ -49,7 +49,7 @@ impl Interrupts {
     }
 }
 
-/// Listening for a hangup would undo what `nohup` arranged.
+/// Whether SIGHUP is ignored. If so, vibe must not listen for it, as that would undo `nohup`.
 #[expect(unsafe_code, reason = "std cannot read a signal's disposition")]
 fn is_under_nohup() -> bool {
     // SAFETY: zeroes are a valid `sigaction`, and with no new action the call only reads.

@@ -10,7 +10,7 @@ pub fn isolate(command: &mut CommandWrap) {
     command.wrap(JobObject);
 }
 
-/// Windows has no gentler way.
+/// Kills the child, because Windows has no signal that asks a process to end.
 pub fn ask_to_end(child: &mut dyn ChildWrapper) {
     let _ = child.start_kill();
 }
