@@ -46,29 +46,29 @@ pub fn user_file() -> Option<PathBuf> {
     Some(xdg.or_else(|| Some(std::env::home_dir()?.join(".config")))?.join("vibe/config.json"))
 }
 
-/// The saved flags followed by the new ones, less those that are set again.
+/// The saved flags followed by the new ones, without the saved flags that a new one replaces.
 pub fn merge_flags(saved: &[Setting], new: &[Setting]) -> Vec<Setting> {
     let is_set_again = |old: &Setting| {
-        // These two change other values on their way, so their place in the order matters.
+        // Flags that set a provider are never dropped. Their order matters, because `--only` also
+        // clears the model and server of each role whose provider it changes.
         let moves_a_role = old.key.ends_with(".provider");
         !moves_a_role && new.iter().any(|setting| setting.key == old.key)
     };
     saved.iter().filter(|old| !is_set_again(old)).chain(new).cloned().collect()
 }
 
-/// The keys whose values differ between two resolved configs. None if there was no earlier one.
+/// The keys whose values differ between two resolved configs. Empty if `before` is null.
 pub fn changed_keys(before: &Value, after: &Value) -> Vec<String> {
     let mut changed = Vec::new();
-    for (section, entries) in after.as_object().into_iter().flatten().filter(|_| !before.is_null())
-    {
-        let entries = entries.as_object().into_iter().flatten();
-        changed.extend(
-            entries
-                .filter(|(key, value)| before[section][key] != **value)
-                .map(|(key, _)| format!("{section}.{key}")),
-        );
+    for (section, values) in entries_of(after).filter(|_| !before.is_null()) {
+        let differing = entries_of(values).filter(|(key, value)| before[section][key] != **value);
+        changed.extend(differing.map(|(key, _)| format!("{section}.{key}")));
     }
     changed
+}
+
+fn entries_of(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    object.as_object().into_iter().flatten()
 }
 
 impl Sources<'_> {
@@ -86,14 +86,10 @@ impl Sources<'_> {
             resolved.lay_flag(setting)?;
         }
         resolved.seat_auditor()?;
-        match resolved.config.check_conflict().or(resolved.config.role_conflict()) {
-            Some((key, problem)) => {
-                let origin = resolved.origins.iter().find(|(known, _)| key.starts_with(*known));
-                let origin = origin.map_or(PROJECT_FILE, |(_, origin)| origin).to_owned();
-                Err(ConfigError::Value { origin, key, problem: problem.to_owned() })
-            }
-            None => Ok(resolved),
-        }
+        let conflict = resolved.config.check_conflict().or(resolved.config.role_conflict());
+        let Some((key, problem)) = conflict else { return Ok(resolved) };
+        let origin = resolved.origins.iter().find(|(known, _)| key.starts_with(*known));
+        Err(invalid(origin.map_or(PROJECT_FILE, |(_, origin)| origin), &key, problem.to_owned()))
     }
 }
 
@@ -108,7 +104,9 @@ impl Resolved {
         })
     }
 
-    /// A config from the TypeScript tool knows no auditor, and may be for a machine without Codex.
+    /// Moves the auditor to Claude if the config does not name one and no other role is on Codex. A
+    /// config that was written for the earlier TypeScript tool has no auditor, and may be meant for
+    /// a machine without Codex.
     fn seat_auditor(&mut self) -> Result<(), ConfigError> {
         let on_codex =
             Role::ALL.into_iter().filter(|role| self.config.provider(*role) == Provider::Codex);
@@ -120,7 +118,8 @@ impl Resolved {
         Ok(())
     }
 
-    /// A repository that was just cloned must not widen a sandbox, nor send code and keys elsewhere.
+    /// Drops the keys that a repository's own file may not set. A repository that was just cloned
+    /// must not be able to widen a sandbox, or to send code and API keys to another server.
     fn without_privileged_keys(&mut self, mut file: Value) -> Value {
         let mut refuse = |file: &mut Value, parent: &str, key: &str| {
             let section = file.pointer_mut(parent).and_then(Value::as_object_mut);
@@ -144,19 +143,15 @@ impl Resolved {
 
     fn lay_file(&mut self, origin: &str, file: &Value) -> Result<(), ConfigError> {
         let is_remark = |key: &str| key.starts_with(['$', '/', '_']);
-        let sections = file.as_object().into_iter().flatten().filter(|(key, _)| !is_remark(key));
         let mut changed = false;
-        for (section, entries) in sections {
+        for (section, entries) in entries_of(file).filter(|(key, _)| !is_remark(key)) {
             if self.merged.get(section).is_none() {
                 self.warnings.push(format!("{origin}: {section}: {}", self.unknown(section)));
                 continue;
             }
             let Some(entries) = entries.as_object() else {
-                return Err(invalid(
-                    origin,
-                    section,
-                    format!("expected an object, found {entries}"),
-                ));
+                let problem = format!("expected an object, found {entries}");
+                return Err(invalid(origin, section, problem));
             };
             if section == "verify" {
                 self.make_way_for_check_keys(entries);
@@ -174,7 +169,8 @@ impl Resolved {
         if changed { self.validate(origin) } else { Ok(()) }
     }
 
-    /// A file that says what to run overrules an earlier file that said it the other way.
+    /// `verify.command` and `verify.gates` exclude each other, so a file that sets one of them
+    /// clears the other, which an earlier file may have set.
     fn make_way_for_check_keys(&mut self, verify: &Map<String, Value>) {
         for (key, rival) in [("command", "gates"), ("gates", "command")] {
             if verify.get(key).is_some_and(|value| !value.is_null()) {
@@ -183,19 +179,16 @@ impl Resolved {
         }
     }
 
-    fn lay_flag(
-        &mut self,
-        Setting { flag, key: name, value }: &Setting,
-    ) -> Result<(), ConfigError> {
+    fn lay_flag(&mut self, setting: &Setting) -> Result<(), ConfigError> {
+        const VENDOR_KEYS: [&str; 3] = ["model", "baseUrl", "apiKeyEnv"];
+        let Setting { flag, key: name, value } = setting;
         match name.splitn(3, '.').collect::<Vec<_>>()[..] {
             _ if name == ONLY_KEY => {
                 for role in Role::ALL.map(|role| role.to_string()) {
                     let mut options = self.role_options(&role);
                     // A model or server that was chosen for one vendor means nothing to the other.
                     if options.insert("provider".into(), value.clone()).as_ref() != Some(value) {
-                        options.retain(|key, _| {
-                            !matches!(key.as_str(), "model" | "baseUrl" | "apiKeyEnv")
-                        });
+                        options.retain(|key, _| !VENDOR_KEYS.contains(&key.as_str()));
                         self.set("roles", &role, options.into(), flag);
                     }
                 }
@@ -226,17 +219,18 @@ impl Resolved {
         }
     }
 
-    /// A misspelt role is let through so that it fails: running the wrong agent is no small thing.
+    /// Any role name is accepted here, so that a misspelt one fails validation. A mere warning
+    /// would let the wrong agent run.
     fn accepts(&self, section: &str, key: &str) -> bool {
         matches!(section, "toolchain" | "roles") || self.merged[section].get(key).is_some()
     }
 
     fn unknown(&self, name: &str) -> String {
         let mut known = Vec::new();
-        for (section, entries) in self.merged.as_object().into_iter().flatten() {
+        for (section, values) in entries_of(&self.merged) {
             known.push((section.as_str(), section.clone()));
-            let keys = entries.as_object().into_iter().flat_map(Map::keys);
-            known.extend(keys.map(|key| (key.as_str(), format!("{section}.{key}"))));
+            let keys = entries_of(values).map(|(key, _)| key.as_str());
+            known.extend(keys.map(|key| (key, format!("{section}.{key}"))));
         }
         // The right key in the wrong section is the likeliest mistake, then a typo.
         let (section, last) = name.rsplit_once('.').unwrap_or(("", name));
@@ -252,12 +246,10 @@ impl Resolved {
 
     fn validate(&mut self, origin: &str) -> Result<(), ConfigError> {
         self.config = serde_path_to_error::deserialize(&self.merged).map_err(|error| {
-            let problem = error.inner().to_string();
-            let problem =
-                problem.replace("unknown variant", "unknown value").replace(" field ", " key ");
-            invalid(origin, &error.path().to_string(), problem)
+            let problem = error.inner().to_string().replace("unknown variant", "unknown value");
+            invalid(origin, &error.path().to_string(), problem.replace(" field ", " key "))
         })?;
-        // One spelling for each value, so that `25e6` is seen to be the default.
+        // Serializing again normalizes the values, so that `25e6` equals the default `25000000`.
         self.merged = json!(self.config);
         Ok(())
     }

@@ -1,10 +1,10 @@
-//! Values that know what they may hold, so that one error message serves files and flags alike.
+//! Types that validate their values, so that files and flags get the same error messages.
 
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 macro_rules! checked {
     ($($name:ident($inner:ty): $allowed:literal $([$($keyword:literal = $bound:literal),+])?, |$value:ident| $is_valid:expr;)+) => {$(
@@ -58,18 +58,16 @@ checked! {
     ProjectPath(String): "a path inside the project: not absolute, not its root, not under .vibe, and with no part that ends in a dot or a space", |path| is_project_path(&path);
 }
 
-/// JSON has one kind of number: `25e6` is a fine count, and `25.0` is better written `25`.
+/// Turns a whole float into an integer, so that `25e6` is a valid count and `25.0` prints as `25`.
 fn whole_if_possible(value: Value) -> Value {
     const LARGEST_EXACT: f64 = 9e15;
     match value.as_f64() {
-        Some(n) if value.is_f64() && n.fract() == 0.0 && n.abs() < LARGEST_EXACT => {
-            (n as i64).into()
-        }
+        Some(n) if value.is_f64() && n.fract() == 0.0 && n.abs() < LARGEST_EXACT => json!(n as i64),
         _ => value,
     }
 }
 
-/// Ten years stands in for anything longer, so that adding to a clock cannot overflow.
+/// The duration is capped at ten years, so that adding it to a clock cannot overflow.
 pub fn millis(count: f64) -> Duration {
     Duration::from_secs_f64((count / 1000.0).clamp(0.0, 315_360_000.0))
 }

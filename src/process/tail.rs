@@ -14,16 +14,12 @@ pub struct Tail {
 
 impl Tail {
     pub fn new(file: File) -> Self {
-        Self {
-            reader: BufReader::with_capacity(32 << 10, file),
-            line: Vec::new(),
-            is_skipping: false,
-        }
+        Self { reader: BufReader::new(file), line: Vec::new(), is_skipping: false }
     }
 
     /// Hands over each line completed since the last call. Returns whether anything was written.
     pub fn drain(&mut self, mut on_line: impl FnMut(&str)) -> io::Result<bool> {
-        // A writer that never pauses must not keep the caller from its deadline.
+        // Reading is bounded by the file's present size, so a busy writer cannot stall the caller.
         let mut left = self.reader.get_ref().metadata()?.len();
         let mut has_grown = false;
         while left > 0 {

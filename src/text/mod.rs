@@ -1,4 +1,4 @@
-//! Text on its way in from files, and on its way out to people and models.
+//! Decodes, escapes, masks and compares text.
 
 pub mod file;
 pub mod markdown;
@@ -8,12 +8,11 @@ pub mod units;
 
 use sha2::{Digest, Sha256};
 
-/// Drops what a terminal would obey instead of show. Newlines and tabs stay.
+/// Removes control characters, except newlines and tabs, and characters that reorder text.
 pub fn printable(text: &str) -> String {
     let reorders_text = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.chars()
-        .filter(|&c| matches!(c, '\n' | '\t') || !(c.is_control() || reorders_text(c)))
-        .collect()
+    let is_shown = |c: char| matches!(c, '\n' | '\t') || !(c.is_control() || reorders_text(c));
+    text.chars().filter(|&c| is_shown(c)).collect()
 }
 
 /// `text` as one printable line, with runs of whitespace collapsed.
@@ -29,7 +28,11 @@ pub fn clip(text: &str, limit: usize) -> String {
     text.chars().take(limit.saturating_sub(1)).chain(['…']).collect()
 }
 
-/// The first line that says something, clipped.
+pub fn contains_any(text: &str, phrases: &[&str]) -> bool {
+    phrases.iter().any(|phrase| text.contains(phrase))
+}
+
+/// The first line that is not blank, clipped.
 pub fn headline(text: &str, limit: usize) -> String {
     clip(&one_line(text.trim_start().lines().next().unwrap_or_default()), limit)
 }
@@ -57,7 +60,7 @@ pub fn first_of(limit: usize, items: &[impl AsRef<str>]) -> String {
     }
 }
 
-/// SHA-256 of a list of strings, in hex. Lengths are hashed too, so boundaries count.
+/// SHA-256 of a list of strings, in hex. Lengths are hashed too, so `ab, c` differs from `a, bc`.
 pub fn digest<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
     let mut hasher = Sha256::new();
     for part in parts {
@@ -70,12 +73,8 @@ pub fn digest<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
 /// The candidate that `typo` most likely meant, if any is close.
 pub fn nearest<'a>(typo: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let score = |candidate: &str| strsim::jaro(&typo.to_lowercase(), &candidate.to_lowercase());
-    candidates
-        .into_iter()
-        .map(|candidate| (score(candidate), candidate))
-        .filter(|(score, _)| *score > 0.7)
-        .max_by(|a, b| a.0.total_cmp(&b.0))
-        .map(|(_, candidate)| candidate)
+    let close = candidates.into_iter().filter(|candidate| score(candidate) > 0.7);
+    close.max_by(|a, b| score(a).total_cmp(&score(b)))
 }
 
 #[cfg(test)]

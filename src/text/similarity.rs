@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use unicode_segmentation::UnicodeSegmentation;
 
-/// In the original tool's archive, different questions scored up to 0.4 and rewordings from 0.7.
+/// In runs of the earlier TypeScript tool, different questions scored up to 0.4 and rewordings of
+/// one question scored from 0.7.
 pub const THRESHOLD: f64 = 0.6;
 
 /// The lowercase words of `text`. Ideographs count as one word each.
@@ -15,10 +16,8 @@ pub fn words(text: &str) -> Vec<String> {
 /// Jaccard similarity of the sets of terms; 0 if either is empty or only one is negated.
 pub fn score(a: &str, b: &str) -> f64 {
     let (words_a, words_b) = (words(a), words(b));
-    if words_a.is_empty()
-        || words_b.is_empty()
-        || is_negated(a, &words_a) != is_negated(b, &words_b)
-    {
+    let only_one_is_negated = is_negated(a, &words_a) != is_negated(b, &words_b);
+    if words_a.is_empty() || words_b.is_empty() || only_one_is_negated {
         return 0.0;
     }
     let (a, b) = (terms(&words_a), terms(&words_b));
@@ -29,8 +28,8 @@ pub fn alike(a: &str, b: &str) -> bool {
     score(a, b) >= THRESHOLD
 }
 
-/// One character says too little: a run of ideographs gives its pairs, and a run of hiragana, which
-/// is mostly grammar, counts once.
+/// The terms to compare. A single Chinese or Japanese character means too little, so ideographs are
+/// taken in pairs, and a run of hiragana, which is mostly grammar, counts as one term.
 fn terms(words: &[String]) -> BTreeSet<String> {
     #[derive(PartialEq)]
     enum Script {
@@ -55,7 +54,7 @@ fn is_negated(text: &str, words: &[String]) -> bool {
     const NEGATIONS: [&str; 10] =
         ["not", "no", "never", "cannot", "without", "nicht", "pas", "não", "не", "不"];
     words.iter().any(|word| NEGATIONS.contains(&word.as_str()) || word.ends_with("n't"))
-        || ["ない", "ません"].iter().any(|ending| text.contains(ending))
+        || super::contains_any(text, &["ない", "ません"])
 }
 
 #[cfg(test)]
@@ -64,6 +63,7 @@ mod tests {
 
     #[test]
     fn rewordings_match_and_other_questions_do_not() {
+        let keep_logs = "ログはファイルに保存したほうがよいでしょうか";
         for (a, b, expected) in [
             ("Should strings be doubled too?", "should STRINGS be doubled", true),
             ("Should strings be doubled?", "Should strings not be doubled?", false),
@@ -73,12 +73,8 @@ mod tests {
             ("字符串也要加倍吗？", "字符串要加倍吗", true),
             ("API 使用哪个端口？", "API 需要认证吗？", false),
             ("是否应该删除旧的用户数据", "是否应该加密新的用户数据", false),
-            (
-                "ログはファイルに保存したほうがよいでしょうか",
-                "ログはファイルから削除したほうがよいでしょうか",
-                false,
-            ),
-            ("ログはファイルに保存したほうがよいでしょうか", "ログはファイルに保存しますか", true),
+            (keep_logs, "ログはファイルから削除したほうがよいでしょうか", false),
+            (keep_logs, "ログはファイルに保存しますか", true),
             ("古いログは削除してもよいですか", "古いログは削除してはいけないですか", false),
             ("???", "???", false),
         ] {

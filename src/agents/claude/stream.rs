@@ -10,7 +10,7 @@ use crate::agents::{Launches, Transcript, usable_id};
 use crate::model::{Activity, Failure, FailureKind, Spend, Timestamp, TurnResult, Usage};
 use crate::text;
 
-/// The CLI's own tool for answering to a schema. Calling it is not looking at anything.
+/// The tool through which Claude gives a structured answer. It does not count as tool use.
 const ANSWER_TOOL: &str = "StructuredOutput";
 
 #[derive(Default)]
@@ -20,7 +20,7 @@ pub struct Stream {
     is_resumable: bool,
     model: Option<String>,
     activity: Activity,
-    /// Each request is reported once for every block of its reply.
+    /// The requests whose tokens are counted. Claude repeats a request for each block of its reply.
     requests: HashSet<String>,
     open_tools: HashSet<String>,
     launches: Launches,
@@ -33,7 +33,7 @@ pub struct Stream {
     result: Option<Line>,
 }
 
-/// The fields that we use, of every kind of line.
+/// The fields that vibe uses, from all kinds of line together.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Line {
@@ -83,7 +83,7 @@ struct Block<'a> {
     content: Option<&'a RawValue>,
 }
 
-/// The argument that says most about a tool call, under each of its names.
+/// The main argument of a tool call, whose name depends on the tool.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct ToolInput {
@@ -98,7 +98,7 @@ struct Denial {
     tool_name: String,
 }
 
-/// Spelt one way for a request, and another for a model's total.
+/// Token counts. Claude uses snake case for a request, and camel case for a model's total.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Tokens {
@@ -124,10 +124,8 @@ impl Tokens {
     }
 
     fn spend(&self) -> Spend {
-        Spend {
-            tokens: self.prompt().saturating_add(self.output_tokens.unwrap_or(0)),
-            cost_usd: self.cost_usd,
-        }
+        let tokens = self.prompt().saturating_add(self.output_tokens.unwrap_or(0));
+        Spend { tokens, cost_usd: self.cost_usd }
     }
 }
 
@@ -144,15 +142,13 @@ impl Transcript for Stream {
                 self.is_retrying_login = line.error == "authentication_failed"
             }
             ("system", "model_fallback") => {
-                self.notices.push(format!(
-                    "Claude changed model: {}",
-                    line.content.as_str().unwrap_or("no reason given")
-                ));
+                let reason = line.content.as_str().unwrap_or("no reason given");
+                self.notices.push(format!("Claude changed model: {reason}"));
             }
             ("system", "compact_boundary") => {
                 self.activity.context_tokens = line.compact_metadata["post_tokens"].as_u64()
             }
-            // A healthy event may also say `rejected`, of its overage.
+            // Only `status` counts, because the overage can be `rejected` while all is well.
             ("rate_limit_event", _) if line.rate_limit_info["status"] == "rejected" => {
                 self.resets_at =
                     line.rate_limit_info["resetsAt"].as_i64().and_then(Timestamp::from_epoch);
@@ -172,8 +168,8 @@ impl Transcript for Stream {
         !self.open_tools.is_empty()
     }
 
-    /// The CLI retries a bad login for minutes. The few tries that fit into the time allowed for
-    /// lingering are enough to refresh a token that has merely expired.
+    /// A login that is being retried counts as decided, because Claude would go on for minutes. The
+    /// process still gets a few more seconds, which is enough to refresh an expired token.
     fn is_decided(&self) -> bool {
         self.result.is_some() || self.is_retrying_login
     }
@@ -193,11 +189,12 @@ impl Transcript for Stream {
             None => Ok(None),
         };
         let streamed = self.activity.observed_tokens.map(|tokens| Spend { tokens, cost_usd: None });
+        let usage = Usage { this_turn: self.usage.this_turn.or(streamed), ..self.usage };
+        let is_resumable = self.is_resumable || matches!(answer, Ok(Some(_)));
+        let conversation_id = self.session_id.filter(|_| is_resumable);
         TurnResult {
-            conversation_id: self
-                .session_id
-                .filter(|_| self.is_resumable || matches!(answer, Ok(Some(_)))),
-            usage: Usage { this_turn: self.usage.this_turn.or(streamed), ..self.usage },
+            conversation_id,
+            usage,
             activity: self.activity,
             notices: self.notices,
             answer,
@@ -221,7 +218,8 @@ impl Stream {
             if line.parent_tool_use_id.is_none() {
                 self.activity.context_tokens = Some(usage.prompt());
                 self.model = Some(message.model.clone());
-                // A result that was too long to read has still come in.
+                // A new request means that all tools are done, including any whose result was
+                // skipped because its line was too long.
                 self.open_tools.clear();
             }
         }
@@ -243,47 +241,39 @@ impl Stream {
         for block in blocks(message) {
             if block.tool_use_id.is_some_and(|id| self.open_tools.remove(&id)) {
                 let error = block.content.filter(|_| block.is_error == Some(true));
-                self.launches.note(
-                    error.and_then(|raw| serde_json::from_str::<String>(raw.get()).ok()).as_deref(),
-                );
+                let error = error.and_then(|raw| serde_json::from_str::<String>(raw.get()).ok());
+                self.launches.note(error.as_deref());
             }
         }
     }
 
-    /// A process may report several results. Their own figures add up; their totals do not.
+    /// A process may report several results. Each one's own usage is added to the turn's, while its
+    /// total for the conversation replaces the previous total.
     fn read_result(&mut self, result: Line) {
-        let own = result
-            .model_usage_since_last_result
-            .as_ref()
-            .map(total)
-            .or(result.usage.as_ref().map(Tokens::spend));
+        let own = result.model_usage_since_last_result.as_ref().map(total);
+        let own = own.or(result.usage.as_ref().map(Tokens::spend));
         if let Some(own) = own {
             self.usage.this_turn = Some(self.usage.this_turn.unwrap_or_default() + own);
         }
-        let whole = Some(total(&result.model_usage).tokens)
-            .filter(|tokens| *tokens > 0)
-            .or(own.map(|own| own.tokens));
-        if let Some(tokens) = whole.filter(|tokens| *tokens > 0) {
+        let totals = [total(&result.model_usage), own.unwrap_or_default()];
+        if let Some(Spend { tokens, .. }) = totals.into_iter().find(|spend| spend.tokens > 0) {
             self.usage.whole_conversation = Some(Spend { tokens, cost_usd: result.total_cost_usd });
         }
-        let of_model =
-            self.model.as_ref().and_then(|model| result.model_usage.get(model)?.context_window);
-        self.activity.context_window =
-            of_model.or(result.model_usage.values().filter_map(|usage| usage.context_window).max());
+        let window_of = |model| result.model_usage.get(model)?.context_window;
+        let largest = result.model_usage.keys().filter_map(window_of).max();
+        self.activity.context_window = self.model.as_ref().and_then(window_of).or(largest);
         self.result = Some(result);
     }
 
     fn answer(&mut self, result: Line, stderr: &str) -> Result<Option<String>, Failure> {
-        if !result.permission_denials.is_empty() {
-            self.activity.denied_items =
-                result.permission_denials.len().try_into().unwrap_or(u32::MAX);
-            let tools: Vec<&str> =
-                result.permission_denials.iter().map(|denial| denial.tool_name.as_str()).collect();
-            self.notices
-                .push(format!("Claude was denied these tool calls: {}.", text::some_of(&tools)));
+        let denied: Vec<_> = result.permission_denials.iter().map(|call| &call.tool_name).collect();
+        if !denied.is_empty() {
+            self.activity.denied_items = denied.len().try_into().unwrap_or(u32::MAX);
+            let tools = text::some_of(&denied);
+            self.notices.push(format!("Claude was denied these tool calls: {tools}."));
         }
         let succeeded = !result.is_error && result.subtype == "success";
-        // A command that could not be classified marks the turn as an error, though it was answered.
+        // Claude marks even an answered turn as an error if it failed to classify a shell command.
         let ran_to_its_end = succeeded || result.terminal_reason.as_deref() == Some("completed");
         match result.structured_output {
             Some(answer) if ran_to_its_end => {
@@ -296,17 +286,16 @@ impl Stream {
         let said =
             if said.trim().is_empty() { format!("{} {stderr}", result.subtype) } else { said };
         let reason = result.terminal_reason.as_deref().unwrap_or_default();
+        let rate_limited = FailureKind::RateLimited { resets_at: self.resets_at };
         let kind = match (self.api_error.as_deref(), result.api_error_status) {
-            (Some("rate_limit"), _) | (_, Some(429)) => {
-                FailureKind::RateLimited { resets_at: self.resets_at }
-            }
+            (Some("rate_limit"), _) | (_, Some(429)) => rate_limited,
             (Some("authentication_failed"), _) | (_, Some(401)) => FailureKind::Login,
             (Some("model_not_found"), _) | (_, Some(404)) => FailureKind::UnknownModel,
             _ if reason == "prompt_too_long" || said.contains("No conversation found") => {
                 FailureKind::ConversationLost
             }
             _ if reason == "structured_output_retry_exhausted" => FailureKind::Malformed,
-            _ if self.resets_at.is_some() => FailureKind::RateLimited { resets_at: self.resets_at },
+            _ if self.resets_at.is_some() => rate_limited,
             (Some("billing_error"), _) | (_, Some(400..500)) => FailureKind::Fatal,
             _ => FailureKind::Transient,
         };
@@ -315,9 +304,6 @@ impl Stream {
 }
 
 fn blocks(message: &Message) -> Vec<Block<'_>> {
-    message
-        .content
-        .as_ref()
-        .and_then(|content| serde_json::from_str(content.get()).ok())
-        .unwrap_or_default()
+    let Some(content) = &message.content else { return Vec::new() };
+    serde_json::from_str(content.get()).unwrap_or_default()
 }
