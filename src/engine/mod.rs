@@ -109,10 +109,13 @@ async fn prepare(
     interrupts: &mut Interrupts,
 ) -> Result<Billing, Stop> {
     let (context, state) = (journal.context, Arc::clone(&journal.state));
-    let checks =
-        async { tokio::join!(journal.flush(), preflight::for_run(context, &state, skip_probe)) };
+    // The run is saved first, so that even a kill during preflight leaves something to resume.
+    let checks = async {
+        journal.flush().await?;
+        Ok::<_, Stop>(preflight::for_run(context, &state, skip_probe).await)
+    };
     let report = tokio::select! {
-        (saved, report) = checks => saved.map(|()| report)?,
+        report = checks => report?,
         signal = interrupts.next() => return Err(reconcile::interrupted(signal)),
     };
     context.run.retire_needs_input("stalled", state.plan.round())?;
