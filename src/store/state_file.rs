@@ -100,7 +100,10 @@ fn parse(bytes: &[u8], format_version: Option<u64>) -> Result<RunState, String> 
     let state = if format_version == Some(1) {
         let old = serde_json::from_slice(bytes).map_err(|error| error.to_string())?;
         serde_path_to_error::deserialize(migration::from_version_1(old))
+    } else if let Ok(state) = serde_json::from_slice(bytes) {
+        Ok(state)
     } else {
+        // Keeping track of the key doubles the time, so that is done only to explain a failure.
         serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(bytes))
     };
     state.map_err(|error| error.to_string())

@@ -13,10 +13,9 @@ use std::time::{Duration, Instant};
 use support::World;
 
 fn main() {
-    let groups: [(&str, fn()); 7] = [
+    let groups: [(&str, fn()); 6] = [
         ("schedule", schedule::against_the_original),
         ("run", overhead::four_turn_run),
-        ("version", overhead::version),
         ("memory", overhead::memory),
         ("idle", overhead::waiting),
         ("repository", overhead::large_repository),

@@ -50,22 +50,6 @@ pub fn four_turn_run() {
     }
 }
 
-/// `BENCH_PEER` names another program to compare with.
-pub fn version() {
-    let (world, peer) = (world(), std::env::var("BENCH_PEER").unwrap_or("git".into()));
-    let baseline = median(301, || {
-        let mut command = world.command(which::which(&peer).unwrap());
-        command.arg("--version");
-        time(command)
-    });
-    compare(
-        "--version",
-        median(301, || time(world.vibe_command(&["--version"]))),
-        peer.rsplit('/').next().unwrap(),
-        baseline,
-    );
-}
-
 pub fn memory() {
     let line = r"head -c 100000000 /dev/zero | tr '\0' x; echo";
     for (what, agent, gate) in [
