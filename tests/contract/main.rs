@@ -10,7 +10,7 @@ use std::path::PathBuf;
 
 use model::{Model, Reply};
 use serde_json::{Value, json};
-use support::{World, finding, plan_json, verdict_json};
+use support::{World, finding, plan_json, report_json, verdict_json};
 
 const SWAPPED: [&str; 8] = [
     "--only",
