@@ -104,7 +104,7 @@ fn conversations_resume_with_their_settings_and_are_charged_exactly() {
         let state = world.state();
         assert_eq!(state["tokensUsed"], model.ledger().tokens_served);
         assert!(
-            state["conversations"]
+            state["agents"]["conversations"]
                 .as_object()
                 .unwrap()
                 .values()
