@@ -106,8 +106,8 @@ impl Config {
     /// `planner, implementer: claude@opus · critic: codex@gpt-5.6-luna`
     pub fn describe_seats(&self, goal: Goal) -> String {
         let mut groups: Vec<(String, Vec<String>)> = Vec::new();
-        for Seat { role, provider, model, effort, .. } in self.seats(goal) {
-            let agent = format!("{provider}@{model} ({effort})");
+        for seat in self.seats(goal) {
+            let (role, agent) = (seat.role, seat.agent());
             match groups.iter_mut().find(|(known, _)| *known == agent) {
                 Some((_, roles)) => roles.push(role.to_string()),
                 None => groups.push((agent, vec![role.to_string()])),

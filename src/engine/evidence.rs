@@ -98,5 +98,9 @@ fn bears_out(evidence: &Evidence, file: &str) -> bool {
         let file = text::one_line(file);
         excerpt.split(secrets::MASK).all(|piece| file.contains(&text::one_line(piece)))
     };
-    evidence.line.is_none_or(has_line) && evidence.excerpt.as_ref().is_none_or(has_excerpt)
+    // Models shorten quotes and miscount lines, so either one is enough.
+    match (evidence.line, &evidence.excerpt) {
+        (None, None) => true,
+        (line, excerpt) => line.is_some_and(has_line) || excerpt.as_ref().is_some_and(has_excerpt),
+    }
 }

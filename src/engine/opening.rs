@@ -92,10 +92,11 @@ fn request(
     let input_hash =
         text::digest([&name, input, &plan, context, &rules].into_iter().chain(answers));
 
-    let parts = parts.into_iter().map(|files| Part { files, judgement: None }).collect();
+    let parts = parts.into_iter().map(|files| Part { files, ..Part::default() }).collect();
     let mut review = Review::requested(judge, input_hash, parts, now);
     review.reasons = reasons;
-    let earlier = job.context.run.recall_verdict(&review.input_hash);
+    let agent = state.agents.seat(judge.row().role).agent();
+    let earlier = job.context.run.recall_verdict(&review.input_hash, &agent);
     if let Some(Verdict { parts, source, run, .. }) = earlier
         && !state.rejudge.contains(&judge)
     {

@@ -65,6 +65,11 @@ pub enum Effort {
 super::display_as_serialized!(Effort);
 
 impl Seat {
+    /// Such as `codex@default (high)`.
+    pub fn agent(&self) -> String {
+        format!("{}@{} ({})", self.provider, self.model, self.effort)
+    }
+
     /// `None` leaves the choice to the CLI.
     pub fn model_flag(&self) -> Option<&str> {
         (self.model != "default").then_some(&self.model)

@@ -102,6 +102,9 @@ pub enum EventKind {
         findings: usize,
         carried: Vec<String>,
         criteria: Vec<String>,
+        /// The critic was off, or was waived.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        unjudged: bool,
     },
     Finding {
         label: String,

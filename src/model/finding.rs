@@ -13,7 +13,7 @@ pub struct Judgement {
     pub findings: Vec<Finding>,
 }
 
-// Stored, but never acted on: severities decide.
+// Severities decide. This only matters if there is no finding to go with a rejection.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum Verdict {

@@ -57,6 +57,9 @@ pub struct Review {
 pub struct Part {
     pub files: Vec<String>,
     pub judgement: Option<Judgement>,
+    /// The provider, model and effort that gave the judgement.
+    #[serde(default, rename = "judgedBy", skip_serializing_if = "Option::is_none")]
+    pub judged_by: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -167,6 +170,14 @@ impl Review {
             }
             Some(judgement)
         }))
+    }
+
+    /// There is more than one name if the role changed its seat between two parts.
+    pub fn judged_by(&self) -> String {
+        let mut names =
+            Vec::from_iter(self.parts.iter().filter_map(|part| part.judged_by.as_deref()));
+        names.dedup();
+        names.join(", ")
     }
 
     /// Each file once, though a large one may span parts.

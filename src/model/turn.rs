@@ -305,6 +305,8 @@ pub enum FailureKind {
     ToolsBroken,
     /// A judge of the code was refused every tool that it asked for.
     ToolsDenied,
+    /// A judge asked for changes, and named none.
+    EmptyRejection,
     Fatal,
 }
 

@@ -1,6 +1,7 @@
 //! The difference between two trees, file by file, as a judge may be shown it.
 
 use std::collections::HashSet;
+use std::path::Path;
 
 use super::snapshot::nul_terminated;
 use super::{Entry, Repo, RepoError, succeed};
@@ -58,6 +59,9 @@ impl Repo {
             let patch: String =
                 patches.by_ref().take(if entry.status == b'T' { 2 } else { 1 }).collect();
             let (path, bytes) = (entry.name(), self.size_of(entry));
+            let is_binary = hunk_lines(&patch).next().is_none() && bytes <= LARGEST_SHOWN_FILE;
+            let as_text = is_binary.then(|| self.patch_despite_nul(from, entry)).flatten();
+            let patch = as_text.unwrap_or(patch);
             let old_path =
                 entry.old_path.as_ref().map(|path| String::from_utf8_lossy(path).into_owned());
             let omitted =
@@ -74,6 +78,26 @@ impl Repo {
             FileDiff { path, old_path, is_new: entry.is_added(), added, removed, patch, omitted }
         };
         Ok(entries.iter().map(describe).collect())
+    }
+
+    /// git takes any file with a NUL byte for binary, so one such byte would hide source code from
+    /// the judges. This gives the patch if the file is otherwise text.
+    fn patch_despite_nul(&self, from: &ObjectId, entry: &Entry) -> Option<String> {
+        let new = self.reader.find_blob(entry.node?.id).ok()?;
+        let text = String::from_utf8_lossy(new.content());
+        let is_odd =
+            |c: &char| *c == char::REPLACEMENT_CHARACTER || (c.is_control() && !c.is_whitespace());
+        if !text.contains('\0') || text.chars().filter(is_odd).count() * 10 > text.len() {
+            return None;
+        }
+        let [old_path, path] = [entry.old_path.as_ref().unwrap_or(&entry.path), &entry.path]
+            .map(|path| String::from_utf8_lossy(path));
+        let old = self.file_in(from, &old_path, LARGEST_SHOWN_FILE as usize).unwrap_or_default();
+        let [old, new] = [&*old, &*text].map(|text| text.replace('\0', "\u{2400}").into_bytes());
+        let (old_path, path) = (Some(Path::new(&*old_path)), Some(Path::new(&*path)));
+        let mut patch = git2::Patch::from_buffers(&old, old_path, &new, path, None).ok()?;
+        Some(String::from_utf8_lossy(&patch.to_buf().ok()?).into_owned())
+            .filter(|patch| !patch.is_empty())
     }
 
     async fn generated(

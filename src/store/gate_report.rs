@@ -49,6 +49,10 @@ fn render(round: &Round, review: &Review) -> Option<String> {
         _ => format!("Tree {}: {}", round.subject, text::some_of(&review.files())),
     }];
     inputs.push(format!("Input hash {}", review.input_hash));
+    let judged_by = review.judged_by();
+    if !judged_by.is_empty() && !matches!(review.source, Source::Imported { .. }) {
+        inputs.push(format!("Judged by {judged_by}"));
+    }
     inputs.extend(match &review.source {
         Source::Judge => None,
         Source::Reused { run } => {

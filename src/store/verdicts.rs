@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::RunDir;
 use crate::model::{Part, Review, Source};
+use crate::text;
 
 #[derive(Serialize, Deserialize)]
 pub struct Verdict {
@@ -18,8 +19,14 @@ pub struct Verdict {
 }
 
 impl RunDir {
-    pub fn recall_verdict(&self, input_hash: &str) -> Option<Verdict> {
-        let json = fs::read(self.verdict_path(input_hash)?).ok()?;
+    /// A person's verdict holds whoever would judge now. A model's holds only for the same `agent`.
+    pub fn recall_verdict(&self, input_hash: &str, agent: &str) -> Option<Verdict> {
+        let imported = self.read_verdict(input_hash).filter(|found| found.source != Source::Judge);
+        imported.or_else(|| self.read_verdict(&text::digest([input_hash, agent])))
+    }
+
+    fn read_verdict(&self, key: &str) -> Option<Verdict> {
+        let json = fs::read(self.verdict_path(key)?).ok()?;
         let verdict: Verdict = serde_json::from_slice(&json).ok()?;
         let run_exists =
             verdict.dir.exists() || self.archive.runs_dir().join(&verdict.run).exists();
@@ -28,7 +35,12 @@ impl RunDir {
 
     /// Losing a verdict only means that the judge is asked again, so this neither syncs nor fails.
     pub fn remember_verdict(&self, review: &Review) {
-        let Some(path) = self.verdict_path(&review.input_hash) else { return };
+        let Some(mut path) = self.verdict_path(&review.input_hash) else { return };
+        if review.source == Source::Judge {
+            // The judge was asked in spite of any imported verdict, so this one replaces it.
+            let _ = fs::remove_file(&path);
+            path.set_file_name(text::digest([&*review.input_hash, &review.judged_by()]) + ".json");
+        }
         let Review { parts, source, .. } = review.clone();
         let verdict = Verdict { run: self.id.to_string(), dir: self.path().into(), parts, source };
         let write = || {
@@ -40,9 +52,9 @@ impl RunDir {
         }
     }
 
-    fn verdict_path(&self, input_hash: &str) -> Option<PathBuf> {
+    fn verdict_path(&self, key: &str) -> Option<PathBuf> {
         let dir = self.archive.shared.as_ref()?;
-        let is_hash = input_hash.chars().all(|c| c.is_ascii_hexdigit());
-        is_hash.then(|| dir.join(format!("verdicts/{input_hash}.json")))
+        let is_hash = key.chars().all(|c| c.is_ascii_hexdigit());
+        is_hash.then(|| dir.join(format!("verdicts/{key}.json")))
     }
 }

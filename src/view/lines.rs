@@ -102,8 +102,9 @@ pub fn of(event: &EventKind) -> Vec<Line> {
             Info.says(format!("{} Answered by {by}: {}", text::headline(question, 120), text::headline(answer, 120)))
         }
         E::PlanPlaceholderRefused { artifact } => Warn.says(format!("{artifact} holds a placeholder instead of a plan.")),
-        E::PlanApproved { carried, criteria, .. } => Ok.says(format!(
-            "Plan approved, with {} acceptance criteri{}{}",
+        E::PlanApproved { carried, criteria, unjudged, .. } => Ok.says(format!(
+            "Plan {}, with {} acceptance criteri{}{}",
+            if *unjudged { "taken without the critic's approval" } else { "approved" },
             criteria.len(),
             if criteria.len() == 1 { "on" } else { "a" },
             if carried.is_empty() { String::new() } else { format!("; P1 carried: {}", text::some_of(carried)) },

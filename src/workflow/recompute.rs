@@ -49,7 +49,8 @@ fn recompute_plan(state: &mut RunState, config: &Config, now: Timestamp) {
             let criteria = frozen.iter().map(|criterion| criterion.id.clone()).collect();
             state.plan.stage = PlanStage::Approved(frozen);
             let (findings, carried) = (round.findings().len(), round.blocker_ids());
-            state.record(now, EventKind::PlanApproved { findings, carried, criteria });
+            let unjudged = round.required().next().is_none();
+            state.record(now, EventKind::PlanApproved { findings, carried, criteria, unjudged });
             if state.goal == Goal::Change {
                 pass(state, config, now, Boundary::PlanApproved);
             }

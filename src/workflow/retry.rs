@@ -40,12 +40,11 @@ pub fn react(state: &mut RunState, config: &Config, now: Timestamp, turn: Turn, 
             }
         }
         FailureKind::Transient | FailureKind::Malformed | FailureKind::ConversationLost => {
-            let retry = state.invocation.retries.entry(turn.to_string()).or_default();
-            retry.attempts += 1;
-            retry.complaint = (failure.kind == FailureKind::Malformed).then(|| cause.to_owned());
-            if retry.attempts < MAX_ATTEMPTS {
+            let complaint = (failure.kind == FailureKind::Malformed).then_some(cause);
+            let attempts = count_attempt(state, turn, complaint);
+            if attempts < MAX_ATTEMPTS {
                 if failure.kind == FailureKind::Transient {
-                    let until = now.plus(FIRST_RETRY_PAUSE * retry.attempts.pow(3));
+                    let until = now.plus(FIRST_RETRY_PAUSE * attempts.pow(3));
                     let pause = Wait { until, for_limit: false };
                     state.invocation.waits.entry(provider).or_insert(pause);
                 }
@@ -53,14 +52,14 @@ pub fn react(state: &mut RunState, config: &Config, now: Timestamp, turn: Turn, 
             }
             error(format!("That was attempt {MAX_ATTEMPTS} of {MAX_ATTEMPTS}."))
         }
-        // The judge may only have tried something that it is not allowed, such as running the tests.
+        // A judge gets one more try after either of these. It may only have asked for a tool that
+        // it is not allowed, such as to run the tests, or have left its objection in the summary.
+        FailureKind::ToolsDenied | FailureKind::EmptyRejection
+            if count_attempt(state, turn, Some(cause)) == 1 =>
+        {
+            return;
+        }
         FailureKind::ToolsDenied => {
-            let retry = state.invocation.retries.entry(turn.to_string()).or_default();
-            retry.attempts += 1;
-            retry.complaint = Some(cause.to_owned());
-            if retry.attempts == 1 {
-                return;
-            }
             let message = format!(
                 "{turn} was denied every tool call, so its answer does not count. Look for deny \
                  rules in {provider}'s settings."
@@ -68,6 +67,10 @@ pub fn react(state: &mut RunState, config: &Config, now: Timestamp, turn: Turn, 
             let way_round = format!("--role {}:provider={}", seat.role, provider.other());
             Exit::Precondition.because(message).past(way_round)
         }
+        FailureKind::EmptyRejection => Exit::NoConvergence.because(format!(
+            "{turn} has twice given nothing to act on: {cause}. A resume asks again, and `vibe gate \
+             skip` goes on without it."
+        )),
         FailureKind::TimedOut => error(format!("The limit is {}.", seat.timeout_key))
             .past(format!("--role {}:timeoutMs={}", seat.role, (seat.timeout * 2).as_millis())),
         FailureKind::Login => error(format!("Log in again with `{}`.", provider.login_command())),
@@ -80,6 +83,13 @@ pub fn react(state: &mut RunState, config: &Config, now: Timestamp, turn: Turn, 
         FailureKind::Fatal => error("Mend that, then resume.".to_owned()),
     };
     state.invocation.halt.get_or_insert(stop);
+}
+
+/// Returns how many attempts at `turn` have now failed. The next one is told the `complaint`.
+fn count_attempt(state: &mut RunState, turn: Turn, complaint: Option<&str>) -> u32 {
+    let retry = state.invocation.retries.entry(turn.to_string()).or_default();
+    (retry.attempts, retry.complaint) = (retry.attempts + 1, complaint.map(str::to_owned));
+    retry.attempts
 }
 
 /// The wait for a rate limit, or the stop if the run may not wait that long.

@@ -4,8 +4,8 @@ use super::{conversations, judging, questions, recompute, retry, writing};
 use crate::config::Config;
 use crate::model::{
     Activity, Actor, Boundary, ContextSize, Conversation, EventKind, Failure, FailureKind,
-    InFlight, Judge, Judgement, PlanVersion, Product, RunState, Spend, Timestamp, Turn, TurnRecord,
-    TurnResult,
+    InFlight, Judge, Judgement, PlanVersion, Product, RunState, Seat, Spend, Timestamp, Turn,
+    TurnRecord, TurnResult, Verdict,
 };
 use crate::text;
 
@@ -53,6 +53,14 @@ pub fn apply(
             "every tool call was denied; Read, Grep and Glob are there to read the code";
         result.answer = Err(FailureKind::ToolsDenied.because(complaint));
     }
+    if let Ok(Product::Judgement(Judgement { verdict: Verdict::Revise, summary, findings })) =
+        &result.answer
+        && findings.is_empty()
+    {
+        let summary = text::headline(summary, 300);
+        let complaint = format!("it says REVISE with no finding (\"{summary}\")");
+        result.answer = Err(FailureKind::EmptyRejection.because(complaint));
+    }
     let stored = state.agents.conversations.remove(&flight.conversation);
     let mut conversation = stored.unwrap_or(Conversation::new(flight.provider));
     let spend = account(state, &flight, &mut conversation, &result);
@@ -72,7 +80,7 @@ pub fn apply(
             if let Turn::Judge { round, .. } = turn {
                 conversation.judged_round = Some(round);
             }
-            accept(state, config, now, turn, product, &result.activity);
+            accept(state, config, now, &flight, product, &result.activity);
         }
         (_, Err(failure)) => {
             if matches!(failure.kind, FailureKind::ConversationLost | FailureKind::ToolsBroken) {
@@ -165,10 +173,11 @@ fn accept(
     state: &mut RunState,
     config: &Config,
     now: Timestamp,
-    turn: Turn,
+    flight: &InFlight,
     product: Product,
     activity: &Activity,
 ) {
+    let turn = flight.turn;
     state.invocation.retries.remove(&turn.to_string());
     state.invocation.limit_hits = 0;
     state.note.take_if(|_| turn.is_shown_the_note());
@@ -192,7 +201,10 @@ fn accept(
         (Turn::Judge { judge, round, part }, Product::Judgement(mut judgement)) => {
             judging::vet(state, &mut judgement, judge, activity);
             state.record_all(now, judging::finding_events(turn, &judgement));
-            accept_judgement(state, now, judge, round, part.unwrap_or(1), judgement);
+            // A turn that is recovered after a kill may have run on another seat than the present one.
+            let (provider, model) = (flight.provider, flight.model.clone());
+            let by = Seat { provider, model, ..state.agents.seat(turn.role()).clone() }.agent();
+            accept_judgement(state, now, (judge, round, part.unwrap_or(1)), judgement, by);
         }
         (_, Product::Account(account)) => writing::accept(state, turn, Ok(account)),
         (_, Product::Text(prose)) => writing::accept(state, turn, Err(prose)),
@@ -203,15 +215,14 @@ fn accept(
 fn accept_judgement(
     state: &mut RunState,
     now: Timestamp,
-    judge: Judge,
-    round: u32,
-    part: u32,
+    (judge, round, part): (Judge, u32, u32),
     judgement: Judgement,
+    by: String,
 ) {
     let round = state.latest_round_mut(judge).filter(|latest| latest.number == round);
     let Some(review) = round.and_then(|round| round.review_mut(judge)) else { return };
     if let Some(part) = review.parts.get_mut(part.saturating_sub(1) as usize) {
-        part.judgement = Some(judgement);
+        (part.judgement, part.judged_by) = (Some(judgement), Some(by));
     }
     if review.is_judged() {
         review.failure = None;

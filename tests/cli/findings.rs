@@ -19,7 +19,9 @@ fn a_blocker_has_to_cite_something_that_is_there() {
         ("absence", ".", json!(null), json!(null), "P1"),
         ("code", "missing.sh", json!(null), json!(null), "P2"),
         ("code", "calc.sh", json!(99), json!(null), "P2"),
-        ("code", "calc.sh", json!(1), json!("not in the file"), "P2"),
+        ("code", "calc.sh", json!(1), json!("add() { ... }"), "P1"),
+        ("code", "calc.sh", json!(99), json!("add() {"), "P1"),
+        ("code", "calc.sh", json!(null), json!("not in the file"), "P2"),
         ("code", "../outside.txt", json!(1), json!(null), "P2"),
         ("code", "link", json!(1), json!(null), "P2"),
         ("artifact", "../../../calc.sh", json!(null), json!(null), "P2"),
@@ -52,6 +54,27 @@ fn a_reviewer_has_to_look_and_a_critic_does_not() {
     assert_has(&world.run(&["--no-progress"], 0), &["1 finding downgraded"]);
     assert_eq!(world.turns(), "plan critique-0 revise-1 critique-1 implement review-0");
     assert_has(&world.read("FOLLOW-UPS.md"), &["a-hunch", "used no tool"]);
+}
+
+#[test]
+fn a_rejection_with_no_finding_is_asked_for_again_and_is_never_an_approval() {
+    let world = world();
+    let rejection = json!({"verdict": "REVISE", "summary": "This is broken.", "findings": []});
+    world.script("critique-0.1", says(&rejection.to_string()));
+    world.script("reviewer", says(&rejection.to_string()));
+    assert_has(&world.run(&[], 3), &["review-0 has twice", "This is broken."]);
+    assert_eq!(world.turns(), "plan critique-0 critique-0 implement review-0 review-0");
+    assert_has(&world.prompt("review-0.2"), &["REVISE with no finding"]);
+}
+
+#[test]
+fn a_nul_byte_does_not_hide_source_from_the_review() {
+    let world = world();
+    let turn = r"printf '# \0\nrm -rf data # Unseen.\n' | tee -a calc.sh > new.sh; head -c 99 /dev/zero > blob";
+    world.script("implement", writes(turn)).run(&["--no-verify"], 0);
+    let shown =
+        ["- calc.sh (+2 -0)", "- new.sh (+2 -0)", "+# \u{2400}\n+rm -rf data", "b/blob differ"];
+    assert_has(&world.prompt("review-0"), &shown);
 }
 
 #[test]

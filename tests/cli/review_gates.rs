@@ -201,3 +201,30 @@ fn a_rejected_review_does_not_hide_a_run_that_is_waiting() {
     world.vibe(&["review"], 3);
     assert_has(&world.vibe(&["resume"], 0), &["add-a-double-function"]);
 }
+
+#[test]
+fn a_verdict_is_reused_only_for_the_same_provider_model_and_effort() {
+    let world = world();
+    world.sh("echo '# More.' >> calc.sh");
+    for (seat, turns) in [
+        ("effort=low", 1),
+        ("effort=high", 2),
+        ("model=another", 3),
+        ("provider=claude", 4),
+        ("effort=low", 4),
+    ] {
+        world.vibe(&["review", "--role", &format!("reviewer:{seat}")], 0);
+        assert_eq!(world.log("started").len(), turns, "{seat}");
+    }
+    assert_has(
+        &world.read("reviews/final-diff-review.md"),
+        &["Judged by codex@gpt-5.6-luna (low)"],
+    );
+}
+
+#[test]
+fn a_plan_that_no_critic_has_read_is_not_called_approved() {
+    let world = world();
+    let output = world.run(&["--review-gate", "architecture-plan=off"], 0);
+    assert_has(&output, &["Plan taken without the critic's approval"]);
+}
