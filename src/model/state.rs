@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Checkout, Crew, Event, EventKind, Exception, Exit, Hold, Judge, ObjectId, PlanStage, Planning,
-    Provider, Report, Round, RunId, Spend, Stop, Subject, Timestamp, Verification, Work, Write,
+    Account, Checkout, Crew, Event, EventKind, Exception, Exit, Hold, Judge, ObjectId, PlanStage,
+    Planning, Provider, Report, Round, RunId, Spend, Stop, Subject, Timestamp, Verification, Work,
+    Write,
 };
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -301,6 +302,13 @@ impl RunState {
             tokens: tokens.saturating_sub(before.tokens),
             cost_usd: cost_usd.unwrap_or(0.0) - before.cost_usd,
         }
+    }
+
+    /// What the writer has said in all its turns, as one report.
+    pub fn account(&self) -> Account {
+        let mut whole = Account::default();
+        self.reports.iter().for_each(|report| whole.extend(report.account.clone()));
+        whole
     }
 
     /// The latest review of the code, unless the code or the plan has changed since.

@@ -15,8 +15,8 @@ use serde_json::{Value, json};
 
 use crate::config::{Check, Config};
 use crate::model::{
-    Attempts, CheckFailure, Fate, Finding, Judge, Outcome, Part, Round, RunState, Source, Turn,
-    Work, Write, Writing, WritingStep,
+    Account, Attempts, CheckFailure, Fate, Finding, Judge, Outcome, Part, Round, RunState, Source,
+    Turn, Work, Write, Writing, WritingStep,
 };
 use crate::{text, workflow};
 
@@ -93,7 +93,10 @@ fn common(state: &RunState, config: &Config, turn: Turn, material: &Material) ->
         let by = if is_from_user { "The user" } else { "From the code" };
         Some(json!({ "question": asked.question.question, "answer": asked.answer()?, "by": by }))
     });
-    let report = state.reports.last().map(|report| report.account.document());
+    // What an earlier turn could not check, or left to the user, still holds.
+    let Account { unverified, for_user, .. } = state.account();
+    let latest = state.reports.last().map(|report| report.account.clone());
+    let report = latest.map(|latest| Account { unverified, for_user, ..latest }.document());
     let commands = config.runnable_checks(state).filter_map(|check| check.command);
     let retry = state.invocation.retries.get(&turn.to_string());
     json!({

@@ -55,6 +55,7 @@ pub fn render(
         "branch": state.checkout.target.as_ref().map(ToString::to_string),
         "spent": summary::spending(state),
         "verification": records::verification_lines(state),
+        "account": state.account(),
         "caveats": records::caveats(state),
         "spans": spans.iter().map(row).collect::<Vec<_>>(),
         "findings": story::findings(state),

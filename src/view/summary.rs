@@ -7,7 +7,7 @@ use anstyle::Style;
 use super::screen::{ACCENT, BAD, CAUTION, GOOD, PLAIN, Screen};
 use super::story;
 use crate::config::Config;
-use crate::model::{Exit, Goal, Hold, Provider, RunState, Spend, Stop};
+use crate::model::{Account, Exit, Goal, Hold, Provider, RunState, Spend, Stop};
 use crate::store::records::{self, JudgeEntry, PLAN};
 use crate::store::{RunDir, needs_input};
 use crate::text::{self, units};
@@ -97,6 +97,7 @@ impl Scene<'_> {
         let left_out = left_out.filter(|names| !names.is_empty());
         let left_out = left_out
             .map(|names| format!("in the checkout, not in the change: {}", text::some_of(&names)));
+        let Account { unverified, for_user, .. } = state.account();
         let branch = state.checkout.target.iter().map(ToString::to_string);
         screen
             .rows("Run", PLAIN, [state.id.to_string()].into_iter().chain(fork))
@@ -105,6 +106,8 @@ impl Scene<'_> {
             .rows("Verified", PLAIN, records::verification_lines(state))
             .rows("Reviews", PLAIN, reviews)
             .rows("Left out", PLAIN, left_out)
+            .rows("Unchecked", CAUTION, in_brief(&unverified))
+            .rows("For you", CAUTION, in_brief(&for_user))
             .rows("Caveats", CAUTION, records::caveats(state))
             .rows("Questions", CAUTION, questions);
     }
@@ -155,6 +158,14 @@ impl Scene<'_> {
     fn path(&self, path: &Path) -> String {
         path.strip_prefix(self.cwd).unwrap_or(path).display().to_string()
     }
+}
+
+/// The first few of an agent's sentences. `PR.md` and the reports have the rest.
+fn in_brief(sentences: &[String]) -> Vec<String> {
+    const MOST: usize = 6;
+    let mut shown = Vec::from_iter(sentences.iter().take(MOST).map(|text| text::clip(text, 300)));
+    shown.extend((sentences.len() > MOST).then(|| format!("and {} more", sentences.len() - MOST)));
+    shown
 }
 
 fn shell_word(text: &str) -> String {

@@ -128,3 +128,25 @@ fn notify_gets_the_event_on_stdin_and_may_fail() {
     assert_eq!([&event["runId"], &event["exitCode"]], [&json!(world.id()), &json!(0)]);
     assert!(!world.root.join("injected").exists());
 }
+
+#[test]
+fn what_any_turn_leaves_unchecked_or_to_the_user_is_shown_everywhere() {
+    let world = world();
+    let first =
+        serde_json::json!({"for_user": ["Run the migration"], "unverified": ["The <b> build"]});
+    let output = world
+        .script("implement", appends(DOUBLE).reporting(first))
+        .script("review-0", verdict(&[finding("P0", "more")]))
+        .script("fix-1", appends("# More."))
+        .run(&[], 0);
+    let page = world.sh("$VIBE show --html ../page.html > /dev/null; cat ../page.html");
+    for (shown, escaped) in [
+        (output, "<b>"),
+        (world.vibe(&["show"], 0), "<b>"),
+        (world.read("PR.md"), "\\<b>"),
+        (world.prompt("review-1"), "\\<b>"),
+        (page, "&lt;b&gt;"),
+    ] {
+        assert_has(&shown, &["Run the migration", &format!("The {escaped} build")]);
+    }
+}

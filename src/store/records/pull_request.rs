@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::digest::{caveats, judge_index, verification_lines};
 use crate::config::Config;
-use crate::model::{Asked, Exception, Fate, Judge, Need, RunState, Status};
+use crate::model::{Account, Asked, Exception, Fate, Judge, Need, RunState, Status};
 use crate::text::markdown::{block, code, inline, list_section};
 use crate::text::{self, units};
 
@@ -41,10 +41,17 @@ pub fn render(state: &RunState, config: &Config) -> Option<String> {
 
     let change = format!("Change ({})", units::count(files.len(), "file"));
     let mut page = format!("## Task\n\n{}\n", block(&text::clip(&state.task, TASK_LIMIT)));
+    let Account { summary, unverified, for_user, .. } = state.account();
+    if !summary.is_empty() {
+        page += &format!("\n## What changed\n\n{}\n", block(&text::clip(&summary, TASK_LIMIT)));
+    }
+    let sentences = |all: Vec<String>| all.iter().map(|it| inline(&text::clip(it, 300))).collect();
     for (title, mut items) in [
+        ("To do by hand", sentences(for_user)),
         (change.as_str(), files.iter().map(|file| code(file)).collect()),
         ("Acceptance criteria", of_plan("Acceptance criteria")),
         ("Verification", verification_lines(state)),
+        ("Not verified", sentences(unverified)),
         ("Review gates", judges.collect()),
         ("Exceptions", exceptions.collect()),
         ("Decisions", state.plan.questions.iter().filter_map(decision).collect()),
