@@ -61,6 +61,8 @@ impl CheckRunner<'_> {
         let mut file = self.run.append(&log)?;
         let mut reader = self.run.open(&log)?;
         let shell = self.launcher.shell(command).dir(self.root).timeout(check.timeout);
+        // Many test runners would otherwise watch for changes, and never exit.
+        let shell = shell.env("CI", std::env::var_os("CI").unwrap_or("true".into()));
         let ending = shell.stream(|_, bytes| file.write_all(bytes)).await?;
         if ending == Ending::Cancelled {
             return Err(CheckError::Cancelled);

@@ -16,15 +16,18 @@ pub struct Project {
 
 const GRADLE_FILES: &str = "build.gradle build.gradle.kts settings.gradle settings.gradle.kts";
 
+/// The commands bypass caches of test results, which would make every repeat pass without running.
 pub fn detect(root: &Path) -> Option<Project> {
     let dir = Dir(root);
     let go = ("go", "go version".to_owned());
     javascript(dir)
-        .or_else(|| dir.has("Cargo.toml").then(|| project("cargo test", [versioned("cargo")])))
-        .or_else(|| dir.has("go.mod").then(|| project("go test ./...", [go])))
+        .or_else(|| dir.has("Cargo.toml").then(|| rust(dir)))
+        .or_else(|| dir.has("go.mod").then(|| project("go test -count=1 ./...", [go])))
         .or_else(|| python(dir))
-        .or_else(|| dir.has("pom.xml").then(|| java(dir, "mvn", "mvnw")))
-        .or_else(|| dir.has_any(GRADLE_FILES).then(|| java(dir, "gradle", "gradlew")))
+        .or_else(|| dir.has("pom.xml").then(|| java(dir, "mvn", "mvnw", "test")))
+        .or_else(|| {
+            dir.has_any(GRADLE_FILES).then(|| java(dir, "gradle", "gradlew", "cleanTest test"))
+        })
         .or_else(|| make(dir))
 }
 
@@ -100,11 +103,21 @@ fn has_python_tests(dir: Dir) -> bool {
 }
 
 /// A wrapper script fetches its own tool, and needs only Java.
-fn java(dir: Dir, tool: &'static str, wrapper: &str) -> Project {
+fn java(dir: Dir, tool: &'static str, wrapper: &str, tasks: &str) -> Project {
     match dir.has(wrapper) {
-        true => project(&format!("./{wrapper} test"), [("java", "java -version".into())]),
-        false => project(&format!("{tool} test"), [versioned(tool)]),
+        true => project(&format!("./{wrapper} {tasks}"), [("java", "java -version".into())]),
+        false => project(&format!("{tool} {tasks}"), [versioned(tool)]),
     }
+}
+
+/// If a workspace has a package at its root, a plain `cargo test` tests only that one.
+fn rust(dir: Dir) -> Project {
+    let is_workspace =
+        dir.read("Cargo.toml").lines().any(|line| line.trim().starts_with("[workspace"));
+    project(
+        if is_workspace { "cargo test --workspace" } else { "cargo test" },
+        [versioned("cargo")],
+    )
 }
 
 fn make(dir: Dir) -> Option<Project> {
@@ -143,11 +156,12 @@ mod tests {
         check(&[pinned, ("pnpm-lock.yaml", "")], Some("yarn test"));
         check(&[placeholder], None);
         check(&[placeholder, ("Cargo.toml", "")], Some("cargo test"));
-        check(&[("go.mod", "")], Some("go test ./..."));
+        check(&[("Cargo.toml", "[package]\n[workspace]")], Some("cargo test --workspace"));
+        check(&[("go.mod", "")], Some("go test -count=1 ./..."));
         check(&[pytest_config, ("uv.lock", "")], Some("uv run pytest"));
         check(&[("pyproject.toml", "[project]")], None);
         check(&[("pom.xml", "")], Some("mvn test"));
-        check(&[("build.gradle.kts", ""), ("gradlew", "")], Some("./gradlew test"));
+        check(&[("build.gradle.kts", ""), ("gradlew", "")], Some("./gradlew cleanTest test"));
         check(&[("Makefile", "all:\r\ncheck test: all\r\n")], Some("make test"));
         check(&[("Makefile", "test := 1\n.PHONY: test\nunit-test:\n\techo test: x\n")], None);
     }

@@ -125,3 +125,11 @@ fn artifacts_are_kept_for_each_failing_round_without_links() {
             && world.dir().join("verify-failure-0-2.txt").exists()
     );
 }
+
+#[test]
+fn a_gate_is_told_that_nobody_is_watching_unless_the_user_has_said_otherwise() {
+    let mut world = world();
+    world.run(&["--verify-command", "test $CI = true"], 0);
+    world.set_env("CI", "mine");
+    world.vibe(&["review", "--verify-command", "test $CI = mine"], 0);
+}
