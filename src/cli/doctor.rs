@@ -8,7 +8,7 @@ use super::{Global, invocation, print};
 use crate::agents::{Agents, Billing, Health, Probe};
 use crate::config;
 use crate::engine::preflight::Preflight;
-use crate::model::{Exit, Goal, Provider};
+use crate::model::{Exit, Goal, Provider, Verification};
 use crate::process::Launcher;
 use crate::view::doctor::Diagnosis;
 
@@ -44,7 +44,7 @@ pub async fn doctor(global: &Global, args: DoctorArgs) -> Result<Exit> {
         goal: Goal::Change,
         if_dirty: Some(Health::Warning),
         skip_probe: args.skip_probe,
-        detected_command: None,
+        verification: &Verification::default(),
     };
     let (report, limits) = tokio::join!(preflight.run(), limits);
 

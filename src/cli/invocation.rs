@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use clap::Args;
 use serde_json::Value;
 
@@ -104,6 +104,7 @@ impl Invocation {
         (run_lock, checkout_lock): (Lock, Option<Lock>),
     ) -> Result<Self> {
         let interrupts = Interrupts::listen()?;
+        let has_checkout = checkout_lock.is_some();
         let mut locks: Vec<Lock> = [run_lock].into_iter().chain(checkout_lock).collect();
         let Resolved { config, warnings, .. } = resolved;
         let launcher = Launcher { run_id: Some(run.id.clone()), ..Launcher::default() };
@@ -128,8 +129,14 @@ impl Invocation {
         state.config = settings;
         state.agents.seats = Role::ALL.map(|role| config.seat(role));
 
-        let start = Start { shown_events: state.events.len(), remarks, ..Start::default() };
+        let mut start = Start { shown_events: state.events.len(), remarks, ..Start::default() };
         let context = RunContext::new(workspace, run, config, launcher);
+        if has_checkout {
+            let news = engine::end_abandoned_trial(&context, &state).await;
+            start
+                .remarks
+                .extend(news.context("the files of an unfinished trial cannot be put back")?);
+        }
         Ok(Self { context, state, start, interrupts, locks })
     }
 

@@ -7,7 +7,9 @@ use super::invocation::{self, Invocation, InvocationArgs};
 use super::{Global, unmet};
 use crate::config::{self, Config, PROJECT_FILE};
 use crate::engine::{self, Workspace, guards};
-use crate::model::{Actor, Event, EventKind, Exit, Goal, Head, ProjectConfig, RunState, Timestamp};
+use crate::model::{
+    Actor, CheckOutcome, Event, EventKind, Exit, Goal, Head, ProjectConfig, RunState, Timestamp,
+};
 use crate::process::Mark;
 use crate::store::records::{PLAN, Publisher};
 use crate::store::{Archive, Holder, Listing, Liveness, Lock, RUN_LOCK, RunDir};
@@ -226,10 +228,12 @@ fn edited_plan(run: &RunDir, state: &RunState) -> Result<Option<String>> {
     Ok(run.read_text(PLAN)?.filter(|text| !text.trim().is_empty() && !is_same(text)))
 }
 
-/// A run that ended unverified is worth reopening once its checks have changed.
+/// A run that ended unverified is worth reopening, since the user may have added a test or mended a
+/// gate. If it only lacked a command, that is so once its gates have changed.
 fn can_now_verify(state: &RunState, config: &Config) -> bool {
-    state.exit() == Some(Exit::Unverified)
-        && !Config::of_run(state).is_ok_and(|before| before.checks(None) == config.checks(None))
+    let lacks_command = state.verification.outcomes.iter().any(CheckOutcome::is_missing);
+    let has_same_gates = Config::of_run(state).is_ok_and(|old| old.checks([]) == config.checks([]));
+    state.exit() == Some(Exit::Unverified) && !(lacks_command && has_same_gates)
 }
 
 fn repeat_summary(mode: Mode, state: &RunState, run: &RunDir, mut lock: Lock) -> Result<Exit> {

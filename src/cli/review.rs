@@ -30,6 +30,12 @@ pub async fn review(global: &Global, args: ReviewArgs) -> Result<Exit> {
     if let Some(problem) = guards::unfinished_operation(&repo) {
         return Err(unmet(problem));
     }
+    if repo.holds_variant() {
+        return Err(unmet(
+            "A run's trial has put other versions of some files into this checkout. Wait for that \
+             run or, if it was killed, `vibe resume` it.",
+        ));
+    }
     let (name, base) = find_base(&repo, args.base)?;
     let work = engine::collect(&repo, base.as_ref(), args.fix).await?;
     if work.tree == work.base {

@@ -7,7 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use super::settings::Config;
 use super::values::{CheckName, Count, Millis, ProjectPath, Version, Words};
-use crate::model::{Provider, RunState};
+use crate::model::{CheckKind, Criterion, Provider, RunState, Suite, Verification};
+
+/// The name of the gate in a project that has just one.
+pub const ONLY_GATE: &str = "verification";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(
@@ -33,10 +36,11 @@ pub struct CheckEntry {
     artifacts: Vec<ProjectPath>,
 }
 
-/// What users call a verification gate, with every default filled in.
+/// A verification gate or a criterion's command, with every default filled in.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Check {
     pub name: String,
+    pub kind: CheckKind,
     pub command: Option<String>,
     pub runs: u32,
     pub timeout: Duration,
@@ -83,41 +87,70 @@ impl Tool {
 }
 
 impl Config {
-    /// Whether the config names no check, so that a test command has to be detected in the project.
+    /// Whether the config names no check, so that test suites have to be detected in the project.
     pub fn detects_check(&self) -> bool {
         self.verify.enabled && self.verify.command.is_none() && self.verify.gates.is_none()
     }
 
-    /// The checks in order, whether or not verification is enabled.
-    pub fn checks(&self, detected: Option<&str>) -> Vec<Check> {
+    /// The gates in order, whether or not verification is enabled.
+    pub fn checks<'a>(&self, suites: impl IntoIterator<Item = &'a Suite>) -> Vec<Check> {
         let verify = &self.verify;
-        let only_check = [CheckEntry {
-            name: CheckName("verification".into()),
-            command: verify.command.clone().or(detected.map(|command| Words(command.into()))),
-            runs: None,
-            timeout_ms: None,
-            required: None,
-            artifacts: Vec::new(),
-        }];
         let fill_in = |entry: &CheckEntry| Check {
-            name: entry.name.to_string(),
-            command: entry.command.as_ref().map(|command| command.to_string()),
             runs: **entry.runs.as_ref().unwrap_or(&verify.runs),
             timeout: entry.timeout_ms.as_ref().unwrap_or(&verify.timeout_ms).duration(),
             required: entry.required.unwrap_or(true),
             artifacts: entry.artifacts.iter().map(|path| path.segments().join("/")).collect(),
+            ..self.plain_check(&entry.name, entry.command.as_deref())
         };
-        verify.gates.as_deref().unwrap_or(&only_check).iter().map(fill_in).collect()
+        let detected = |suite: &Suite| self.plain_check(&suite.name, Some(&suite.command));
+        let detected = Vec::from_iter(suites.into_iter().map(detected));
+        match (&verify.gates, &verify.command) {
+            (Some(gates), _) => gates.iter().map(fill_in).collect(),
+            (None, None) if !detected.is_empty() => detected,
+            (None, command) => vec![self.plain_check(ONLY_GATE, command.as_deref())],
+        }
     }
 
+    /// The gates of a run. Once its change is known, they leave out the suites that it cannot affect.
     pub fn checks_of(&self, state: &RunState) -> Vec<Check> {
-        self.checks(state.verification.detected_command.as_deref())
+        let Verification { suites, footprint, .. } = &state.verification;
+        match footprint.as_ref().filter(|_| self.detects_check()) {
+            None => self.checks(suites),
+            Some(change) if change.suites.is_empty() && change.has_only_documents => Vec::new(),
+            Some(change) => {
+                self.checks(suites.iter().filter(|it| change.suites.contains(&it.name)))
+            }
+        }
     }
 
-    /// The checks that have a command, unless verification is off.
-    pub fn runnable_checks(&self, state: &RunState) -> impl Iterator<Item = Check> + use<> {
+    /// The gates that have a command, unless verification is off.
+    pub fn runnable_gates(&self, state: &RunState) -> impl Iterator<Item = Check> + use<> {
         let enabled = self.verify.enabled;
         self.checks_of(state).into_iter().filter(move |check| enabled && check.command.is_some())
+    }
+
+    /// The runnable gates, and after them the commands of the acceptance criteria.
+    pub fn runnable_checks(&self, state: &RunState) -> impl Iterator<Item = Check> + use<> {
+        let criteria = state.plan.criteria().iter().filter_map(|it| self.criterion_check(it));
+        self.runnable_gates(state).chain(criteria.collect::<Vec<_>>())
+    }
+
+    pub fn criterion_check(&self, criterion: &Criterion) -> Option<Check> {
+        let command = criterion.command.as_ref().filter(|_| self.verify.enabled)?;
+        let check = self.plain_check(&format!("criterion {}", criterion.id), Some(command));
+        Some(Check { kind: CheckKind::Criterion, runs: 1, ..check })
+    }
+
+    fn plain_check(&self, name: &str, command: Option<&String>) -> Check {
+        Check {
+            name: name.to_owned(),
+            kind: CheckKind::Gate,
+            command: command.cloned(),
+            runs: *self.verify.runs,
+            timeout: self.verify.timeout_ms.duration(),
+            required: true,
+            artifacts: Vec::new(),
+        }
     }
 
     /// The key and the problem of the first thing wrong with the list of checks as a whole.

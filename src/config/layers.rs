@@ -61,7 +61,10 @@ pub fn merge_flags(saved: &[Setting], new: &[Setting]) -> Vec<Setting> {
 pub fn changed_keys(before: &Value, after: &Value) -> Vec<String> {
     let mut changed = Vec::new();
     for (section, values) in entries_of(after).filter(|_| !before.is_null()) {
-        let differing = entries_of(values).filter(|(key, value)| before[section][key] != **value);
+        // A key that an earlier release did not have has not been changed by anyone.
+        let is_new = |key: &String| section != "toolchain" && before[section].get(key).is_none();
+        let differing = entries_of(values)
+            .filter(|(key, value)| !is_new(key) && before[section][key] != **value);
         changed.extend(differing.map(|(key, _)| format!("{section}.{key}")));
     }
     changed

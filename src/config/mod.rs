@@ -7,7 +7,7 @@ mod roles;
 mod settings;
 mod values;
 
-pub use checks::{Check, Tool, ToolPhase};
+pub use checks::{Check, ONLY_GATE, Tool, ToolPhase};
 pub use layers::{ConfigError, ONLY_KEY, Resolved, Sources, changed_keys, merge_flags, user_file};
 pub use project::{PROJECT_FILE, follow_user_edits, read_project_file};
 pub use settings::{Auth, Config, JudgeMode, Sandbox};

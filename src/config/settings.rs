@@ -133,7 +133,7 @@ sections! {
     /// The project's own checks, which vibe runs itself.
     Verify {
         enabled: bool = true,
-        /// The one gate's shell command. null detects it.
+        /// The one gate's shell command. null detects the project's test suites.
         command: Option<Words> = None,
         /// Times that a gate has to pass.
         runs: Count = Count(3),
@@ -141,6 +141,8 @@ sections! {
         timeout_ms: Millis = Millis::minutes(15),
         /// Named gates, in order, instead of `command`.
         gates: Option<Vec<CheckEntry>> = None,
+        /// Also run the gates on the code before the change, and on variants of the change.
+        trials: bool = true,
         /// A gate artifact larger than this is not copied.
         artifact_max_bytes: Option<Size> = None,
         /// The files that are tests.

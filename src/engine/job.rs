@@ -9,7 +9,7 @@ use super::context::RunContext;
 use super::guards::NOT_A_REPOSITORY;
 use crate::agents::{Agents, Billing};
 use crate::config::Config;
-use crate::model::{Activity, EventKind, Exit, ObjectId, RunState, Stop, Turn};
+use crate::model::{Activity, EventKind, Exit, ObjectId, RunState, Stop, Suite, Turn};
 use crate::process::{Launcher, ProcessError};
 use crate::repo::{FileDiff, Repo, RepoError};
 use crate::store::StoreError;
@@ -74,10 +74,11 @@ impl Job<'_> {
         Ok(self.repo()?.diff(from, to, rules).await?)
     }
 
-    /// The test command that was detected first. It is looked for only until there is one.
-    pub fn detected_command(&self) -> Option<String> {
-        let detect = || self.config().detects_check().then(|| verify::detect(&self.dir))?;
-        self.state.verification.detected_command.clone().or_else(|| Some(detect()?.command))
+    /// The suites that the run knows, and any that the working tree has gained.
+    pub fn suites(&self) -> Vec<Suite> {
+        let found =
+            if self.config().detects_check() { verify::detect(&self.dir) } else { Vec::new() };
+        verify::suites::with_new(&self.state.verification.suites, &found)
     }
 
     pub fn send(&self, message: Message) {
@@ -115,11 +116,6 @@ impl From<ProcessError> for Stop {
 
 impl From<CheckError> for Stop {
     fn from(error: CheckError) -> Self {
-        let exit = if matches!(error, CheckError::Unlaunchable { .. }) {
-            Exit::Precondition
-        } else {
-            Exit::Error
-        };
-        exit.because(error.to_string())
+        Exit::Error.because(error.to_string())
     }
 }

@@ -1,6 +1,7 @@
 //! The tokio loop. It starts the steps that are due, cancels those that no longer are, stores each
 //! result before anything is spent on it, and emits events. It decides nothing.
 
+mod checks;
 mod context;
 mod evidence;
 pub mod guards;
@@ -18,6 +19,7 @@ mod workspace;
 
 use std::sync::Arc;
 
+pub use checks::end_abandoned_trial;
 pub use context::RunContext;
 use journal::{Journal, Sink};
 pub use recovery::{clear_up_after, recover_turns};
@@ -126,7 +128,7 @@ async fn prepare(
         probes.map(|probe| format!("{}: {}", probe.name, probe.detail))
     };
     if !state.checkout.in_worktree {
-        state.verification.detected_command = report.detected_command.clone();
+        state.verification.suites = report.suites.clone();
     }
     state.record_all(now, report.billing.describe().map(EventKind::note));
     state.record_all(now, lines(Health::Warning).map(EventKind::warning));

@@ -10,7 +10,7 @@ use crate::prompts::{ChangeView, Packing};
 use crate::repo::{FileDiff, Repo};
 use crate::store::Verdict;
 use crate::text;
-use crate::verify::RiskRules;
+use crate::verify::{FileKinds, RiskRules};
 use crate::workflow::{self, StepResult};
 
 const HOUSE_RULES: &str = "REVIEW.md";
@@ -53,14 +53,15 @@ pub async fn review(job: &Job<'_>) -> Result<StepResult, Stop> {
     let mut reasons = Vec::new();
     for revision in history(&repo, work) {
         let old_text = |path: &str| repo.file_in(&revision.from, path, LARGEST_SOURCE_FILE);
-        let found = rules.reasons(&job.diff(&revision.from, &revision.to).await?, old_text);
-        let labelled = |reason: &String| format!("{} {}", revision.label, text::one_line(reason));
+        let found = rules.reasons(&job.diff(&revision.from, &revision.to).await?, &old_text);
+        let labelled = |reason: &String| format!("{}: {}", revision.label, text::one_line(reason));
         reasons.extend(found.iter().take(20).map(labelled));
     }
 
     let trees = format!("{} {}", work.base, work.tree);
     let commands = job.config().runnable_checks(state).filter_map(|check| check.command);
-    let evidence = commands.fold(trees.clone(), |input, command| input + "\n" + &command);
+    let results = commands.chain(workflow::proof::reasons_to_look(state, job.config()));
+    let evidence = results.fold(trees.clone(), |input, line| input + "\n" + &line);
     let all_files = vec![diff.iter().map(|file| file.path.clone()).collect()];
     let open = |judge: Judge| match judge.row().subject {
         Subject::Plan => None,
@@ -89,8 +90,11 @@ fn request(
         workflow::answers_shown(state, judge.row().role).filter_map(|asked| asked.answer());
     let (name, rules) = (judge.to_string(), house_rules(job).unwrap_or_default());
     let context = state.extra_context.as_deref().unwrap_or_default();
-    let input_hash =
-        text::digest([&name, input, &plan, context, &rules].into_iter().chain(answers));
+    let last = state.rounds.iter().rfind(|round| !round.is_blank());
+    let rebuttals = last.and_then(|round| Some(round.rebuttals(&round.review(judge)?.judgement())));
+    let rebuttals = rebuttals.into_iter().flatten().map(|rebuttal| rebuttal.reason.as_str());
+    let inputs = [&name, input, &plan, context, &rules].into_iter();
+    let input_hash = text::digest(inputs.chain(answers).chain(rebuttals));
 
     let parts = parts.into_iter().map(|files| Part { files, ..Part::default() }).collect();
     let mut review = Review::requested(judge, input_hash, parts, now);
@@ -133,7 +137,8 @@ pub async fn change_view(
     let conversation = workflow::conversation(state, turn);
     let remembered = conversation.judged_round.filter(|_| !conversation.briefed.is_empty());
     let remembered = state.rounds.iter().find(|round| Some(round.number) == remembered);
-    let remembered = remembered.filter(|round| round.subject != work.tree.as_str());
+    // A judge that the user has asked to judge a round again is shown all of it again.
+    let remembered = remembered.filter(|round| round.number != state.review_round());
     let diff = job.diff(&work.base, &work.tree).await?;
     let (repo, packing) = (job.repo()?, Packing::new(&diff));
     if judge.row().subject == Subject::Tests {
@@ -175,18 +180,18 @@ fn history(repo: &Repo, work: &Work) -> Vec<Revision> {
     vec![Revision { label: "the change".into(), from: work.base.clone(), to: work.tree.clone() }]
 }
 
-pub async fn changed_tests(
+async fn changed_tests(
     job: &Job<'_>,
     from: &ObjectId,
     to: &ObjectId,
 ) -> Result<Vec<FileDiff>, Stop> {
     let (repo, rules, mut diff) = (job.repo()?, risk_rules(job), job.diff(from, to).await?);
     diff.retain(|file| {
-        rules.concerns_tests(file, |path| repo.file_in(from, path, LARGEST_SOURCE_FILE))
+        rules.concerns_tests(file, &|path| repo.file_in(from, path, LARGEST_SOURCE_FILE))
     });
     Ok(diff)
 }
 
 fn risk_rules(job: &Job<'_>) -> RiskRules {
-    RiskRules::new(job.config(), job.state.verification.detected_command.as_deref())
+    RiskRules::new(job.config(), FileKinds::of_run(job.config(), &job.state))
 }

@@ -10,7 +10,7 @@ use super::guards::{NOT_A_REPOSITORY, dirty_tree, unfinished_operation};
 use super::workspace::Workspace;
 use crate::agents::{Agents, Billing, Health, Probe};
 use crate::config::{Check, Config, Tool, ToolPhase};
-use crate::model::{Goal, Provider, Role, RunState, Seat};
+use crate::model::{Goal, Provider, Role, RunState, Seat, Suite, Verification};
 use crate::process::{self, Launcher};
 use crate::repo::RepoError;
 use crate::{text, verify};
@@ -21,7 +21,7 @@ const SIGNING_TIMEOUT: Duration = Duration::from_secs(3);
 pub struct Report {
     pub probes: Vec<Probe>,
     pub billing: Billing,
-    pub detected_command: Option<String>,
+    pub suites: Vec<Suite>,
 }
 
 pub struct Preflight<'a> {
@@ -34,7 +34,8 @@ pub struct Preflight<'a> {
     /// How much uncommitted changes matter.
     pub if_dirty: Option<Health>,
     pub skip_probe: bool,
-    pub detected_command: Option<String>,
+    /// What the run knows already.
+    pub verification: &'a Verification,
 }
 
 pub async fn for_run(context: &RunContext, state: &RunState, skip_probe: bool) -> Report {
@@ -53,47 +54,38 @@ pub async fn for_run(context: &RunContext, state: &RunState, skip_probe: bool) -
         && is_the_users_tree
         && !state.checkout.in_worktree
         && !state.checkout.allow_dirty;
-    let (if_dirty, detected_command) =
-        (needs_clean_tree.then_some(Health::Failed), state.verification.detected_command.clone());
-    let goal = state.goal;
-    let preflight = Preflight {
-        workspace,
-        config,
-        launcher,
-        seats,
-        goal,
-        if_dirty,
-        skip_probe,
-        detected_command,
-    };
+    let if_dirty = needs_clean_tree.then_some(Health::Failed);
+    let (goal, verification) = (state.goal, &state.verification);
+    let preflight =
+        Preflight { workspace, config, launcher, seats, goal, if_dirty, skip_probe, verification };
     preflight.run().await
 }
 
 impl Preflight<'_> {
     pub async fn run(self) -> Report {
         let root = &self.workspace.root;
-        let project = (self.goal.has_code() && self.config.detects_check())
-            .then(|| verify::detect(root))
-            .flatten();
-        let detected_command = self
-            .detected_command
-            .clone()
-            .or(project.as_ref().map(|project| project.command.clone()));
-        let tools = self.tools(project);
+        let detects = self.goal.has_code() && self.config.detects_check();
+        let found = if detects { verify::detect(root) } else { Vec::new() };
+        let suites = verify::suites::with_new(&self.verification.suites, &found);
+        let tools = self.tools(found);
         let wanted = tools.iter().filter(|_| !self.skip_probe);
-        let tools = join_all(wanted.map(|(name, tool)| self.probe_tool(name, tool)));
+        // A change may never touch a suite that is one of several, so that one's tools may be missing.
+        let is_optional =
+            |name: &str| suites.len() > 1 && !self.config.toolchain.contains_key(name);
+        let tools =
+            join_all(wanted.map(|(name, tool)| self.probe_tool(name, tool, is_optional(name))));
         let Self { launcher, config, .. } = self;
         let agents = Agents { launcher, config, dir: root, billing: Billing::Login };
         let agents = agents.prepare(&self.seats, self.skip_probe);
         let ((billing, agents), tools, repository) =
             tokio::join!(agents, tools, self.probe_repository());
-        let checks = self.probe_checks(detected_command.as_deref());
-        Report { probes: [agents, tools, repository, checks].concat(), billing, detected_command }
+        let checks = self.probe_checks(&suites);
+        Report { probes: [agents, tools, repository, checks].concat(), billing, suites }
     }
 
-    /// The contract for the phases ahead: what the config lists, and what the detected project needs.
-    fn tools(&self, project: Option<verify::Project>) -> BTreeMap<String, Tool> {
-        let needed = project.into_iter().flat_map(|project| project.tools);
+    /// The contract for the phases ahead: what the config lists, and what the detected suites need.
+    fn tools(&self, found: Vec<verify::Project>) -> BTreeMap<String, Tool> {
+        let needed = found.into_iter().flat_map(|project| project.tools);
         let phases = [ToolPhase::Implement, ToolPhase::Review];
         let needed =
             needed.map(|(name, probe)| (name.into(), Some(Tool::probed_by(&probe, &phases))));
@@ -114,12 +106,13 @@ impl Preflight<'_> {
     }
 
     /// Agents inherit our PATH, so a tool that works in our shell works in theirs.
-    async fn probe_tool(&self, name: &str, tool: &Tool) -> Probe {
+    async fn probe_tool(&self, name: &str, tool: &Tool, is_optional: bool) -> Probe {
         let only_readers_need_it = tool
             .agents
             .as_ref()
             .is_some_and(|agents| !agents.contains(&self.config.provider(Role::Implementer)));
-        let health = if only_readers_need_it { Health::Warning } else { Health::Failed };
+        let health =
+            if is_optional || only_readers_need_it { Health::Warning } else { Health::Failed };
         let problem = |problem: String| {
             health.of(name, format!("{problem}. Install it, or change toolchain.{name}."))
         };
@@ -156,7 +149,8 @@ impl Preflight<'_> {
         };
         let tree = async {
             let Some(health) = self.if_dirty else { return Ok(None) };
-            let dirty = repo.dirty_paths().await?;
+            let mut dirty = repo.dirty_paths().await?;
+            dirty.retain(|path| !self.verification.baseline_wrote.covers(path));
             let problem =
                 unfinished_operation(&repo).or((!dirty.is_empty()).then(|| dirty_tree(&dirty)));
             Ok::<_, RepoError>(Some(match problem {
@@ -195,7 +189,7 @@ impl Preflight<'_> {
         tree.into_iter().chain(committing).collect()
     }
 
-    fn probe_checks(&self, detected: Option<&str>) -> Vec<Probe> {
+    fn probe_checks(&self, suites: &[Suite]) -> Vec<Probe> {
         let describe = |check: Check| {
             let name = format!("gate {}", check.name);
             match check.command {
@@ -210,7 +204,7 @@ impl Preflight<'_> {
                 None => Health::Warning.of(name, "it is required and has no command, so the run will end unverified (exit 7)."),
             }
         };
-        let checks = self.config.checks(detected).into_iter();
+        let checks = self.config.checks(suites).into_iter();
         checks.filter(|_| self.goal.has_code()).map(describe).collect()
     }
 }

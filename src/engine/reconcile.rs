@@ -147,6 +147,7 @@ fn describe(state: &RunState, step: &Step) -> Option<(String, String)> {
             let agent = format!("{}, {}@{}", turn.role_name(), flight.provider, flight.model);
             (turn.to_string(), agent)
         }
+        Step::Trial(trial, _) => (trial.to_string(), trial.purpose()),
         Step::Check { name, attempt, .. } => (name.clone(), format!("gate, attempt {attempt}")),
         Step::Wait(provider, wait) if wait.for_limit => {
             (format!("{provider}-limit"), format!("waiting until {}", wait.until.local()))

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::job::Job;
-use super::{opening, tree, turn};
+use super::{checks, opening, tree, turn};
 use crate::agents::Agents;
-use crate::model::{Stop, Timestamp, Wait};
+use crate::model::{Timestamp, Wait};
 use crate::workflow::{Step, StepResult};
 
 pub async fn perform(job: &Job<'_>, step: &Step) -> StepResult {
@@ -16,7 +16,9 @@ pub async fn perform(job: &Job<'_>, step: &Step) -> StepResult {
         Step::Baseline => tree::baseline(job).await,
         Step::Scan(actor) => tree::scan(job, *actor).await,
         Step::Commit => tree::commit(job).await,
-        Step::Check { name, attempt, .. } => run_check(job, name, *attempt).await,
+        Step::Check { name, attempt, .. } => checks::attempt(job, name, *attempt).await,
+        Step::Survey => checks::survey(job),
+        Step::Trial(trial, names) => checks::trial(job, trial, names).await,
         Step::OpenCritique => opening::critique(job).await,
         Step::OpenReview => opening::review(job).await,
         Step::Turn(turn) => turn::take(job, *turn).await,
@@ -28,23 +30,17 @@ pub async fn perform(job: &Job<'_>, step: &Step) -> StepResult {
         Step::Wait(_, until) => Ok(wait(job, until).await),
     };
     match result {
+        // The user has to hear of a file that a trial could not put back.
+        Err(stop) if matches!(step, Step::Trial(..)) && job.launcher.cancel.is_cancelled() => {
+            job.warn(stop.message);
+            StepResult::Cancelled
+        }
         Err(_) | Ok(StepResult::Limits(Err(_))) if job.launcher.cancel.is_cancelled() => {
             StepResult::Cancelled
         }
         Err(stop) => StepResult::Stopped(stop),
         Ok(result) => result,
     }
-}
-
-async fn run_check(job: &Job<'_>, name: &str, attempt: u32) -> Result<StepResult, Stop> {
-    let Some(check) = job.config().runnable_checks(&job.state).find(|check| check.name == name)
-    else {
-        return Ok(StepResult::Cancelled);
-    };
-    job.context.protect_records().await;
-    let started = Timestamp::now();
-    let failure = job.checks().attempt(&check, attempt).await?;
-    Ok(StepResult::CheckRan { duration_ms: Timestamp::now().millis_since(started), failure })
 }
 
 /// Waits by the wall clock, which unlike tokio's goes on while a laptop sleeps.

@@ -144,12 +144,22 @@ pub enum EventKind {
     ReviewApproved {
         findings: usize,
         outcome: Outcome,
+        /// It was the review of the final fix, so no other follows.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_final: bool,
     },
 
     GateRan {
         gate: String,
         attempt: u32,
         passed: bool,
+        duration_ms: u64,
+    },
+    TrialRan {
+        label: String,
+        /// Whether the result is what one would hope for, which for some trials is a failure.
+        reassuring: bool,
+        message: String,
         duration_ms: u64,
     },
     VerifyPassed {

@@ -11,6 +11,29 @@ pub struct Judgement {
     /// One or two sentences.
     pub summary: String,
     pub findings: Vec<Finding>,
+    /// One entry for each acceptance criterion that you were asked to rule on, and otherwise empty.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub criteria: Vec<CriterionRuling>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct CriterionRuling {
+    pub id: String,
+    /// "unchecked" unless you have seen for yourself that it holds, or that it does not.
+    pub status: CriterionStatus,
+    /// What you saw, in one sentence.
+    pub reason: String,
+}
+
+// Where the parts of a review differ, the earliest of these holds.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum CriterionStatus {
+    NotMet,
+    Met,
+    Unchecked,
 }
 
 // Severities decide. This only matters if there is no finding to go with a rejection.
@@ -153,6 +176,7 @@ impl Judgement {
                 merged.verdict = Verdict::Revise;
             }
             merged.summary = format!("{} {}", merged.summary, judgement.summary).trim().to_owned();
+            merged.criteria.extend(judgement.criteria);
             for finding in judgement.findings {
                 match merged.findings.iter_mut().find(|kept| kept.id == finding.id) {
                     Some(kept) => kept.absorb(finding),
@@ -161,5 +185,9 @@ impl Judgement {
             }
         }
         merged
+    }
+
+    pub fn ruling_on(&self, criterion: &str) -> Option<&CriterionRuling> {
+        self.criteria.iter().filter(|ruling| ruling.id == criterion).min_by_key(|it| it.status)
     }
 }

@@ -10,6 +10,8 @@ use crate::text::{
     markdown::{inline, list_section},
 };
 
+const CRITERIA: &str = "Acceptance criteria";
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Plan {
     /// The whole plan in Markdown. Nothing outside this field is read as the plan.
@@ -41,7 +43,10 @@ pub struct Criterion {
     /// An observable condition on which two people would agree.
     pub criterion: String,
     pub check: CriterionKind,
-    /// The command to run or the thing to look at.
+    /// A quick shell command that exits 0 only if the criterion holds, or null. It is run unattended from the repository's root after the change, perhaps more than once, so it must change nothing that lasts. Prefer one that runs the code to one that searches its text. Do not repeat a gate.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
+    /// What the command shows, or what to look at if there is none.
     pub how: String,
 }
 
@@ -107,6 +112,11 @@ impl Planning {
         !matches!(self.stage, PlanStage::Skipped | PlanStage::Approved(_))
     }
 
+    /// The acceptance criteria, once they are frozen.
+    pub fn criteria(&self) -> &[Criterion] {
+        if let PlanStage::Approved(criteria) = &self.stage { criteria } else { &[] }
+    }
+
     pub fn critiques(&self) -> impl DoubleEndedIterator<Item = &Round> + Clone {
         self.versions.iter().filter_map(|version| version.critique.as_ref())
     }
@@ -137,17 +147,38 @@ impl PlanVersion {
             text::printable(plan_md.trim()) + "\n",
             list_section("Assumptions", assumptions.iter().map(Assumption::markdown).collect()),
             list_section("Out of scope", out_of_scope.iter().map(Exclusion::markdown).collect()),
-            list_section("Acceptance criteria", criteria),
+            list_section(CRITERIA, criteria),
         ]
         .concat()
     }
 
-    /// The list items in the last section of the plan of record that has this title.
+    /// The criteria as the plan of record has them, which the user may have edited.
+    pub fn criteria(&self) -> Vec<Criterion> {
+        let written = &self.plan.acceptance_criteria;
+        let read_back = |(item, number): (String, u32)| {
+            let is_unedited = |criterion: &&Criterion| criterion.markdown() == item;
+            written.iter().find(is_unedited).cloned().unwrap_or(Criterion::parse(&item, number))
+        };
+        let mut criteria = match self.edited {
+            None => written.clone(),
+            Some(_) => self.items_under(CRITERIA).into_iter().zip(1..).map(read_back).collect(),
+        };
+        let mut ids = std::collections::HashSet::new();
+        for (criterion, number) in criteria.iter_mut().zip(1..) {
+            criterion.command.take_if(|command| command.trim().is_empty());
+            while !ids.insert(criterion.id.clone()) {
+                criterion.id += &format!("-{number}");
+            }
+        }
+        criteria
+    }
+
+    /// The list items, as Markdown, in the last section of the plan of record that has this title.
     pub fn items_under(&self, title: &str) -> Vec<String> {
         let document = self.document();
         let section = document.rsplit_once(&format!("## {title}\n")).map_or("", |(_, rest)| rest);
         let lines = section.lines().take_while(|line| !line.starts_with('#'));
-        lines.filter_map(|line| line.strip_prefix(['-', '*'])).map(inline).collect()
+        lines.filter_map(|line| Some(line.strip_prefix(['-', '*'])?.trim().to_owned())).collect()
     }
 }
 
@@ -167,6 +198,27 @@ impl Exclusion {
 impl Criterion {
     fn markdown(&self) -> String {
         let (id, how) = (text::markdown::code(&self.id), inline(&self.how));
-        format!("{id}: {} ({}: {how})", inline(&self.criterion), self.check)
+        let command = self.command.as_ref().filter(|command| !command.trim().is_empty());
+        let run = command.map(|command| format!(" Run: {}", text::markdown::code(command)));
+        format!(
+            "{id}: {} ({}: {how}){}",
+            inline(&self.criterion),
+            self.check,
+            run.unwrap_or_default()
+        )
+    }
+
+    /// Reads a list item that the user has written or changed. The id and the command are optional.
+    fn parse(item: &str, number: u32) -> Self {
+        let named = item.strip_prefix('`').and_then(|rest| rest.split_once("`:"));
+        let id = named.map_or(number.to_string(), |(id, _)| id.to_owned());
+        let rest = named.map_or(item, |(_, rest)| rest);
+        let (criterion, command) = match rest.rsplit_once("Run: `") {
+            Some((criterion, span)) => (criterion, text::markdown::first_code(&format!("`{span}"))),
+            None => (rest, None),
+        };
+        let check =
+            if command.is_some() { CriterionKind::Command } else { CriterionKind::Inspection };
+        Self { id, criterion: criterion.trim().to_owned(), check, command, how: String::new() }
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Finding, Judge, Judgement, Timestamp, Verdict};
+use super::{Disposal, Finding, Judge, Judgement, Response, Timestamp, Verdict};
 
 /// Everything that the judges said about one plan or one tree.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -22,6 +22,12 @@ pub struct Round {
     pub fixes: u32,
     /// The verdicts no longer count, because the plan or the base has changed under the subject.
     pub lapsed: bool,
+    /// This is the review of a final fix, in which only a P0 blocks.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub judges_final_fix: bool,
+    /// What the writer has said about the round's findings.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub responses: Vec<Response>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,6 +66,32 @@ pub struct Part {
     /// The provider, model and effort that gave the judgement.
     #[serde(default, rename = "judgedBy", skip_serializing_if = "Option::is_none")]
     pub judged_by: Option<String>,
+    /// The answers for which the judge has been asked again. They are dropped with its last one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub doubted: Vec<DoubtedAnswer>,
+    /// The judge approved without using a tool, and did so again when it was asked to look.
+    #[serde(default, rename = "isUnread", skip_serializing_if = "std::ops::Not::not")]
+    pub is_unread: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct DoubtedAnswer {
+    pub doubt: Doubt,
+    pub judgement: Judgement,
+    pub used_no_tool: bool,
+}
+
+/// Why a judge is asked again. It is asked once for each.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Doubt {
+    /// A blocker would be downgraded.
+    Unfounded,
+    /// It asks for changes, and names none.
+    EmptyRejection,
+    /// Its first approval of the code rests on no tool.
+    Unread,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -234,10 +266,34 @@ impl Round {
         self.blockers().into_iter().map(|finding| finding.id).collect()
     }
 
+    /// The writer's objection to a finding: that it is wrong, or that it belongs in another change.
+    pub fn rebuttal(&self, id: &str) -> Option<&Response> {
+        self.responses.iter().find(|said| said.id == id && said.outcome != Disposal::Fixed)
+    }
+
+    /// The writer's objections to the blockers of `judgement`.
+    pub fn rebuttals(&self, judgement: &Judgement) -> Vec<&Response> {
+        let blockers = judgement.findings.iter().filter(|finding| finding.is_blocker());
+        blockers.filter_map(|finding| self.rebuttal(&finding.id)).collect()
+    }
+
+    /// Whether a judge has a rebuttal to answer. No model may answer for a person who has objected.
+    pub fn is_rebutted(&self) -> bool {
+        let is_imported = |review: &Review| matches!(review.source, Source::Imported { .. });
+        let is_rebutted = |review: &&Review| !self.rebuttals(&review.judgement()).is_empty();
+        let mut rebutted = self.required().filter(is_rebutted).peekable();
+        rebutted.peek().is_some() && !rebutted.any(is_imported)
+    }
+
+    /// Whether the round's P1s have had their final fix, and so are left as they are.
+    pub fn is_final(&self) -> bool {
+        self.judges_final_fix || self.fixes > 0
+    }
+
     fn merge<'a>(&self, reviews: impl Iterator<Item = &'a Review>) -> Judgement {
         let verdict = if self.own_findings.is_empty() { Verdict::Approve } else { Verdict::Revise };
         let own =
-            Judgement { verdict, summary: String::new(), findings: self.own_findings.clone() };
+            Judgement { verdict, findings: self.own_findings.clone(), ..Judgement::default() };
         Judgement::merge([own].into_iter().chain(reviews.map(Review::judgement)))
     }
 }

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Account, Checkout, Crew, Event, EventKind, Exception, Exit, Hold, Judge, ObjectId, PlanStage,
-    Planning, Provider, Report, Round, RunId, Spend, Stop, Subject, Timestamp, Verification, Work,
-    Write,
+    Account, Checkout, Crew, Event, EventKind, Exception, Exit, Hold, Judge, ObjectId, Part,
+    PlanStage, Planning, Provider, Report, Round, RunId, Spend, Stop, Subject, Timestamp, Turn,
+    Verification, Work, Write,
 };
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -46,8 +46,6 @@ pub struct RunState {
     pub exceptions: Vec<Exception>,
     /// Judges that must be asked anew, even if their input has been judged before.
     pub rejudge: Vec<Judge>,
-    /// Set once the tolerated findings have had their fix, which is not reviewed.
-    pub final_fix: Option<LateChanges>,
 
     /// The user resumed past a brake, which holds off all brakes for one author turn.
     pub brake_released: bool,
@@ -84,7 +82,9 @@ pub struct Invocation {
     /// A stop that waits for the turns in flight.
     pub halt: Option<Stop>,
     pub checked_out: bool,
+    /// A scan, or a check, could not be carried out. It is not tried again on the way to the stop.
     pub scan_failed: bool,
+    pub check_failed: bool,
     /// Failed attempts by turn label.
     pub retries: BTreeMap<String, Retry>,
     pub waits: BTreeMap<Provider, Wait>,
@@ -201,14 +201,6 @@ pub struct ForkOrigin {
     pub branch_from: Option<ObjectId>,
 }
 
-/// What the final fix, and any fix of a check after it, changed unseen by a judge.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct LateChanges {
-    pub files: Vec<String>,
-    /// Those of `files` that are tests, or say how tests run.
-    pub tests: Vec<String>,
-}
-
 /// One value from the command line.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Setting {
@@ -311,10 +303,12 @@ impl RunState {
         whole
     }
 
-    /// The latest review of the code, unless the code or the plan has changed since.
+    /// The latest review of the code, unless the code or the plan has changed since, or a rebuttal
+    /// has to go back to its judge.
     pub fn current_round(&self) -> Option<&Round> {
         let tree = &self.work.as_ref()?.tree;
-        self.rounds.last().filter(|round| !round.lapsed && round.subject == tree.as_str())
+        let is_of_tree = |round: &&Round| !round.lapsed && round.subject == tree.as_str();
+        self.rounds.last().filter(is_of_tree).filter(|round| !round.is_rebutted())
     }
 
     /// A review has the number of the fix before it, or one more if the user's edits called for it.
@@ -334,6 +328,13 @@ impl RunState {
             true => self.plan.versions.iter_mut().rev().find_map(|plan| plan.critique.as_mut()),
             false => self.rounds.last_mut(),
         }
+    }
+
+    /// The part of the latest round that a judge's turn is for.
+    pub fn part_of(&self, turn: Turn) -> Option<&Part> {
+        let Turn::Judge { judge, round, part } = turn else { return None };
+        let review = self.latest_round(judge).filter(|it| it.number == round)?.review(judge)?;
+        review.parts.get(part.unwrap_or(1).checked_sub(1)? as usize)
     }
 
     /// What `judge` would judge now: a digest of the plan, or the id of the tree.

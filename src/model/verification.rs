@@ -1,42 +1,105 @@
 //! Runs of the project's own checks.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
-use super::ObjectId;
+use super::{Footprint, Language, ObjectId, PathSet, Tried};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(default, rename_all = "camelCase")]
 pub struct Verification {
-    /// The project's test command, if the config names none.
-    pub detected_command: Option<String>,
+    /// The project's test suites, if the config names no check. The change can only add to them.
+    pub suites: Vec<Suite>,
+    pub footprint: Option<Footprint>,
     pub checks: Vec<Attempts>,
     /// The tree that `checks` are about.
     pub checked_tree: Option<ObjectId>,
     /// The fingerprints of the failures since each check last passed.
     pub failure_streak: Vec<String>,
+    /// The failing checks that the fixer has looked at and left: gates that failed before the
+    /// change, and criteria whose commands it holds to be wrong. They make the run unverified.
+    pub excused: BTreeSet<String>,
     pub outcomes: Vec<CheckOutcome>,
+    pub trials: Vec<Tried>,
+    /// The checks of the trial in flight.
+    pub on_trial: Vec<String>,
+    /// The checks whose latest run was on a variant, so that their build output may be of that.
+    pub stale: BTreeSet<String>,
+    /// The files that changed or appeared while the baseline ran beside the planner.
+    pub baseline_wrote: PathSet,
 }
 
 impl Verification {
-    pub fn failed_check(&self) -> Option<&Attempts> {
-        self.checks.iter().find(|check| check.failure.is_some())
+    pub fn attempts_of(&self, check: &str) -> Option<&Attempts> {
+        self.checks.iter().find(|made| made.name == check)
     }
+
+    /// The checks that have failed, and that the fixer has yet to answer for.
+    pub fn failed_checks(&self) -> impl Iterator<Item = &Attempts> {
+        let is_open = |check: &&Attempts| check.is_flaky() || !self.excused.contains(&check.name);
+        self.checks.iter().filter(|check| check.failure.is_some()).filter(is_open)
+    }
+
+    pub fn failed_check(&self) -> Option<&Attempts> {
+        self.failed_checks().next()
+    }
+
+    /// Whether the checks' build output, and any file that they generate, may be a variant's.
+    pub fn may_hold_variant_output(&self) -> bool {
+        !self.stale.is_empty() || !self.on_trial.is_empty()
+    }
+}
+
+/// A test suite that was detected in the project.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Suite {
+    pub name: String,
+    /// It runs from the repository's root.
+    pub command: String,
+    /// The package's folder, which is empty for the root.
+    pub folder: String,
+    /// None are named for a general suite, such as `make test`.
+    pub languages: Vec<Language>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum CheckKind {
+    #[default]
+    Gate,
+    /// The command of an acceptance criterion.
+    Criterion,
 }
 
 /// The attempts of one check on the current tree.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Attempts {
     pub name: String,
+    #[serde(default)]
+    pub kind: CheckKind,
     pub command: String,
     pub passes: u32,
     pub failures: u32,
     /// The first attempt that failed.
     pub failure: Option<CheckFailure>,
+    /// It is a detected suite that passed, and said that it has no tests.
+    #[serde(default)]
+    pub has_no_tests: bool,
 }
 
 impl Attempts {
     pub fn attempts(&self) -> u32 {
         self.passes + self.failures
+    }
+
+    /// Such as "lint gate", to follow "the".
+    pub fn title(&self) -> String {
+        match self.kind {
+            CheckKind::Gate => format!("{} gate", self.name),
+            CheckKind::Criterion => format!("command of {}", self.name),
+        }
     }
 
     pub fn is_flaky(&self) -> bool {
@@ -51,6 +114,9 @@ pub struct CheckFailure {
     /// `None` if it was killed.
     pub exit_code: Option<i32>,
     pub timed_out: bool,
+    /// The line in which the shell or the interpreter says that the command itself cannot start.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cannot_start: Option<String>,
     /// The head and tail of the output, with secrets masked.
     pub excerpt: String,
     /// The same for two failures that differ only in timings and addresses.

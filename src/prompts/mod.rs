@@ -15,20 +15,24 @@ use serde_json::{Value, json};
 
 use crate::config::{Check, Config};
 use crate::model::{
-    Account, Attempts, CheckFailure, Fate, Finding, Judge, Outcome, Part, Round, RunState, Source,
-    Turn, Work, Write, Writing, WritingStep,
+    Account, Attempts, CheckFailure, CheckKind, Criterion, DoubtedAnswer, Fate, Finding, Judge,
+    Judgement, Outcome, Part, Round, RunState, Source, Trial, Turn, Work, Write, Writing,
+    WritingStep,
 };
-use crate::{text, workflow};
+use crate::text;
+use crate::workflow::{self, trials};
 
 const REPORT_LIMIT: usize = 30_000;
 const LISTED_FILES: usize = 100;
+const MOST_FAILURES: usize = 4;
 const ASKED_FILES: usize = 300;
 
 macro_rules! templates {
     ($($name:literal),+) => { [$(($name, include_str!(concat!("templates/", $name)))),+] };
 }
 
-const TEMPLATES: [(&str, &str); 16] = templates![
+const TEMPLATES: [(&str, &str); 17] = templates![
+    "again.md",
     "amend.md",
     "files.md",
     "recap.md",
@@ -76,10 +80,26 @@ pub fn render(
     {
         all.extend(own);
     }
+    values["doubt"] = Value::Null;
+    if let Some(answer) = state.part_of(turn).and_then(|part| part.doubted.last()) {
+        ask_again(&mut values, state, turn, answer);
+    }
     let body = environment.get_template("turn.md")?.render(Serde(&values))?;
     // The `[vibe]` line says whose turn it is, so quoted text that looks like one is indented.
     let body = body.replace("\n[vibe] ", "\n [vibe] ");
     Ok(format!("[vibe] role={} turn={turn}\n\n{}\n", turn.role_name(), body.trim_end()))
+}
+
+/// A judge that remembers its answer is told only what is wrong with it.
+fn ask_again(values: &mut Value, state: &RunState, turn: Turn, answer: &DoubtedAnswer) {
+    let Judgement { summary, findings, .. } = &answer.judgement;
+    let doubted = findings.iter().filter(|finding| finding.downgraded.is_some());
+    (values["doubt"], values["summary"]) = (json!(answer.doubt), json!(summary));
+    values["doubted"] = doubted.map(finding).collect();
+    let conversation = workflow::conversation(state, turn);
+    if conversation.id.is_some() && conversation.briefed.contains(&turn.role()) {
+        values["body"] = Value::Null;
+    }
 }
 
 fn common(state: &RunState, config: &Config, turn: Turn, material: &Material) -> Value {
@@ -97,7 +117,7 @@ fn common(state: &RunState, config: &Config, turn: Turn, material: &Material) ->
     let Account { unverified, for_user, .. } = state.account();
     let latest = state.reports.last().map(|report| report.account.clone());
     let report = latest.map(|latest| Account { unverified, for_user, ..latest }.document());
-    let commands = config.runnable_checks(state).filter_map(|check| check.command);
+    let commands = config.runnable_gates(state).filter_map(|check| check.command);
     let retry = state.invocation.retries.get(&turn.to_string());
     json!({
         "briefed": conversation.briefed.contains(&turn.role()),
@@ -109,6 +129,7 @@ fn common(state: &RunState, config: &Config, turn: Turn, material: &Material) ->
         "answers": answers.collect::<Vec<_>>(),
         "gates": Vec::from_iter(commands.map(|command| format!("`{command}`"))),
         "report": report.map(|report| text::clip(report.trim(), REPORT_LIMIT)),
+        "may_skip_gates": state.verification.suites.len() > 1 && state.verification.footprint.is_none(),
         "tolerance": workflow::tolerance(state, config),
         "note": state.note.as_ref().filter(|_| turn.is_shown_the_note()),
         "complaint": retry.and_then(|retry| retry.complaint.as_ref()),
@@ -144,6 +165,7 @@ fn particular(state: &RunState, config: &Config, turn: Turn) -> Value {
             "body": format!("{}.md", judge.row().label),
             "findings": to_recheck(state.plan.critiques(), judge, round, part),
             "questions": of_this_version.map(|asked| &asked.question).collect::<Vec<_>>(),
+            "is_final": false,
             "unresearched": state.plan.latest().is_some_and(|version| version.unresearched),
         }),
         Turn::Judge { judge, round, part } => json!({
@@ -151,15 +173,18 @@ fn particular(state: &RunState, config: &Config, turn: Turn) -> Value {
             "findings": to_recheck(state.rounds.iter(), judge, round, part),
             "left_out": state.work.as_ref().map(|work| text::first_of(LISTED_FILES, &work.others.left_out.names())),
             "verification": verification(state, config),
+            "old_tests": old_tests_output(state, config),
+            "criteria": criteria_to_rule_on(state, config),
+            "is_final": state.rounds.last().is_some_and(|round| round.judges_final_fix),
             "reasons": state.rounds.last().and_then(|round| Some(&round.review(judge)?.reasons)),
         }),
-        Turn::Write(write) => writing(state, write, critique),
+        Turn::Write(write) => writing(state, config, write, critique),
         Turn::Files(_) | Turn::Amend(_) => about_the_commit(state),
         Turn::Handoff { .. } => json!({ "body": "handoff.md" }),
     }
 }
 
-fn writing(state: &RunState, write: Write, critique: Option<&Round>) -> Value {
+fn writing(state: &RunState, config: &Config, write: Write, critique: Option<&Round>) -> Value {
     let approved = state.current_round().filter(|round| round.outcome == Some(Outcome::Approved));
     let (kind, round) = match write {
         Write::Implement => ("implement", critique),
@@ -170,7 +195,9 @@ fn writing(state: &RunState, write: Write, critique: Option<&Round>) -> Value {
     let work = state.work.as_ref();
     let describe = |failure: &CheckFailure, check: Option<&Attempts>| {
         json!({
-            "gate": check.map(|check| &check.name),
+            "title": check.map(Attempts::title),
+            "is_criterion": check.is_some_and(|check| check.kind == CheckKind::Criterion),
+            "before": check.and_then(|check| trials::baseline(state, &check.command)?.failure()),
             "command": check.map(|check| &check.command),
             "failures": check.map(|check| check.failures),
             "attempts": check.map(Attempts::attempts),
@@ -182,14 +209,24 @@ fn writing(state: &RunState, write: Write, critique: Option<&Round>) -> Value {
     };
     let writing = work.and_then(Work::writing);
     let refusal = writing.and_then(|writing| Some(describe(writing.refusal.as_ref()?, None)));
-    let check = state.verification.failed_check();
-    let failed_check = check.and_then(|failed| Some(describe(failed.failure.as_ref()?, check)));
+    let failed = state.verification.failed_checks().take(MOST_FAILURES);
+    let failed = failed.filter_map(|check| Some(describe(check.failure.as_ref()?, Some(check))));
+    let is_described =
+        |gate: &Check| state.verification.failed_checks().any(|it| it.name == gate.name);
+    let was_red = |gate: Check| {
+        let (command, is_described) = (gate.command.clone()?, is_described(&gate));
+        let log = &trials::baseline(state, &command)?.failure()?.log;
+        let passes = state.verification.attempts_of(&gate.name).is_some_and(|it| it.passes > 0);
+        (!is_described && !passes).then(|| json!({ "command": command, "log": log }))
+    };
     json!({
         "body": "write.md",
         "kind": kind,
         "findings": to_act_on(round),
         "imported_summary": imported_summary(round),
-        "failure": refusal.or(failed_check),
+        "failures": refusal.map_or_else(|| failed.collect(), |refusal| vec![refusal]),
+        "red_before": Vec::from_iter(config.runnable_gates(state).filter_map(was_red)),
+        "has_commands": config.runnable_checks(state).any(|check| check.kind == CheckKind::Criterion),
         "interrupted": writing.is_some_and(|w| w.step == WritingStep::Work { was_cut_short: true }),
         "base": work.map(|work| &work.base),
         "tree": work.map(|work| &work.tree),
@@ -237,7 +274,9 @@ fn to_recheck<'a>(
     number: u32,
     part: Option<u32>,
 ) -> Vec<Value> {
-    let Some(last) = workflow::last_judged(rounds.clone(), judge) else { return Vec::new() };
+    let Some((round, last)) = workflow::last_judged(rounds.clone(), judge) else {
+        return Vec::new();
+    };
     let latest = rounds.rev().find_map(|round| Some((round.number, round.review(judge)?)));
     let parts_now =
         latest.filter(|(latest, _)| *latest == number).map_or(1, |(_, now)| now.parts.len());
@@ -249,12 +288,17 @@ fn to_recheck<'a>(
         last.parts.iter().position(has_it).filter(|old| *old < parts_now).unwrap_or(0)
     };
     let is_due = |old: &&Finding| old.is_blocker() && raised_by(&old.id) == index;
-    last.judgement().findings.iter().filter(is_due).map(finding).collect()
+    let with_rebuttal = |old: &Finding| {
+        let mut fields = finding(old);
+        fields["rebuttal"] = json!(round.rebuttal(&old.id));
+        fields
+    };
+    last.judgement().findings.iter().filter(is_due).map(with_rebuttal).collect()
 }
 
 fn finding(finding: &Finding) -> Value {
     let mut fields = json!(finding);
-    fields["location"] = finding.location().into();
+    (fields["location"], fields["rebuttal"]) = (finding.location().into(), Value::Null);
     fields
 }
 
@@ -266,10 +310,49 @@ fn imported_summary(round: Option<&Round>) -> Option<&str> {
     }
 }
 
+/// What vibe has run on this code, with the results.
 fn verification(state: &RunState, config: &Config) -> Vec<String> {
-    let describe = |check: Check| match check.command.filter(|_| config.verify.enabled) {
-        Some(command) => format!("{}: `{command}` passed on this code.", check.name),
-        None => format!("{}: not run.", check.name),
+    let describe = |check: Check| {
+        let (name, made) = (&check.name, state.verification.attempts_of(&check.name));
+        let Some(Attempts { command, failure, .. }) = made else {
+            return format!("{name}: not run.");
+        };
+        let before = trials::baseline(state, command).and_then(|tried| tried.failure());
+        // A repeat that fails goes to the fixer, whether or not it has ended by now.
+        match (failure.as_ref().filter(|failure| failure.attempt == 1), before) {
+            (None, None) => format!("{name}: `{command}` passed on this code."),
+            (None, Some(_)) => {
+                format!("{name}: `{command}` passed on this code, and failed before it.")
+            }
+            (Some(now), Some(before)) => format!(
+                "{name}: `{command}` fails, and failed before the change too. Compare {} with {} in \
+                 the run's records: any new failure is a P0.",
+                now.log, before.log
+            ),
+            (Some(now), None) => format!(
+                "{name}: `{command}` fails ({} in the run's records). The implementer holds that the \
+                 command is wrong.",
+                now.log
+            ),
+        }
     };
-    config.checks_of(state).into_iter().map(describe).collect()
+    let criteria = state.plan.criteria().iter().filter_map(|it| config.criterion_check(it));
+    let checks = config.checks_of(state).into_iter().chain(criteria).map(describe);
+    checks.chain(trials::current(state, config).iter().map(|it| it.describe() + ".")).collect()
+}
+
+fn old_tests_output<'a>(state: &'a RunState, config: &Config) -> Option<&'a str> {
+    let tried =
+        trials::current(state, config).into_iter().find(|it| it.trial == Trial::OldTests)?;
+    Some(tried.failure()?.excerpt.trim_end())
+}
+
+/// The criteria that no command has shown to hold.
+fn criteria_to_rule_on<'a>(state: &'a RunState, config: &Config) -> Vec<&'a Criterion> {
+    let has_passed =
+        |check: Check| state.verification.attempts_of(&check.name).is_some_and(|it| it.passes > 0);
+    let criteria = state.plan.criteria().iter();
+    criteria
+        .filter(|criterion| !config.criterion_check(criterion).is_some_and(has_passed))
+        .collect()
 }

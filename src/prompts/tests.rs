@@ -42,7 +42,7 @@ fn schemas_keep_to_what_both_vendors_accept() {
 #[test]
 fn only_an_answer_that_fits_is_taken() {
     let parse = |text: &str| super::parse_answer(REVIEW, text, &Default::default());
-    let good = r#"{"verdict": "APPROVE", "summary": "Fine.", "findings": []}"#;
+    let good = r#"{"verdict": "APPROVE", "summary": "Fine.", "criteria": [], "findings": []}"#;
     assert!(parse(good).is_ok());
     assert!(parse(&format!("```json\n{good}\n```")).is_ok());
     let (bad_verdict, bad_finding) = (good.replace("APPROVE", "YES"), good.replace("[]", "[{}]"));

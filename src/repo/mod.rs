@@ -9,6 +9,7 @@ mod lock;
 mod snapshot;
 mod submodule;
 mod tree;
+mod variant;
 mod worktree;
 
 use std::ffi::OsStr;
@@ -21,6 +22,7 @@ pub use diff::{FileDiff, Omission};
 use git2::{ErrorCode, Oid, Repository, RepositoryState};
 pub use snapshot::Snapshot;
 pub use tree::Entry;
+pub use variant::Edit;
 
 use crate::model::{Head, InvalidId, ObjectId};
 use crate::process::{self, Command, Ending, Launcher, Output, ProcessError};

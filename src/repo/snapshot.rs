@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use git2::{ObjectFormat, Oid};
 use tempfile::TempDir;
@@ -90,6 +90,13 @@ impl Repo {
         Ok(self.status(Untracked::None).await?.dirty)
     }
 
+    /// [`Self::dirty_paths`], and the untracked files. A folder with no tracked file stands for its files.
+    pub async fn dirty_and_untracked(&self) -> Result<[PathSet; 2], RepoError> {
+        let Status { dirty, untracked, .. } = self.status(Untracked::Folders).await?;
+        let name = |path: &Vec<u8>| String::from_utf8_lossy(path).trim_end_matches('/').to_owned();
+        Ok([dirty.into_iter().collect(), untracked.iter().map(name).collect()])
+    }
+
     /// All that no commit holds, in submodules too, and whatever a status has been told to overlook.
     pub async fn uncommitted_paths(&self) -> Result<Vec<String>, RepoError> {
         let mut paths = Vec::new();
@@ -131,6 +138,17 @@ impl Repo {
         index.git(&["read-tree", tree.as_str()], Vec::new()).await?;
         index.update(&["--index-info"], self.index_info(changes)).await?;
         index.write_tree().await
+    }
+
+    /// Writes the files of `entries` under `dir`, with the filters and line ends of a checkout.
+    pub(super) async fn export(&self, entries: &[Entry], dir: &Path) -> Result<(), RepoError> {
+        if entries.iter().all(Entry::is_deleted) {
+            return Ok(());
+        }
+        let index = PrivateIndex::empty(self)?;
+        index.update(&["--index-info"], self.index_info(entries)).await?;
+        let prefix = format!("--prefix={}/", dir.display());
+        index.git(&["checkout-index", "--all", &prefix], Vec::new()).await.map(drop)
     }
 
     /// The input with which `git update-index --index-info` makes `changes`.

@@ -8,6 +8,8 @@ use super::{Repo, RepoError};
 use crate::model::ObjectId;
 use crate::process::os::path_from_bytes;
 
+const FILE_TYPE: i32 = 0o170000;
+const REGULAR_FILE: i32 = 0o100000;
 const DIRECTORY: i32 = 0o040000;
 const SUBMODULE: i32 = 0o160000;
 
@@ -43,6 +45,16 @@ impl Entry {
 
     pub fn is_submodule(&self) -> bool {
         self.node.is_some_and(|node| node.mode == SUBMODULE)
+    }
+
+    /// Whether it leaves a regular file or nothing, and not a link or a submodule.
+    pub fn is_plain(&self) -> bool {
+        self.node.is_none_or(|node| node.mode & FILE_TYPE == REGULAR_FILE)
+    }
+
+    /// Text that is the same for two entries only if they leave the same contents.
+    pub fn version(&self) -> String {
+        self.node.map(|node| node.id.to_string()).unwrap_or_default()
     }
 
     /// The entry for the same path among what [`Repo::changes`] returned.

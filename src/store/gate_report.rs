@@ -137,7 +137,7 @@ pub fn parse(text: &str, judge: Judge) -> Result<Imported, LineError> {
         _ => return refuse(format!("expected approve or request_changes, found {decided:?}")),
     };
     let summary = header("Summary")?.0.to_owned();
-    let mut judgement = Judgement { verdict, summary, findings: Vec::new() };
+    let mut judgement = Judgement { verdict, summary, ..Judgement::default() };
     let mut section = Section::Summary;
     for (line, number) in lines {
         let next = read_line(&mut judgement, section, line);

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::config::Config;
+use crate::config::{Config, ONLY_GATE};
 use crate::model::Role;
 
 pub fn from_version_1(mut old: Value) -> Value {
@@ -20,7 +20,10 @@ pub fn from_version_1(mut old: Value) -> Value {
     let window = &old["codexRateLimit"];
     agents["limits"] = if window.is_null() { json!({}) } else { json!({ "codex": window }) };
 
-    let mut verification = pick(&old, "detectedCommand checks checkedTree failureStreak");
+    let mut verification = pick(&old, "checks checkedTree failureStreak");
+    let suite =
+        |command| json!({ "name": ONLY_GATE, "command": command, "folder": "", "languages": [] });
+    verification["suites"] = old["detectedCommand"].as_str().map(suite).into_iter().collect();
     verification["outcomes"] = old["gateOutcomes"].clone();
     let report = |report: &Value| {
         let account = json!({
@@ -43,7 +46,6 @@ pub fn from_version_1(mut old: Value) -> Value {
         "work": old["work"].is_object().then(|| work(&old)),
         "reports": items(&old["reports"]).iter().map(report).collect::<Value>(),
         "verification": verification,
-        "finalFix": (old["finalFixDone"] == true).then_some(&old["afterReview"]),
     });
     if let Some(stop) = old.get_mut("stop").and_then(Value::as_object_mut) {
         stop.insert("hold".into(), hold);

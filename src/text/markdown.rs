@@ -23,6 +23,31 @@ pub fn code(text: &str) -> String {
     format!("{ticks}{pad}{text}{pad}{ticks}")
 }
 
+/// One line of Markdown as the cell of a table. Tables are cut at `|` even inside a code span.
+pub fn table_cell(markdown: &str) -> String {
+    markdown.replace('|', "\\|")
+}
+
+/// One line of Markdown as a terminal shows it: code spans keep their backticks, and escapes go.
+pub fn plain(markdown: &str) -> String {
+    // The leading word keeps the line from being read as a list or the like.
+    let line = format!("x {markdown}");
+    let pieces = Parser::new(&line).filter_map(|event| match event {
+        Event::Text(text) => Some(text.into_string()),
+        Event::Code(code) => Some(format!("`{code}`")),
+        _ => None,
+    });
+    pieces.collect::<String>().get(2..).unwrap_or_default().to_owned()
+}
+
+/// What the first code span of `markdown` holds.
+pub fn first_code(markdown: &str) -> Option<String> {
+    Parser::new(markdown).find_map(|event| match event {
+        Event::Code(code) => Some(code.into_string()),
+        _ => None,
+    })
+}
+
 /// `text` in a fence that it cannot close.
 pub fn fenced(text: &str) -> String {
     let fence = "`".repeat(longest_backtick_run(text).max(2) + 1);

@@ -46,6 +46,14 @@ pub fn slug(text: &str, limit: usize, fallback: &str) -> String {
     if slug.is_empty() { fallback.to_owned() } else { slug }
 }
 
+/// `text` as one word of a shell command.
+pub fn shell_word(text: &str) -> String {
+    match text.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c)) {
+        true => text.to_owned(),
+        false => format!("'{}'", text.replace('\'', r"'\''")),
+    }
+}
+
 /// The first few of `items`, and how many more there are.
 pub fn some_of(items: &[impl AsRef<str>]) -> String {
     first_of(10, items)

@@ -1,7 +1,7 @@
 //! One attempt of one check.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 use std::sync::LazyLock;
 
@@ -10,11 +10,13 @@ use tokio::task::spawn_blocking;
 
 use super::artifacts;
 use crate::config::{Check, Config};
-use crate::model::{CheckFailure, RunState};
+use crate::model::{CheckFailure, CheckKind, RunState, Timestamp, Trial};
 use crate::process::{Ending, Launcher, ProcessError, SHELL_NAME};
 use crate::store::{At, Durability, RunDir, StoreError};
 use crate::text::{self, secrets::Secrets};
+use crate::workflow::Attempt;
 
+const LONGEST_EMPTY_LOG: u64 = 4 << 20;
 const HEAD_BYTES: u64 = 4_000;
 const TAIL_BYTES: u64 = 12_000;
 
@@ -31,11 +33,6 @@ pub enum CheckError {
     Process(#[from] ProcessError),
     #[error(transparent)]
     Store(#[from] StoreError),
-    #[error(
-        "The {check} gate cannot start, and no agent can mend that: {complaint}. Install what it needs, \
-         or correct its command, `{command}`."
-    )]
-    Unlaunchable { check: String, command: String, complaint: String },
     #[error("the gate was cancelled")]
     Cancelled,
 }
@@ -50,16 +47,54 @@ pub struct CheckRunner<'a> {
 }
 
 impl CheckRunner<'_> {
-    /// Runs the check once. Returns `None` if it passed.
-    pub async fn attempt(
+    /// Runs the check once on the real tree.
+    pub async fn attempt(&self, check: &Check, attempt: u32) -> Result<Attempt, CheckError> {
+        let (began, log) =
+            (Timestamp::now(), self.log_name(&check.name, &format!("attempt-{attempt}")));
+        let failure = self.run_once(check, &log, attempt).await?;
+        let duration_ms = Timestamp::now().millis_since(began);
+        let Some(mut failure) = failure else {
+            let is_detected = check.kind == CheckKind::Gate && self.config.detects_check();
+            let has_no_tests =
+                is_detected && attempt == 1 && self.run.open(&log).is_ok_and(ran_no_tests);
+            return Ok(Attempt { duration_ms, failure: None, has_no_tests });
+        };
+        // Only the first failure is kept. Later attempts just show whether the check is flaky.
+        if self.state.verification.attempts_of(&check.name).is_none_or(|made| made.failures == 0) {
+            let stem = if failure.cannot_start.is_some() {
+                "verify-unlaunchable"
+            } else {
+                "verify-failure"
+            };
+            self.keep_excerpt(stem, &failure)?;
+            let limit = self.config.verify.artifact_max_bytes.as_deref().copied();
+            // Artifacts may be large, so another thread copies them and Ctrl-C still works.
+            let (run, root, check) = (self.run.clone(), self.root.to_owned(), check.clone());
+            let round = self.state.verify_round() + 1;
+            let copy = spawn_blocking(move || artifacts::keep(&run, &root, &check, round, limit));
+            let kept = self.launcher.cancel.run_until_cancelled(copy).await;
+            failure.artifacts = kept.ok_or(CheckError::Cancelled)?.ok().flatten();
+        }
+        Ok(Attempt { duration_ms, failure: Some(failure), has_no_tests: false })
+    }
+
+    /// Runs the check once on whatever the working tree holds. Returns `None` if it passed.
+    pub async fn on_trial(
         &self,
         check: &Check,
+        trial: &Trial,
+    ) -> Result<Option<CheckFailure>, CheckError> {
+        self.run_once(check, &self.log_name(&check.name, &trial.to_string()), 1).await
+    }
+
+    async fn run_once(
+        &self,
+        check: &Check,
+        log: &str,
         attempt: u32,
     ) -> Result<Option<CheckFailure>, CheckError> {
         let command = check.command.as_deref().unwrap_or_default();
-        let log = self.log_name(&check.name, attempt);
-        let mut file = self.run.append(&log)?;
-        let mut reader = self.run.open(&log)?;
+        let (mut file, mut reader) = (self.run.append(log)?, self.run.open(log)?);
         let shell = self.launcher.shell(command).dir(self.root).timeout(check.timeout);
         // Many test runners would otherwise watch for changes, and never exit.
         let shell = shell.env("CI", std::env::var_os("CI").unwrap_or("true".into()));
@@ -69,38 +104,25 @@ impl CheckRunner<'_> {
         } else if ending.is_success() {
             return Ok(None);
         }
-        let mut failure = self.failure(&mut reader, log, attempt, ending)?;
-        if let Some(complaint) = launch_problem(command, &failure, self.root) {
-            self.keep_excerpt("verify-unlaunchable", &failure)?;
-            let (check, command) = (check.name.clone(), command.to_owned());
-            return Err(CheckError::Unlaunchable { check, command, complaint });
-        }
-        // Only the first failure is kept. Later attempts just show whether the check is flaky.
-        if self.state.verification.failed_check().is_none() {
-            self.keep_excerpt("verify-failure", &failure)?;
-            let limit = self.config.verify.artifact_max_bytes.as_deref().copied();
-            // Artifacts may be large, so another thread copies them and Ctrl-C still works.
-            let (run, root, check) = (self.run.clone(), self.root.to_owned(), check.clone());
-            let round = self.state.verify_round() + 1;
-            let copy = spawn_blocking(move || artifacts::keep(&run, &root, &check, round, limit));
-            let kept = self.launcher.cancel.run_until_cancelled(copy).await;
-            failure.artifacts = kept.ok_or(CheckError::Cancelled)?.ok().flatten();
-        }
-        Ok(Some(failure))
+        let failure = self.failure(&mut reader, log.to_owned(), attempt, ending)?;
+        Ok(Some(CheckFailure {
+            cannot_start: launch_problem(command, &failure, self.root),
+            ..failure
+        }))
     }
 
     /// Keeps a pre-commit hook's refusal as if a check had failed.
     pub fn refusal(&self, ending: Ending, output: &str) -> Result<CheckFailure, StoreError> {
-        let log = self.log_name("pre-commit", 1);
+        let log = self.log_name("pre-commit", "attempt-1");
         self.run.write(&log, output.as_bytes(), Durability::Derived)?;
         let failure = self.failure(&mut self.run.open(&log)?, log, 1, ending)?;
         self.keep_excerpt("verify-failure", &failure)?;
         Ok(failure)
     }
 
-    fn log_name(&self, check: &str, attempt: u32) -> String {
-        let pass = self.state.reports.len();
-        self.run.unused_name(&format!("verify/{check}-pass-{pass}-attempt-{attempt}"), ".log")
+    fn log_name(&self, check: &str, occasion: &str) -> String {
+        let (check, pass) = (text::slug(check, 80, "gate"), self.state.reports.len());
+        self.run.unused_name(&format!("verify/{check}-pass-{pass}-{occasion}"), ".log")
     }
 
     fn failure(
@@ -118,8 +140,8 @@ impl CheckRunner<'_> {
         if exit_code.is_none() {
             excerpt.push_str(&format!("\n[vibe: {ending}]"));
         }
-        let artifacts = None;
-        Ok(CheckFailure { attempt, exit_code, timed_out, excerpt, fingerprint, log, artifacts })
+        let blank = CheckFailure::default();
+        Ok(CheckFailure { attempt, exit_code, timed_out, excerpt, fingerprint, log, ..blank })
     }
 
     fn keep_excerpt(&self, stem: &str, failure: &CheckFailure) -> Result<(), StoreError> {
@@ -130,6 +152,28 @@ impl CheckRunner<'_> {
 
 fn without_noise(output: &str) -> String {
     String::from_utf8_lossy(&NOISE.replace_all(output.as_bytes(), b"")).into_owned()
+}
+
+/// Whether a runner that compiles the code, and passes when it finds no test, says that it found
+/// none. The marks are those of cargo, Go, ctest and Maven.
+fn ran_no_tests(log: impl Read) -> bool {
+    const NONE: [&str; 4] =
+        ["running 0 tests", "[no test files]", "No tests were found", "No tests to run"];
+    let is_count =
+        |line: &str| line.starts_with("running ") && line.trim_end_matches('s').ends_with(" test");
+    let (mut found_none, mut log) = (false, log.take(LONGEST_EMPTY_LOG));
+    for line in BufReader::new(&mut log).split(b'\n').map_while(Result::ok) {
+        let line = String::from_utf8_lossy(&line);
+        if text::contains_any(&line, &NONE) {
+            found_none = true;
+        } else if is_count(line.trim_end())
+            || line.starts_with("ok ")
+            || line.contains("Tests run:")
+        {
+            return false;
+        }
+    }
+    found_none && log.limit() > 0
 }
 
 fn head_and_tail(file: &mut File) -> io::Result<String> {
@@ -186,6 +230,23 @@ mod tests {
             let failure = CheckFailure { exit_code, excerpt, ..CheckFailure::default() };
             let problem = launch_problem(command, &failure, Path::new("/nonexistent"));
             assert_eq!(problem.is_some(), expected, "{command}");
+        }
+    }
+
+    #[test]
+    fn a_suite_is_empty_only_if_every_part_says_so() {
+        for (log, expected) in [
+            (
+                "running 0 tests\n\ntest result: ok. 0 passed\n   Doc-tests a\nrunning 0 tests\n",
+                true,
+            ),
+            ("running 0 tests\nrunning 1 test\ntest a ... ok\n", false),
+            ("running 10 tests\nrunning 0 tests\n", false),
+            ("?   \ta/b\t[no test files]\n", true),
+            ("?   \ta/b\t[no test files]\nok  \ta/c\t0.1s\n", false),
+            ("", false),
+        ] {
+            assert_eq!(ran_no_tests(log.as_bytes()), expected, "{log}");
         }
     }
 

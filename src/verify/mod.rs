@@ -1,10 +1,15 @@
-//! Finds and runs the project's own checks, keeps their output, and spots risky changes to tests.
+//! Finds and runs the project's own checks, keeps their output, and sorts the files of a change.
 
 mod artifacts;
+mod changes;
 mod check;
 mod detect;
+mod files;
 mod risk;
+pub mod suites;
 
+pub use changes::Changes;
 pub use check::{CheckError, CheckRunner};
 pub use detect::{Project, detect};
+pub use files::FileKinds;
 pub use risk::RiskRules;

@@ -1,72 +1,44 @@
-//! Spots the risky changes that make a judge required when its mode is `auto`.
+//! Spots the changes that make a judge required when its mode is `auto`. The trials add their own.
 
-use globset::{GlobBuilder, GlobSet};
+use globset::GlobSet;
 
-use crate::config::{Config, PROJECT_FILE};
+use super::files::{self, FileKind, FileKinds};
+use crate::config::Config;
 use crate::repo::FileDiff;
 
 /// A round that changes this many source lines and no test counts as untested.
 const MUCH_SOURCE: usize = 150;
 
-/// Lowercase signs that a test is skipped, separated by `|`. The list is broad because a false
-/// alarm only costs one turn of the auditor.
-const SKIP_MARKS: &str = "skip|importorskip|xfail|expectedfailure|ignore]|ignore)|ignore =|\
-    @ignore|@disabled|xit|xdescribe|xtest|pending|.only(|.todo(|should_panic";
-
-/// The starts of the names of files whose only purpose is to configure how tests run.
-const RUNNER_FILES: &str = "pytest.ini conftest.py tox.ini noxfile.py .coveragerc jest.config \
-    vitest.config playwright.config karma.conf .mocharc .rspec nextest.toml phpunit.xml";
-
-/// Files that configure tests among other things. A change counts only if its hunk mentions tests.
-const BUILD_FILES: &str = "package.json pyproject.toml setup.cfg Cargo.toml Makefile GNUmakefile \
-    makefile justfile pom.xml build.gradle";
-
-const CI_PATHS: [&str; 4] = [".github/workflows/", ".gitlab-ci", ".circleci/", ".ci/"];
-const PROSE_AND_DATA: [&str; 8] = [".md", ".rst", ".txt", ".adoc", ".json", ".csv", ".svg", ".po"];
-
 /// Reads a file as it was before the change.
 type OldText<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 pub struct RiskRules {
-    tests: GlobSet,
+    kinds: FileKinds,
     risky: GlobSet,
-    /// The words of the checks' commands, some of which name the project's own scripts.
-    check_words: Vec<String>,
 }
 
 impl RiskRules {
-    pub fn new(config: &Config, detected_command: Option<&str>) -> Self {
-        let checks = config.checks(detected_command);
-        let words =
-            checks.iter().flat_map(|check| &check.command).flat_map(|c| c.split_whitespace());
-        Self {
-            tests: glob_set(config.verify.test_paths.iter().map(|glob| glob.as_str())),
-            risky: glob_set(config.review_gates.risk_paths.iter().map(|glob| glob.as_str())),
-            check_words: words.map(|word| word.trim_start_matches("./").to_owned()).collect(),
-        }
+    pub fn new(config: &Config, kinds: FileKinds) -> Self {
+        let risky = config.review_gates.risk_paths.iter().map(|glob| glob.as_str());
+        Self { kinds, risky: files::glob_set(risky) }
     }
 
-    /// Why one round's change needs a closer look. `old_text` reads a file as it was before.
-    pub fn reasons(
-        &self,
-        diff: &[FileDiff],
-        old_text: impl Fn(&str) -> Option<String>,
-    ) -> Vec<String> {
+    /// Why one round's change needs a closer look.
+    pub fn reasons(&self, diff: &[FileDiff], old_text: OldText) -> Vec<String> {
         let mut reasons = Vec::new();
         let (mut source_lines, mut touches_a_test) = (0, false);
         for file in diff {
             let path = &file.path;
-            let tests = self.test_changes(file, &old_text);
+            let tests = self.test_changes(file, old_text);
             touches_a_test |= tests.is_touched;
-            if tests.is_weakened {
+            if tests.loses_lines {
                 reasons.push(format!("edits an existing test in {path}"));
-            } else if self.alters_how_tests_run(file) {
-                reasons.push(format!("alters how the tests run in {path}"));
+            } else if self.is_setup(file) {
+                reasons.push(format!("changes {path}, which may alter how the tests run"));
             } else if file.old_path.iter().chain([path]).any(|path| self.risky.is_match(path)) {
                 reasons.push(format!("touches {path}, which is in reviewGates.riskPaths"));
             }
-            let is_source = !PROSE_AND_DATA.iter().any(|ending| path.ends_with(ending));
-            if is_source && file.omitted.is_none() {
+            if matches!(self.kinds.of(path), FileKind::Source(_)) && file.omitted.is_none() {
                 source_lines += file.added + file.removed;
             }
         }
@@ -76,67 +48,54 @@ impl RiskRules {
         reasons
     }
 
-    /// Whether `file` changes a test, or how tests run.
-    pub fn concerns_tests(
-        &self,
-        file: &FileDiff,
-        old_text: impl Fn(&str) -> Option<String>,
-    ) -> bool {
-        self.test_changes(file, &old_text).is_touched || self.alters_how_tests_run(file)
+    /// Whether `file` changes a test, or may change how tests run.
+    pub fn concerns_tests(&self, file: &FileDiff, old_text: OldText) -> bool {
+        self.test_changes(file, old_text).is_touched || self.is_setup(file)
     }
 
     fn test_changes(&self, file: &FileDiff, old_text: OldText) -> TestChanges {
         let old_path = file.old_path.as_ref().unwrap_or(&file.path);
-        let (was_test, is_test) = (self.tests.is_match(old_path), self.tests.is_match(&file.path));
-        let tests_from_line = match () {
-            _ if was_test => Some(0),
-            _ if old_path.ends_with(".rs") && !file.is_new => {
-                old_text(old_path).and_then(|text| inline_tests_start(&text))
-            }
+        let [was_test, is_test] =
+            [old_path, &file.path].map(|it| self.kinds.of(it) == FileKind::Test);
+        let is_rust = old_path.ends_with(".rs");
+        let test_lines = match () {
+            _ if was_test => Some(0..usize::MAX),
+            _ if is_rust && !file.is_new => old_text(old_path).and_then(|text| {
+                let (bytes, line_of) =
+                    (files::inline_tests(&text)?, |at| text[..at].lines().count());
+                Some(line_of(bytes.start) + 1..line_of(bytes.end) + 1)
+            }),
             _ => None,
         };
-        let (mut is_touched, mut is_weakened) = (was_test || is_test, was_test && !is_test);
+        let (mut is_touched, mut loses_lines) = (was_test || is_test, was_test && !is_test);
         for (old_line, line) in changed_lines(file) {
             let (is_removal, text) = (line.starts_with('-'), line[1..].trim());
-            let is_in_tests = tests_from_line.is_some_and(|start| old_line >= start);
-            let skips = SKIP_MARKS.split('|').any(|mark| starts_a_word(&text.to_lowercase(), mark));
-            is_touched |= is_in_tests || (file.path.ends_with(".rs") && is_test_attribute(text));
-            is_weakened |= is_in_tests && !file.is_new && !text.is_empty() && (is_removal || skips);
+            let is_in_tests = test_lines.as_ref().is_some_and(|lines| lines.contains(&old_line));
+            is_touched |=
+                is_in_tests || (is_rust && text.starts_with("#[") && text.ends_with("test]"));
+            loses_lines |= is_in_tests && is_removal && !text.is_empty();
         }
-        TestChanges { is_touched, is_weakened }
+        TestChanges { is_touched, loses_lines }
     }
 
-    fn alters_how_tests_run(&self, file: &FileDiff) -> bool {
-        let path = &file.path;
-        let name = path.rsplit('/').next().unwrap_or_default();
-        let is_among = |names: &str| names.split(' ').any(|known| name.starts_with(known));
-        let is_runner_file = name.starts_with(PROJECT_FILE) || is_among(RUNNER_FILES);
-        let is_build_file = is_among(BUILD_FILES) || CI_PATHS.iter().any(|ci| path.starts_with(ci));
-        let is_check_script = self.check_words.contains(path) && !self.tests.is_match(path);
-        let mentions_tests = || file.hunks().1.any(|hunk| hunk.to_lowercase().contains("test"));
-        is_runner_file || (!file.is_new && (is_check_script || (is_build_file && mentions_tests())))
+    /// Build or test configuration, or a script, which a gate's command may well lead to.
+    fn is_setup(&self, file: &FileDiff) -> bool {
+        let is_script = file.hunks().0.contains(" 100755")
+            || file.path.split('/').any(|folder| ["script", "scripts"].contains(&folder));
+        let is_setup = |path: &String| match self.kinds.of(path) {
+            FileKind::Setup => true,
+            FileKind::Test => self.kinds.is_configuration(path),
+            FileKind::Source(_) | FileKind::Other => is_script,
+            FileKind::Document => false,
+        };
+        file.old_path.iter().chain([&file.path]).any(is_setup)
     }
 }
 
 struct TestChanges {
     is_touched: bool,
-    /// A line of an existing test is gone or rewritten, or a skip was added.
-    is_weakened: bool,
-}
-
-/// As in `.gitignore`, a pattern covers what lies below it, and with no slash it matches anywhere.
-fn glob_set<'a>(patterns: impl Iterator<Item = &'a str>) -> GlobSet {
-    let forms = |pattern: &str| {
-        let pattern = pattern.trim_start_matches("./").trim_end_matches('/');
-        let anchored = match pattern.contains('/') {
-            true => pattern.trim_start_matches('/').to_owned(),
-            false => format!("**/{pattern}"),
-        };
-        let below = (!anchored.ends_with(['*', '}'])).then(|| format!("{anchored}/**"));
-        below.into_iter().chain([anchored])
-    };
-    let compile = |pattern: String| GlobBuilder::new(&pattern).literal_separator(true).build().ok();
-    GlobSet::new(patterns.flat_map(forms).filter_map(compile)).unwrap_or_default()
+    /// A line of an existing test is gone or rewritten.
+    loses_lines: bool,
 }
 
 /// Each added or removed line, with the old file's line number at that point.
@@ -151,26 +110,6 @@ fn changed_lines(file: &FileDiff) -> impl Iterator<Item = (usize, &str)> {
         });
         numbered.filter(|(_, line)| line.starts_with(['+', '-']))
     })
-}
-
-/// The line where a Rust file's tests start. `mod tests;` does not count, as they are elsewhere.
-fn inline_tests_start(source: &str) -> Option<usize> {
-    let lines: Vec<&str> = source.lines().map(str::trim).collect();
-    let starts_tests = |pair: &[&str]| is_test_attribute(pair[0]) && !pair[1].ends_with(';');
-    Some(lines.windows(2).position(starts_tests)? + 1)
-}
-
-fn is_test_attribute(line: &str) -> bool {
-    let is_for_tests = line.split(|c: char| !c.is_alphanumeric()).any(|word| word == "test");
-    let is_other_use = line.contains("not(test)") || line.starts_with("#[cfg_attr");
-    line.starts_with("#[") && is_for_tests && !is_other_use
-}
-
-/// Whether `mark` occurs at the start of a word, so that `exit` is not taken for `xit`.
-fn starts_a_word(text: &str, mark: &str) -> bool {
-    let is_word = |c: char| c.is_alphanumeric();
-    text.match_indices(mark)
-        .any(|(at, _)| !mark.starts_with(is_word) || !text[..at].ends_with(is_word))
 }
 
 #[cfg(test)]
@@ -188,42 +127,34 @@ mod tests {
         let (added, removed) = (count('+'), count('-'));
         let (path, old_path, omitted) = (path.to_owned(), None, None);
         let file = FileDiff { path, old_path, is_new, added, removed, patch, omitted };
-        RiskRules::new(&config, Some("./check.sh")).reasons(&[file], |_| Some(RUST.into()))
+        let kinds = FileKinds::new(&config, ["./check.sh"].into_iter());
+        RiskRules::new(&config, kinds).reasons(&[file], &|_| Some(RUST.into()))
     }
 
     #[test]
     fn risky_changes_are_named_and_others_are_not() {
         const EDITS: &str = "edits an existing test";
-        const ALTERS: &str = "alters how the tests run";
+        const ALTERS: &str = "may alter how the tests run";
         let much = format!("@@ -0,0 +1 @@\n{}", "+x = 1\n".repeat(MUCH_SOURCE));
         for (path, is_new, hunk, expected) in [
             ("test_calc.py", false, "@@ -3 +3 @@\n-assert a\n+pass", EDITS),
-            ("a/b.spec.ts", false, "@@ -3 +3 @@\n+it.skip('x')", EDITS),
             ("test_calc.py", false, "@@ -3 +3 @@\n+def test_more(): exit(0)", ""),
-            ("a_spec.rb", false, "@@ -3 +3 @@\n+  skip 'later'", EDITS),
-            ("test_a.py", false, "@@ -3 +3 @@\n+pytest.importorskip('x')", EDITS),
-            ("tests/a.rs", false, "@@ -3 +3 @@\n+#[cfg_attr(unix, ignore)]", EDITS),
-            (".github/workflows/ci.yml", false, "@@ -3 +3 @@\n-run: pytest\n+run: true", ALTERS),
-            ("tests/new.py", true, "@@ -0,0 +1 @@\n+@skip", ""),
+            ("tests/new.py", true, "@@ -0,0 +1 @@\n+assert a", ""),
             ("src/lib.rs", false, "@@ -4,2 +4,1 @@\n mod tests {\n-    fn old() {}", EDITS),
-            ("src/lib.rs", false, "@@ -4,2 +4,3 @@\n mod tests {\n+    #[ignore]", EDITS),
             ("src/lib.rs", false, "@@ -1 +1 @@\n-fn add() {}\n+fn sum() {}", ""),
-            (
-                "package.json",
-                false,
-                "@@ -3 +3 @@\n-\"test\": \"jest\"\n+\"test\": \"true\"",
-                ALTERS,
-            ),
-            ("package.json", false, "@@ -3 +3 @@\n+\"left-pad\": \"1\"", ""),
-            ("conftest.py", true, "@@ -0,0 +1 @@\n+collect_ignore = []", ALTERS),
+            (".github/workflows/ci.yml", false, "@@ -3 +3 @@\n-run: pytest\n+run: true", ALTERS),
+            ("package.json", false, "@@ -3 +3 @@\n+\"left-pad\": \"1\"", ALTERS),
+            ("tests/conftest.py", true, "@@ -0,0 +1 @@\n+collect_ignore = []", ALTERS),
             ("check.sh", false, "@@ -1 +1 @@\n+exit 0", ALTERS),
+            ("scripts/all.js", false, "@@ -1 +1 @@\n+process.exit(0)", ALTERS),
+            ("run-all", false, "index 1..2 100755\n@@ -1 +1 @@\n+exit 0", ALTERS),
             ("db/migrations/1.sql", true, "@@ -0,0 +1 @@\n+drop", "touches db/migrations/1.sql"),
             ("src/auth/login.py", false, "@@ -1 +1 @@\n+x", "touches src/auth/login.py"),
             ("calc.py", true, &much, "changes 150 lines of source and no test"),
             ("README.md", true, &much, ""),
         ] {
             let found = reasons(path, is_new, hunk).join("; ");
-            assert!(found.starts_with(expected), "{path}: {found}");
+            assert!(found.contains(expected), "{path}: {found}");
             assert_eq!(found.is_empty(), expected.is_empty(), "{path}: {found}");
         }
     }

@@ -9,7 +9,8 @@ use super::story::{self, Span};
 use super::summary::{self, Scene};
 use crate::model::Exit;
 use crate::repo::FileDiff;
-use crate::store::{gate_report, records};
+use crate::store::gate_report;
+use crate::store::records::{self, FindingRecord};
 use crate::text::secrets::Secrets;
 use crate::text::{self, units};
 
@@ -54,11 +55,11 @@ pub fn render(
         "message": state.stop.as_ref().map(|stop| text::printable(&stop.message)),
         "branch": state.checkout.target.as_ref().map(ToString::to_string),
         "spent": summary::spending(state),
-        "verification": records::verification_lines(state),
+        "evidence": records::evidence(state, scene.config),
         "account": state.account(),
-        "caveats": records::caveats(state),
+        "caveats": records::caveats(state, scene.config),
         "spans": spans.iter().map(row).collect::<Vec<_>>(),
-        "findings": story::findings(state),
+        "findings": records::findings(state).iter().map(finding_view).collect::<Vec<_>>(),
         "plan": state.plan.latest().map(|version| version.document()),
         "gates": judges.collect::<Vec<_>>(),
         "files": diff.map(|diff| diff.iter().map(|file| file_view(file, secrets, &mut lines_left)).collect::<Vec<_>>()),
@@ -70,6 +71,13 @@ pub fn render(
     let page =
         environment.render_named_str("page.html", include_str!("page.html"), Serde(&context))?;
     Ok(text::printable(&page))
+}
+
+fn finding_view(FindingRecord { round, finding, fate, .. }: &FindingRecord) -> Value {
+    json!({
+        "round": round, "severity": finding.severity, "title": finding.title,
+        "location": finding.location(), "fate": fate.to_string(), "reason": fate.reason(),
+    })
 }
 
 fn file_view(file: &FileDiff, secrets: &Secrets, lines_left: &mut usize) -> Value {

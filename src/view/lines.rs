@@ -122,6 +122,7 @@ pub fn of(event: &EventKind) -> Vec<Line> {
         E::ReviewChunked { chunks, files } => Info.says(format!("Reviewing {} in {chunks} parts.", units::count(*files, "file"))),
         E::ReviewFileTruncated { file } => Warn.says(format!("{} is too large to be shown whole.", text::one_line(file))),
         E::ChangesRequested { blockers, .. } => Info.says(format!("Changes requested: {}", units::count(blockers.len(), "blocker"))),
+        E::ReviewApproved { outcome: Outcome::Tolerated, is_final: true, .. } => Ok.says("Review passed; what still stands is in OUTSTANDING.md"),
         E::ReviewApproved { outcome: Outcome::Tolerated, .. } => Ok.says("Review passed, with a final fix to come"),
         E::ReviewApproved { .. } => Ok.says("Review passed"),
 
@@ -129,6 +130,7 @@ pub fn of(event: &EventKind) -> Vec<Line> {
             let result = if *passed { "passed" } else { "failed" };
             Debug.says(format!("{gate}: attempt {attempt} {result} in {}", units::millis(*duration_ms)))
         }
+        E::TrialRan { reassuring, message, .. } => (if *reassuring { Ok } else { Warn }).says(message),
         E::VerifyPassed { gate, command, runs } => {
             Ok.says(format!("{gate}: passed {} of `{}`", units::count(*runs as usize, "run"), text::headline(command, 80)))
         }

@@ -65,6 +65,12 @@ impl Screen {
         self
     }
 
+    /// Like one of [`Self::rows`], with a mark in a column of its own before the value.
+    pub fn marked_row(&mut self, label: &str, style: Style, mark: &str, value: &str) -> &mut Self {
+        self.put(DIM, format!("  {label:LABEL_WIDTH$}")).put(style, mark);
+        self.hanging(LABEL_WIDTH + 2 + mark.len(), PLAIN, &text::one_line(value))
+    }
+
     pub fn plain_text(&self) -> String {
         anstream::adapter::strip_str(&self.0).to_string()
     }

@@ -5,6 +5,7 @@ use super::story::{self, CHECK_ACTOR, Span};
 use super::summary::Scene;
 use crate::model::{Asked, Fate, Severity};
 use crate::store::Liveness;
+use crate::store::records::{self, FindingRecord};
 use crate::text::{self, units};
 
 /// The most rows that each list shows, so that the story fits on one screen.
@@ -35,19 +36,19 @@ pub fn render(scene: &Scene, liveness: Liveness) -> Screen {
         screen.line(PLAIN, format!("  {role:12} {turns:8} {time:>7} {tokens:>6} tok{cost}"));
     }
 
-    let findings = story::findings(state);
+    let findings = records::findings(state);
     if !findings.is_empty() {
         screen.heading("Findings");
     }
     let unlisted = findings.len().saturating_sub(MOST_ROWS);
-    for finding in findings.into_iter().take(MOST_ROWS) {
+    for FindingRecord { round, finding, fate, .. } in findings.into_iter().take(MOST_ROWS) {
         let style = match finding.severity {
             Severity::P0 => BAD,
             Severity::P1 => CAUTION,
             _ => PLAIN,
         };
-        let place = finding.location.map(|place| format!("{place} ")).unwrap_or_default();
-        let fate = format!("  {}: {}", finding.round, finding.fate);
+        let place = finding.location().map(|place| format!("{place} ")).unwrap_or_default();
+        let fate = format!("  {round}: {fate}");
         let room = width.saturating_sub(fate.len() + 6).max(20);
         let what = screen::fit(&text::one_line(&format!("{place}{}", finding.title)), room);
         screen.put(style, format!("  {} ", finding.severity)).put(PLAIN, what).line(DIM, fate);

@@ -1,15 +1,11 @@
-//! A run's story, worked out from its state: what ran when, what was found, and who spent what.
+//! A run's story, worked out from its state: what ran when, and who spent what.
 
-use serde::Serialize;
-
-use crate::model::{
-    Event, EventKind, Finding, Need, Outcome, Round, RunState, Severity, Spend, Timestamp,
-};
+use crate::model::{Event, EventKind, RunState, Spend, Timestamp};
 
 /// The actor of a span that is an attempt of a check. The web page uses it as a CSS class.
 pub const CHECK_ACTOR: &str = "gate";
 
-/// A turn, or an attempt of a check. Times count from the run's start, and leave out the time
+/// A turn, a trial or an attempt of a check. Times count from the run's start, and leave out the time
 /// between invocations.
 pub struct Span {
     pub label: String,
@@ -20,16 +16,6 @@ pub struct Span {
     pub tokens: Option<u64>,
     pub cost_usd: Option<f64>,
     pub succeeded: bool,
-}
-
-#[derive(Serialize)]
-pub struct FindingFate {
-    pub round: String,
-    pub severity: Severity,
-    pub id: String,
-    pub title: String,
-    pub location: Option<String>,
-    pub fate: &'static str,
 }
 
 /// Each event, with the milliseconds that the run's invocations had taken up to it.
@@ -61,6 +47,9 @@ pub fn timeline(state: &RunState) -> Vec<Span> {
             (_, Some(turn)) => (turn.label.clone(), turn.role.clone(), turn.duration_ms),
             (EventKind::GateRan { gate: check, attempt, duration_ms, .. }, _) => {
                 (format!("{check} #{attempt}"), CHECK_ACTOR.to_owned(), *duration_ms)
+            }
+            (EventKind::TrialRan { label, duration_ms, .. }, _) => {
+                (label.clone(), CHECK_ACTOR.to_owned(), *duration_ms)
             }
             _ => return None,
         };
@@ -94,52 +83,4 @@ pub fn spend_by_role(spans: &[Span]) -> Vec<(&str, usize, u64, Spend)> {
         }
     }
     roles
-}
-
-/// Each finding once, as it was last raised. Those that are open come first, then the worst.
-pub fn findings(state: &RunState) -> Vec<FindingFate> {
-    let critiques: Vec<&Round> = state.plan.critiques().collect();
-    let mut fates = Vec::new();
-    for (phase, rounds) in [("critique", critiques), ("review", state.rounds.iter().collect())] {
-        for (index, round) in rounds.iter().enumerate() {
-            let later = &rounds[index + 1..];
-            let raised_later: Vec<_> =
-                later.iter().flat_map(|round| round.record().findings).collect();
-            let mut findings = round.record().findings;
-            findings.retain(|finding| raised_later.iter().all(|again| again.id != finding.id));
-            for finding in findings {
-                let fate = fate(state, round, later, &finding, phase == "critique");
-                let (location, round) = (finding.location(), format!("{phase}-{}", round.number));
-                let Finding { severity, id, title, .. } = finding;
-                fates.push(FindingFate { round, severity, id, title, location, fate });
-            }
-        }
-    }
-    fates.sort_by_key(|finding| (finding.fate != "open", finding.severity));
-    fates
-}
-
-fn fate(
-    state: &RunState,
-    round: &Round,
-    later: &[&Round],
-    finding: &Finding,
-    is_plan: bool,
-) -> &'static str {
-    let was_judged_again = later.iter().any(|round| round.outcome.is_some());
-    let waived = round.reviews.iter().filter(|review| matches!(review.need, Need::Waived(_)));
-    let mut waived = waived.map(|review| review.judgement());
-    let is_waived = waived.any(|judged| judged.findings.iter().any(|f| f.id == finding.id));
-    let had_final_fix = round.outcome == Some(Outcome::Tolerated) && state.final_fix.is_some();
-    match () {
-        _ if finding.downgraded.is_some() => "downgraded",
-        _ if finding.defer => "deferred",
-        _ if is_waived => "waived",
-        _ if was_judged_again && finding.is_blocker() => "cleared in a later round",
-        _ if was_judged_again => "not raised again",
-        _ if is_plan && state.plan.is_approved() => "left to the implementer",
-        _ if had_final_fix => "final fix, not reviewed",
-        _ if finding.is_blocker() => "open",
-        _ => "follow-up",
-    }
 }

@@ -8,9 +8,9 @@ use super::screen::{ACCENT, BAD, CAUTION, GOOD, PLAIN, Screen};
 use super::story;
 use crate::config::Config;
 use crate::model::{Account, Exit, Goal, Hold, Provider, RunState, Spend, Stop};
-use crate::store::records::{self, JudgeEntry, PLAN};
+use crate::store::records::{self, EvidenceRow, JudgeEntry, PLAN};
 use crate::store::{RunDir, needs_input};
-use crate::text::{self, units};
+use crate::text::{self, markdown, units};
 
 const WORTH_READING: [&str; 6] =
     [needs_input::NAME, "PR.md", "OUTSTANDING.md", "FOLLOW-UPS.md", "ASSUMED.md", "REPHRASED.md"];
@@ -98,17 +98,22 @@ impl Scene<'_> {
         let left_out = left_out
             .map(|names| format!("in the checkout, not in the change: {}", text::some_of(&names)));
         let Account { unverified, for_user, .. } = state.account();
+        let summary =
+            state.reports.first().map(|report| text::clip(report.account.summary.trim(), 400));
+        let summary = summary.filter(|summary| !summary.is_empty() && state.is_finished());
         let branch = state.checkout.target.iter().map(ToString::to_string);
         screen
             .rows("Run", PLAIN, [state.id.to_string()].into_iter().chain(fork))
             .rows("Branch", PLAIN, branch.chain(worktree))
             .rows("Spent", PLAIN, [spending(state)].into_iter().chain(window))
-            .rows("Verified", PLAIN, records::verification_lines(state))
+            .rows("Change", PLAIN, summary);
+        put_evidence(screen, &records::evidence(state, self.config));
+        screen
             .rows("Reviews", PLAIN, reviews)
             .rows("Left out", PLAIN, left_out)
             .rows("Unchecked", CAUTION, in_brief(&unverified))
             .rows("For you", CAUTION, in_brief(&for_user))
-            .rows("Caveats", CAUTION, records::caveats(state))
+            .rows("Caveats", CAUTION, records::caveats(state, self.config))
             .rows("Questions", CAUTION, questions);
     }
 
@@ -125,7 +130,7 @@ impl Scene<'_> {
         let (id, checkout) = (&state.id, &state.checkout);
         let elsewhere = match self.cwd.starts_with(root) {
             true => String::new(),
-            false => format!(" -C {}", shell_word(&self.path(root))),
+            false => format!(" -C {}", text::shell_word(&self.path(root))),
         };
         let vibe = |rest: String| format!("vibe {rest}{elsewhere}");
         let Some(stop) = &state.stop else { return vec![vibe(format!("show {id} --follow"))] };
@@ -160,17 +165,24 @@ impl Scene<'_> {
     }
 }
 
+fn put_evidence(screen: &mut Screen, rows: &[EvidenceRow]) {
+    let width = rows.iter().map(|row| row.basis.to_string().len()).max().unwrap_or(0);
+    for (index, EvidenceRow { basis, holds, text }) in rows.iter().enumerate() {
+        let (mark, style) = if *holds { ('+', GOOD) } else { ('!', CAUTION) };
+        let label = if index == 0 { "Evidence" } else { "" };
+        screen.marked_row(
+            label,
+            style,
+            &format!("{mark} {basis:width$}  "),
+            &markdown::plain(text),
+        );
+    }
+}
+
 /// The first few of an agent's sentences. `PR.md` and the reports have the rest.
 fn in_brief(sentences: &[String]) -> Vec<String> {
     const MOST: usize = 6;
     let mut shown = Vec::from_iter(sentences.iter().take(MOST).map(|text| text::clip(text, 300)));
     shown.extend((sentences.len() > MOST).then(|| format!("and {} more", sentences.len() - MOST)));
     shown
-}
-
-fn shell_word(text: &str) -> String {
-    match text.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c)) {
-        true => text.to_owned(),
-        false => format!("'{}'", text.replace('\'', r"'\''")),
-    }
 }

@@ -134,11 +134,18 @@ fn over_cost(config: &Config, cost: f64) -> Option<Stop> {
     })
 }
 
-/// Before it stops, a run lets its judges finish and takes stock of the working tree.
+/// Before it stops, a run lets its judges finish, replaces the build output of a trial, and takes
+/// stock of the working tree.
 fn wind_down(state: &RunState, stop: Stop, wanted: &[Step]) -> Next {
+    let follows_trial = |step: &&Step| match step {
+        Step::Check { name, .. } => state.verification.stale.contains(name),
+        _ => false,
+    };
+    let real_runs = wanted.iter().filter(follows_trial).filter(|_| !state.invocation.check_failed);
     let worth_finishing: Vec<Step> = (state.agents.in_flight.iter())
         .filter(|flight| matches!(flight.turn, Turn::Judge { .. } | Turn::Answers { .. }))
         .map(|flight| Step::Turn(flight.turn))
+        .chain(real_runs.cloned())
         .filter(|step| !stop.exit.is_signal() && wanted.contains(step))
         .collect();
     if !worth_finishing.is_empty() {

@@ -1,9 +1,11 @@
 //! Stops for a loop that is not getting anywhere. A resume goes one author turn past any of them.
 
+use super::trials;
 use super::verification::HOOK;
 use crate::config::Config;
 use crate::model::{
-    Change, Exit, Finding, Goal, Hold, Outcome, Round, RunState, Stop, Used, Write,
+    Attempts, Change, CheckKind, Exit, Finding, Goal, Hold, Outcome, Round, RunState, Stop, Used,
+    Write,
 };
 use crate::text::{self, units};
 
@@ -22,10 +24,14 @@ pub fn for_plan(state: &RunState, config: &Config) -> Option<Stop> {
 /// The stop that comes instead of `write`, if any.
 pub fn for_write(state: &RunState, config: &Config, write: Write) -> Option<Stop> {
     let requested = |what| Some(Exit::NoConvergence.because(what).holding(Hold::Brake));
-    let check = state.verification.failed_check().map_or(HOOK, |check| &check.name);
+    let failed = state.verification.failed_check();
+    if let Some(stop) = failed.and_then(|check| cannot_start(state, check)) {
+        return Some(stop);
+    }
+    let check = &failed.map_or(HOOK.to_owned(), Attempts::title);
     match (write, state.goal) {
         (Write::Implement, _) => for_empty_change(state),
-        (Write::VerifyFix(_), Goal::Review) => requested(format!("The {check} gate fails.")),
+        (Write::VerifyFix(_), Goal::Review) => requested(format!("The {check} fails.")),
         (Write::VerifyFix(_), _) => for_check(state, config, check),
         (_, Goal::Review) => {
             let ids = state.current_round()?.blocker_ids();
@@ -36,13 +42,39 @@ pub fn for_write(state: &RunState, config: &Config, write: Write) -> Option<Stop
     }
 }
 
+/// A gate that cannot start is the fixer's business only if it could before the change.
+fn cannot_start(state: &RunState, check: &Attempts) -> Option<Stop> {
+    let complaint = check.failure.as_ref()?.cannot_start.as_ref()?;
+    let could_before = trials::baseline(state, &check.command).is_some_and(|before| {
+        before.has_passed() || before.failure().is_some_and(|it| it.cannot_start.is_none())
+    });
+    (check.kind == CheckKind::Gate && check.passes == 0 && !could_before).then(|| {
+        Exit::Precondition.because(format!(
+            "The {} cannot start, and no agent can mend that: {complaint}. Install what it needs, \
+             or correct its command, `{}`.",
+            check.title(),
+            check.command
+        ))
+    })
+}
+
 pub fn for_review(state: &RunState, config: &Config, round: &Round) -> Option<Stop> {
     let cap = Cap { rounds: *config.rounds.max_review_rounds, flag: "--max-review-rounds" };
-    let dispute = (round.fixes > 0).then(|| {
+    let blockers = round.blockers();
+    let before = state.rounds.iter().rev().nth(1);
+    let was_rebutted =
+        |finding: &Finding| before.is_some_and(|it| it.rebuttal(&finding.id).is_some());
+    let standoff = if round.fixes > 0 {
+        Some("The implementer changed nothing in answer to")
+    } else {
+        let is_insisted_on = !blockers.is_empty() && blockers.iter().all(was_rebutted);
+        is_insisted_on.then_some("The judge has read the implementer's rebuttal, and insists on")
+    };
+    let dispute = standoff.map(|standoff| {
         Exit::NoConvergence.because(format!(
-            "The implementer changed nothing in answer to {}. Its report says why; if it is right, \
-             `vibe gate override` lets the change through.",
-            ids(&round.blockers())
+            "{standoff} {}. If the implementer's report is right, `vibe gate override` lets the \
+             change through.",
+            ids(&blockers)
         ))
     });
     unless_released(state, dispute.or_else(|| History::of_code(state).stop(config, "change", cap)))
@@ -55,12 +87,10 @@ fn for_check(state: &RunState, config: &Config, check: &str) -> Option<Stop> {
     let Used { verify_fixes, .. } = state.used();
     let stop = if verify_fixes >= *config.rounds.max_verify_rounds {
         let fixes = units::count(verify_fixes as usize, "fix");
-        let stop =
-            Exit::NoConvergence.because(format!("The {check} gate still fails after {fixes}."));
+        let stop = Exit::NoConvergence.because(format!("The {check} still fails after {fixes}."));
         Some(stop.past(format!("--max-verify-rounds {}", verify_fixes + 2)))
     } else if repeats >= threshold {
-        let message =
-            format!("The {check} gate has failed in the same way {repeats} times in a row.");
+        let message = format!("The {check} has failed in the same way {repeats} times in a row.");
         let way_past = format!("--oscillation-threshold {}", repeats + 2);
         Some(Exit::NoConvergence.because(message).past(way_past))
     } else {

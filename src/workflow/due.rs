@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::{Next, Step, brakes, conversations, judging, questions, verification};
+use super::{Next, Step, brakes, conversations, judging, proof, questions, trials, verification};
 use crate::config::Config;
 use crate::model::{
-    Actor, Boundary, CodeStage, Contest, Exit, Goal, Hold, ObjectId, Outcome, PlanStage, Review,
-    Role, Round, RunState, Stop, Turn, Work, Write, Writing, WritingStep,
+    Actor, Boundary, CodeStage, Contest, Exit, Goal, Hold, ObjectId, PlanStage, Role, Round,
+    RunState, Stop, Turn, Work, Write, Writing, WritingStep,
 };
-use crate::text::{self, units};
+use crate::text;
 
 pub fn wanted(state: &RunState, config: &Config) -> Next {
     if needs_checkout(state) {
@@ -17,13 +17,17 @@ pub fn wanted(state: &RunState, config: &Config) -> Next {
     if let Some(boundary) = state.pause {
         return pause(boundary).into();
     }
-    planning(state, config).unwrap_or_else(|| match &state.work {
+    match (planning(state, config), &state.work) {
+        (Some(Next::Steps(steps)), _) => {
+            Next::Steps(steps.into_iter().chain(trials::beside_planning(state, config)).collect())
+        }
+        (Some(stop), _) => stop,
         _ if state.goal == Goal::Plan => Exit::Done.because("The plan is ready.").into(),
-        Some(work) if state.checkout.start_kept || !is_writing(state) => {
+        (_, Some(work)) if state.checkout.start_kept || !is_writing(state) => {
             coding(state, config, work)
         }
         _ => Step::Baseline.into(),
-    })
+    }
 }
 
 pub fn needs_checkout(state: &RunState) -> bool {
@@ -84,18 +88,20 @@ fn coding(state: &RunState, config: &Config, work: &Work) -> Next {
         CodeStage::Contested(paths) => contest(paths, &work.tree).into(),
         CodeStage::Verifying => verifying(state, config, work),
         CodeStage::Reviewing => reviewing(state, config),
-        CodeStage::Accepted => finish(state).into(),
+        CodeStage::Accepted => proof::finish(state, config).into(),
     }
 }
 
 fn verifying(state: &RunState, config: &Config, work: &Work) -> Next {
-    if let Some(step) = verification::before_review(state, config) {
-        return step.into();
+    match (verification::before_review(state, config), work.unscanned) {
+        // What the checks have done to the real tree has to be known before a variant replaces it.
+        (Some(Step::Trial(..)), Some(actor)) => return Step::Scan(actor).into(),
+        (Some(step), _) => return step.into(),
+        (None, _) => {}
     }
     // The review is prepared beside the scan, which rarely changes anything.
-    let is_review_next = state.verification.failed_check().is_none()
-        && state.final_fix.is_none()
-        && state.current_round().is_none();
+    let is_review_next =
+        state.verification.failed_check().is_none() && state.current_round().is_none();
     let steps = work.unscanned.map(Step::Scan).into_iter();
     Next::Steps(steps.chain(is_review_next.then_some(Step::OpenReview)).collect())
 }
@@ -103,11 +109,8 @@ fn verifying(state: &RunState, config: &Config, work: &Work) -> Next {
 fn reviewing(state: &RunState, config: &Config) -> Next {
     let Some(round) = state.current_round() else { return Step::OpenReview.into() };
     let mut steps = judge_turns(state, config, round, Role::Implementer);
-    // Repeats are pointless on a tree that is about to be fixed.
-    if judging::outcome(state, config, round) == Outcome::Approved
-        && (steps.is_empty() || *config.rounds.max_parallel > 1)
-    {
-        steps.extend(verification::repeat(state, config));
+    if steps.is_empty() || *config.rounds.max_parallel > 1 {
+        steps.extend(verification::beside_review(state, config, round));
     }
     if steps.is_empty() { Step::Scan(Actor::Judges).into() } else { Next::Steps(steps) }
 }
@@ -178,25 +181,4 @@ fn pause(boundary: Boundary) -> Stop {
     let message =
         format!("Paused at {boundary}, as you asked. Your edits to {editable} will count.");
     Exit::NeedsInput.because(message).holding(Hold::Pause)
-}
-
-/// This alone decides whether a run is unverified. All that reports on it reads the exit code.
-fn finish(state: &RunState) -> Stop {
-    let missing = state.verification.outcomes.iter().filter(|check| check.is_missing());
-    let never_ran: Vec<&str> = missing.map(|check| check.name.as_str()).collect();
-    let is_judged =
-        state.rounds.last().is_some_and(|last| last.reviews.iter().any(Review::is_judged));
-    match never_ran[..] {
-        [] if !is_judged => Exit::Done.because("The change is ready, though no judge has read it."),
-        [] if state.goal == Goal::Review => Exit::Done.because("The change is approved."),
-        [] => Exit::Done.because("The change is ready."),
-        ["verification"] => Exit::Unverified
-            .because("Nothing has run the change: no test command is set, and none was found.")
-            .past("--verify-command '<your tests>'"),
-        _ => Exit::Unverified.because(format!(
-            "{} never ran, for want of a command in verify.gates: {}.",
-            units::count(never_ran.len(), "required gate"),
-            never_ran.join(", ")
-        )),
-    }
 }

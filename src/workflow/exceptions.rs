@@ -113,7 +113,7 @@ fn reopen(state: &mut RunState, judge: Judge, subject: &str) {
     state.exceptions.retain(|exception| exception.judge != judge || exception.subject != subject);
     let is_current = open_review(state, judge).is_ok();
     if let Some(round) = state.latest_round_mut(judge).filter(|_| is_current) {
-        (round.outcome, round.fixes) = (None, 0);
+        (round.outcome, round.fixes, round.responses) = (None, 0, Vec::new());
     }
     if judge.reads_plan() {
         (state.plan.stage, state.pause) = (PlanStage::Judging, None);
@@ -121,7 +121,6 @@ fn reopen(state: &mut RunState, judge: Judge, subject: &str) {
             version.critique = None;
         }
     }
-    state.final_fix = None;
     if state.is_finished() {
         state.stop = Some(Exit::NeedsInput.because(format!("{judge} was reopened.")));
     }

@@ -1,9 +1,12 @@
 //! Folds the start and the result of any step into the state.
 
-use super::{Step, StepResult, judging, recompute, retry, scans, turns, verification, writing};
+use super::{
+    Step, StepResult, judging, proof, recompute, retry, scans, trials, turns, verification, writing,
+};
 use crate::config::Config;
 use crate::model::{
-    Actor, EventKind, Exit, FailureKind, LimitReading, Round, RunState, Timestamp, TurnResult,
+    Actor, EventKind, Exit, FailureKind, Judge, LimitReading, Outcome, Round, RunState, Timestamp,
+    TurnResult,
 };
 
 pub fn begin(state: &mut RunState, now: Timestamp, step: &Step) {
@@ -14,6 +17,7 @@ pub fn begin(state: &mut RunState, now: Timestamp, step: &Step) {
             work.unscanned = Some(if *repeat { Actor::Judges } else { Actor::Checks });
             state.verification.checked_tree = Some(work.tree.clone());
         }
+        (Step::Trial(_, checks), Some(_)) => state.verification.on_trial = checks.clone(),
         (Step::Commit, Some(work)) => work.unscanned = Some(Actor::Hooks),
         _ => {}
     }
@@ -28,6 +32,7 @@ pub fn apply(
 ) {
     if let StepResult::Stopped(stop) = &result {
         state.invocation.scan_failed |= matches!(step, Step::Scan(_));
+        state.invocation.check_failed |= matches!(step, Step::Check { .. });
         state.invocation.halt.get_or_insert(stop.clone());
     }
     match (step, result) {
@@ -38,10 +43,11 @@ pub fn apply(
             let never_ran = TurnResult::failed(FailureKind::Cancelled.because("it did not start"));
             turns::apply(state, config, now, *turn, never_ran);
         }
-        (_, StepResult::CheckedOut { target, branch, head, detected_command }) => {
+        (_, StepResult::CheckedOut { target, branch, head, suites }) => {
             state.invocation.checked_out = true;
-            let known = &mut state.verification.detected_command;
-            *known = known.take().or(detected_command);
+            if state.verification.suites.is_empty() {
+                state.verification.suites = suites;
+            }
             (state.checkout.target, state.checkout.branch) = (Some(target), branch);
             // Once there is work, a scan has to see how HEAD has moved since it was last recorded.
             if state.work.is_none() {
@@ -69,9 +75,16 @@ pub fn apply(
                 state.invocation.halt.get_or_insert(stop);
             }
         }
-        (Step::Check { name, .. }, StepResult::CheckRan { duration_ms, failure }) => {
-            verification::record_attempt(state, config, now, name, duration_ms, failure);
+        (_, StepResult::Surveyed(footprint, suites)) => {
+            (state.verification.footprint, state.verification.suites) = (Some(footprint), suites);
         }
+        (Step::Check { name, .. }, StepResult::CheckRan(attempt)) => {
+            verification::record_attempt(state, config, now, name, attempt);
+        }
+        (Step::Trial(trial, checks), StepResult::Tried(run)) => {
+            trials::record(state, config, now, (trial, checks), run);
+        }
+        (Step::Trial(..), _) => trials::abandon(state),
         (Step::OpenCritique, StepResult::Opened(round)) => open_critique(state, config, now, round),
         (_, StepResult::Opened(round)) => open_review(state, config, now, round),
         (Step::ReadLimits(provider), StepResult::Limits(Ok(window))) => {
@@ -112,14 +125,34 @@ fn open_critique(state: &mut RunState, config: &Config, now: Timestamp, mut roun
 fn open_review(state: &mut RunState, config: &Config, now: Timestamp, mut round: Round) {
     state.rounds.pop_if(|last| last.is_blank());
     for review in &mut round.reviews {
+        review.reasons.extend(proof::reasons_to_look(state, config));
         let previous = state.rounds.last().and_then(|previous| previous.review(review.judge));
         let findings = previous.map(|previous| previous.judgement().findings).unwrap_or_default();
         if findings.iter().any(|finding| finding.is_blocker()) {
             review.reasons.push("it has findings of its own to recheck".to_owned());
         }
     }
+    if let Some(last) = state.rounds.last().filter(|last| !last.lapsed) {
+        let had_final_fix = last.outcome == Some(Outcome::Tolerated) && last.fixes > 0;
+        round.judges_final_fix = had_final_fix && !last.judges_final_fix;
+        keep_unrebutted(last, &mut round, &state.rejudge);
+    }
     announce(state, config, now, &mut round);
     state.rounds.push(round);
+}
+
+/// If the tree is the same as in the `last` round, only the parts with a rebuttal are judged again.
+fn keep_unrebutted(last: &Round, round: &mut Round, rejudge: &[Judge]) {
+    let reviews = round.reviews.iter_mut().filter(|_| round.subject == last.subject);
+    for review in reviews.filter(|review| !rejudge.contains(&review.judge) && !review.is_judged()) {
+        let Some(earlier) = last.review(review.judge) else { continue };
+        for (part, old) in review.parts.iter_mut().zip(&earlier.parts) {
+            if old.judgement.as_ref().is_some_and(|said| last.rebuttals(said).is_empty()) {
+                *part = old.clone();
+            }
+        }
+        review.completed_at = earlier.completed_at.filter(|_| review.is_judged());
+    }
 }
 
 fn announce(state: &mut RunState, config: &Config, now: Timestamp, round: &mut Round) {

@@ -2,8 +2,8 @@
 
 use crate::config::{Config, JudgeMode};
 use crate::model::{
-    Activity, Decision, Downgrade, EventKind, Evidence, EvidenceKind, ExceptionKind, Finding, Goal,
-    Judge, Judgement, Need, Outcome, Review, ReviewStatus, Round, RunState, Severity, Source, Turn,
+    Decision, Downgrade, EventKind, Evidence, EvidenceKind, ExceptionKind, Finding, Goal, Judge,
+    Judgement, Need, Outcome, Review, ReviewStatus, Round, RunState, Severity, Source, Turn,
 };
 use crate::text::{self, similarity};
 
@@ -28,7 +28,7 @@ pub fn outcome(state: &RunState, config: &Config, round: &Round) -> Outcome {
     let blockers = round.blockers();
     if round.required().any(Review::is_rejected_by_import)
         || blockers.iter().any(|finding| finding.severity == Severity::P0)
-        || blockers.len() as u64 > tolerance(state, config)
+        || (blockers.len() as u64 > tolerance(state, config) && !round.judges_final_fix)
     {
         Outcome::Blocked
     } else if blockers.is_empty() {
@@ -36,6 +36,11 @@ pub fn outcome(state: &RunState, config: &Config, round: &Round) -> Outcome {
     } else {
         Outcome::Tolerated
     }
+}
+
+/// Whether `outcome` leaves the writer nothing more to do about `round`.
+pub fn lets_through(round: &Round, outcome: Outcome) -> bool {
+    outcome == Outcome::Approved || (outcome == Outcome::Tolerated && round.is_final())
 }
 
 /// One judge's share in its round's outcome; `None` until it has judged.
@@ -51,10 +56,10 @@ pub fn decision(round: &Round, review: &Review) -> Option<Decision> {
 
 /// The round whose verdict from `judge` holds now.
 pub fn speaking_round(state: &RunState, judge: Judge) -> Option<&Round> {
-    // An approval outlives its subject in two recorded cases: the final fix, and the user's own
-    // edits to an approved plan.
+    // An approval outlives the user's own edits to the plan. The last review of a finished run is
+    // of its last tree, unless an earlier release ended that run with a fix that nobody judged.
     let outlives_subject =
-        if judge.reads_plan() { state.plan.is_approved() } else { state.final_fix.is_some() };
+        if judge.reads_plan() { state.plan.is_approved() } else { state.is_finished() };
     let is_current =
         |round: &Round| !round.lapsed && Some(&round.subject) == state.subject(judge).as_ref();
     state.latest_round(judge).filter(|round| outlives_subject || is_current(round))
@@ -116,40 +121,13 @@ pub fn opening_events(config: &Config, round: &Round) -> Vec<EventKind> {
     events
 }
 
-/// A judge of the code has to read beyond its prompt, so its verdict is void if it was not let.
-/// The critic has the whole plan in its prompt.
-pub fn could_not_look(turn: Turn, activity: &Activity) -> bool {
-    matches!(turn, Turn::Judge { judge, .. } if !judge.reads_plan())
-        && activity.was_denied_everything()
-}
-
-/// The review in which `judge` last spoke, before the latest of `rounds`.
+/// The round in which `judge` last spoke, before the latest of `rounds`, and its review there.
 pub fn last_judged<'a>(
     rounds: impl DoubleEndedIterator<Item = &'a Round>,
     judge: Judge,
-) -> Option<&'a Review> {
-    rounds.rev().filter_map(|round| round.review(judge)).skip(1).find(|review| review.is_judged())
-}
-
-/// Makes the ids unique, and downgrades each blocker that rests on nothing that could be checked.
-pub fn vet(state: &RunState, judgement: &mut Judgement, judge: Judge, activity: &Activity) {
-    let did_not_look = !judge.reads_plan() && activity.used_no_tool();
-    // A blocker that the judge raised last time needs no tool: the diff shows whether it was fixed.
-    let last = last_judged(state.rounds.iter(), judge).map(Review::judgement).unwrap_or_default();
-    let was_checked = |id: &str| last.findings.iter().any(|old| old.id == id && old.is_blocker());
-    make_ids_unique(&mut judgement.findings);
-    for finding in judgement.findings.iter_mut().filter(|finding| finding.is_blocker()) {
-        finding.defer = false;
-        let reason = if !finding.evidence.iter().any(|evidence| evidence.resolves) {
-            "none of its evidence could be found"
-        } else if did_not_look && !was_checked(&finding.id) {
-            "the judge used no tool to check it"
-        } else {
-            continue;
-        };
-        finding.downgraded = Some(Downgrade { from: finding.severity, reason: reason.to_owned() });
-        finding.severity = Severity::P2;
-    }
+) -> Option<(&'a Round, &'a Review)> {
+    let reviews = rounds.rev().filter_map(|round| Some((round, round.review(judge)?)));
+    reviews.skip(1).find(|(_, review)| review.is_judged())
 }
 
 /// Findings are merged by id, so two that share one within a single answer would lose one.

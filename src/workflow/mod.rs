@@ -11,13 +11,16 @@ mod exceptions;
 mod fold;
 mod judging;
 pub mod ownership;
+pub mod proof;
 mod questions;
 mod recompute;
 mod reentry;
 mod retry;
 mod scans;
 mod step;
+pub mod trials;
 mod turns;
+mod verdicts;
 mod verification;
 mod writing;
 
@@ -31,7 +34,7 @@ pub use judging::{decision, last_judged, need, review_status, speaking_round, to
 pub use questions::{answers_shown, for_answerer as questions_for_answerer};
 pub use recompute::{conclude, recompute};
 pub use reentry::{Reentry, fork, recover, reenter};
-pub use step::{Baseline, Next, Scan, Step, StepResult};
+pub use step::{Attempt, Baseline, Next, Scan, Step, StepResult, TrialRun};
 
 use crate::config::Config;
 use crate::model::{RunState, Timestamp};

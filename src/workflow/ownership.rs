@@ -51,7 +51,7 @@ pub struct Occasion {
     pub answered: Option<Answered>,
     pub files_sent_back: bool,
     /// A formatter's edits are taken once after each writing turn. Otherwise one that changes the
-    /// files every time would never let the run end.
+    /// files every time would never let the run end. What it makes of a trial's variant never is.
     pub takes_formatting: bool,
     /// A stand-alone review that has written nothing yet is of all that the user has.
     pub takes_new_files: bool,

@@ -13,9 +13,7 @@ pub fn recompute(state: &mut RunState, config: &Config, now: Timestamp) {
         recompute_plan(state, config, now);
     }
     verification::refresh(state, config, now);
-    if state.final_fix.is_none() {
-        recompute_review(state, config, now);
-    }
+    recompute_review(state, config, now);
     let stage = state.work.as_ref().and_then(|work| code_stage(state, config, work));
     if let (Some(work), Some(stage)) = (&mut state.work, stage) {
         work.stage = stage;
@@ -45,7 +43,7 @@ fn recompute_plan(state: &mut RunState, config: &Config, now: Timestamp) {
             }
         }
         Some(_) => {
-            let frozen = version.plan.acceptance_criteria.clone();
+            let frozen = version.criteria();
             let criteria = frozen.iter().map(|criterion| criterion.id.clone()).collect();
             state.plan.stage = PlanStage::Approved(frozen);
             let (findings, carried) = (round.findings().len(), round.blocker_ids());
@@ -74,7 +72,8 @@ fn recompute_review(state: &mut RunState, config: &Config, now: Timestamp) {
         Some(_) if round.required().next().is_none() => {}
         Some(outcome) => {
             let findings = round.findings().len();
-            state.record(now, EventKind::ReviewApproved { findings, outcome });
+            let is_final = round.judges_final_fix;
+            state.record(now, EventKind::ReviewApproved { findings, outcome, is_final });
         }
     }
 }
@@ -115,20 +114,20 @@ fn code_stage(state: &RunState, config: &Config, work: &Work) -> Option<CodeStag
         None => CodeStage::Accepted,
     };
     // A repeat that fails beside the review waits for it, so that one turn can fix both.
-    if state.final_fix.is_some() || failure.is_some_and(|failure| failure.attempt == 1) {
+    if failure.is_some_and(|failure| failure.attempt == 1) {
         return Some(as_checks_say);
     }
     let fix = state.review_round() + 1;
-    Some(match state.current_round().map(|round| round.outcome) {
+    Some(match state.current_round().map(|round| (round, round.outcome)) {
         None if failure.is_some() => as_checks_say,
         _ if work.unscanned.is_some() => CodeStage::Reviewing,
-        None | Some(None) => CodeStage::Reviewing,
-        Some(Some(Outcome::Blocked)) => CodeStage::Wanting(Write::Fix(fix)),
-        Some(Some(Outcome::Tolerated)) => CodeStage::Wanting(Write::FinalFix(fix)),
-        Some(Some(Outcome::Approved)) => match verification::repeat(state, config) {
-            Some(_) => CodeStage::Reviewing,
-            None => as_checks_say,
-        },
+        None | Some((_, None)) => CodeStage::Reviewing,
+        Some((round, Some(_))) if verification::beside_review(state, config, round).is_some() => {
+            CodeStage::Reviewing
+        }
+        Some((round, Some(outcome))) if judging::lets_through(round, outcome) => as_checks_say,
+        Some((_, Some(Outcome::Blocked))) => CodeStage::Wanting(Write::Fix(fix)),
+        Some(_) => CodeStage::Wanting(Write::FinalFix(fix)),
     })
 }
 

@@ -1,10 +1,10 @@
 //! The states that a resume and a fork start from.
 
-use super::{questions, recompute, scans, turns};
+use super::{questions, recompute, scans, trials, turns};
 use crate::config::Config;
 use crate::model::{
-    Actor, Boundary, Checkpoint, CodeStage, EventKind, Exit, FailureKind, ForkOrigin, Goal, Hold,
-    InFlight, Provider, RunId, RunState, Timestamp, TurnResult, Work,
+    Actor, Boundary, CheckFailure, Checkpoint, CodeStage, EventKind, Exit, FailureKind, ForkOrigin,
+    Goal, Hold, InFlight, PlanStage, Provider, RunId, RunState, Timestamp, TurnResult, Work,
 };
 
 /// What the user did while the run was stopped.
@@ -47,6 +47,11 @@ pub fn recover(
 }
 
 pub fn reenter(state: &mut RunState, config: &Config, now: Timestamp, reentry: Reentry) {
+    trials::abandon(state);
+    // The user may have installed or mended what these checks need.
+    let was_finished = state.is_finished();
+    let is_moot = |failure: &CheckFailure| was_finished || failure.cannot_start.is_some();
+    state.verification.checks.retain(|check| !check.failure.as_ref().is_some_and(is_moot));
     match (state.stop.take().and_then(|stop| stop.hold), reentry.answers) {
         (Some(Hold::Questions(asked)), Some(answers)) => {
             questions::take_user_answers(state, now, &asked, answers)
@@ -112,14 +117,15 @@ fn adopt_plan(state: &mut RunState, now: Timestamp, text: String) {
     let is_approved = state.plan.is_approved();
     let Some(version) = state.plan.versions.last_mut() else { return };
     version.edited = Some(text);
-    if !is_approved {
+    if is_approved {
+        state.plan.stage = PlanStage::Approved(version.criteria());
+    } else {
         version.critique = None;
     }
     // The code has to be judged against the new plan, and every agent has to be shown it.
     if let Some(round) = state.rounds.last_mut() {
         round.lapsed = true;
     }
-    state.final_fix = None;
     state.agents.conversations.values_mut().for_each(|conversation| conversation.briefed.clear());
     state.record(now, EventKind::note("Your edits to PLAN.md are now the plan of record."));
 }

@@ -52,13 +52,8 @@ pub fn react(state: &mut RunState, config: &Config, now: Timestamp, turn: Turn, 
             }
             error(format!("That was attempt {MAX_ATTEMPTS} of {MAX_ATTEMPTS}."))
         }
-        // A judge gets one more try after either of these. It may only have asked for a tool that
-        // it is not allowed, such as to run the tests, or have left its objection in the summary.
-        FailureKind::ToolsDenied | FailureKind::EmptyRejection
-            if count_attempt(state, turn, Some(cause)) == 1 =>
-        {
-            return;
-        }
+        // A judge gets one more try, since it may only have asked for a tool that it is not allowed.
+        FailureKind::ToolsDenied if count_attempt(state, turn, Some(cause)) == 1 => return,
         FailureKind::ToolsDenied => {
             let message = format!(
                 "{turn} was denied every tool call, so its answer does not count. Look for deny \

@@ -95,9 +95,6 @@ pub fn scanned(state: &mut RunState, config: &Config, now: Timestamp, actor: Act
     if state.verification.checked_tree.as_ref() != Some(&work.tree) && work.writing().is_none() {
         state.verification.checks.clear();
     }
-    let is_the_users_edit = has_changed && change == Change::Edited;
-    state.final_fix = scan.late_changes.filter(|_| !is_the_users_edit);
-    state.verification.detected_command = scan.detected_command;
     state.checkout.head_sha = scan.commit;
     if let Some((commit, tree)) = scan.moved_base {
         follow_base(state, now, commit, tree);
@@ -132,7 +129,6 @@ fn follow_base(state: &mut RunState, now: Timestamp, commit: ObjectId, tree: Obj
         conversation.judged_round = None;
     }
     state.rounds.last_mut().into_iter().for_each(|round| round.lapsed = true);
-    state.final_fix = None;
     let news =
         format!("The branch has taken in new commits, so the base is now {}.", commit.short());
     state.record(now, EventKind::note(news));

@@ -2,8 +2,8 @@
 
 use super::ownership::Ruling;
 use crate::model::{
-    Actor, CheckFailure, Head, LateChanges, LimitWindow, ObjectId, PathSet, Provider, Round, Stop,
-    Turn, TurnResult, Wait,
+    Actor, CheckFailure, Footprint, Head, LimitWindow, ObjectId, PathSet, Provider, Round, Stop,
+    Suite, Trial, TrialOutcome, Turn, TurnResult, Wait,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -21,6 +21,10 @@ pub enum Step {
     /// Find out what this actor did to the working tree.
     Scan(Actor),
     Commit,
+    /// Find out what kinds of file the change touches.
+    Survey,
+    /// Run these checks on a variant of the change, until one fails.
+    Trial(Trial, Vec<String>),
     /// `repeat` marks the attempts that run beside the review.
     Check {
         name: String,
@@ -42,8 +46,8 @@ pub enum StepResult {
         target: Head,
         branch: Option<String>,
         head: Option<ObjectId>,
-        /// The test command of a worktree, whose files may differ from the user's.
-        detected_command: Option<String>,
+        /// The test suites of a worktree, whose files may differ from the user's.
+        suites: Vec<Suite>,
     },
     Baselined(Baseline),
     Scanned(Box<Scan>),
@@ -57,10 +61,10 @@ pub enum StepResult {
     ContentRefused(CheckFailure),
     /// The commit-msg hook said this.
     MessageRefused(String),
-    CheckRan {
-        duration_ms: u64,
-        failure: Option<CheckFailure>,
-    },
+    /// The footprint, and all the suites that are now known.
+    Surveyed(Footprint, Vec<Suite>),
+    CheckRan(Attempt),
+    Tried(TrialRun),
     Opened(Round),
     Turn(Box<TurnResult>),
     Limits(Result<LimitWindow, String>),
@@ -68,6 +72,24 @@ pub enum StepResult {
     Cancelled,
     /// The step cannot be done.
     Stopped(Stop),
+}
+
+#[derive(Debug, Default)]
+pub struct Attempt {
+    pub duration_ms: u64,
+    pub failure: Option<CheckFailure>,
+    pub has_no_tests: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct TrialRun {
+    /// `None` if the trial was cancelled.
+    pub outcome: Option<TrialOutcome>,
+    /// How many of its checks were started.
+    pub started: usize,
+    pub duration_ms: u64,
+    /// For a baseline beside the planner: the tree that it ran on, and the files that it wrote.
+    pub start: Option<(ObjectId, Vec<String>)>,
 }
 
 #[derive(Debug)]
@@ -78,7 +100,7 @@ pub struct Baseline {
     /// The tree that the run starts from: HEAD's, and any changes that it carries.
     pub tracked: ObjectId,
     pub seen: ObjectId,
-    /// The tracked files that `git.worktreeCommand` has changed.
+    /// The files that setting up a worktree, or running the baseline, has changed.
     pub byproducts: Vec<String>,
     pub nested: PathSet,
 }
@@ -98,9 +120,6 @@ pub struct Scan {
     /// New files that are not in `tree`, though a writer has committed them.
     pub exposed: Vec<String>,
     pub nested: PathSet,
-    pub detected_command: Option<String>,
-    /// Present if there has been a final fix.
-    pub late_changes: Option<LateChanges>,
     /// `vibe.config.json`, if the actor may have changed it.
     pub project_config: Option<serde_json::Value>,
 }

@@ -1,11 +1,10 @@
 //! Folds the start and the result of an agent's turn into the state.
 
-use super::{conversations, judging, questions, recompute, retry, writing};
+use super::{conversations, questions, recompute, retry, verdicts, writing};
 use crate::config::Config;
 use crate::model::{
     Activity, Actor, Boundary, ContextSize, Conversation, EventKind, Failure, FailureKind,
-    InFlight, Judge, Judgement, PlanVersion, Product, RunState, Seat, Spend, Timestamp, Turn,
-    TurnRecord, TurnResult, Verdict,
+    InFlight, PlanVersion, Product, RunState, Seat, Spend, Timestamp, Turn, TurnRecord, TurnResult,
 };
 use crate::text;
 
@@ -48,18 +47,10 @@ pub fn apply(
     state.agents.in_flight.retain(|other| other.turn != turn);
     let configured = state.agents.seat(turn.role()).context_window;
     result.activity.context_window = configured.or(result.activity.context_window);
-    if result.answer.is_ok() && judging::could_not_look(turn, &result.activity) {
-        let complaint =
-            "every tool call was denied; Read, Grep and Glob are there to read the code";
-        result.answer = Err(FailureKind::ToolsDenied.because(complaint));
-    }
-    if let Ok(Product::Judgement(Judgement { verdict: Verdict::Revise, summary, findings })) =
-        &result.answer
-        && findings.is_empty()
+    if let Ok(Product::Judgement(judgement)) = &result.answer
+        && let Some(failure) = verdicts::refusal(state, turn, judgement, &result.activity)
     {
-        let summary = text::headline(summary, 300);
-        let complaint = format!("it says REVISE with no finding (\"{summary}\")");
-        result.answer = Err(FailureKind::EmptyRejection.because(complaint));
+        result.answer = Err(failure);
     }
     let stored = state.agents.conversations.remove(&flight.conversation);
     let mut conversation = stored.unwrap_or(Conversation::new(flight.provider));
@@ -198,34 +189,14 @@ fn accept(
         (Turn::Answers { .. }, Product::Answers(answers)) => {
             questions::take_answers(state, config, now, answers)
         }
-        (Turn::Judge { judge, round, part }, Product::Judgement(mut judgement)) => {
-            judging::vet(state, &mut judgement, judge, activity);
-            state.record_all(now, judging::finding_events(turn, &judgement));
+        (_, Product::Judgement(judgement)) => {
             // A turn that is recovered after a kill may have run on another seat than the present one.
             let (provider, model) = (flight.provider, flight.model.clone());
             let by = Seat { provider, model, ..state.agents.seat(turn.role()).clone() }.agent();
-            accept_judgement(state, now, (judge, round, part.unwrap_or(1)), judgement, by);
+            verdicts::accept(state, now, turn, (judgement, by), activity);
         }
         (_, Product::Account(account)) => writing::accept(state, turn, Ok(account)),
         (_, Product::Text(prose)) => writing::accept(state, turn, Err(prose)),
         _ => {}
-    }
-}
-
-fn accept_judgement(
-    state: &mut RunState,
-    now: Timestamp,
-    (judge, round, part): (Judge, u32, u32),
-    judgement: Judgement,
-    by: String,
-) {
-    let round = state.latest_round_mut(judge).filter(|latest| latest.number == round);
-    let Some(review) = round.and_then(|round| round.review_mut(judge)) else { return };
-    if let Some(part) = review.parts.get_mut(part.saturating_sub(1) as usize) {
-        (part.judgement, part.judged_by) = (Some(judgement), Some(by));
-    }
-    if review.is_judged() {
-        review.failure = None;
-        review.completed_at = Some(now);
     }
 }

@@ -1,40 +1,111 @@
 //! Which check runs next, and what its attempts add up to.
 
-use super::Step;
+use super::{Attempt, Step, judging, trials};
 use crate::config::{Check, Config};
 use crate::model::{
-    Attempts, CheckFailure, CheckOutcome, CheckStatus, EventKind, RunState, Timestamp,
+    Attempts, CheckFailure, CheckKind, CheckOutcome, CheckStatus, EventKind, Footprint, Round,
+    RunState, Timestamp, Trial,
 };
 
 /// The name under which a refused commit is treated as a failed check.
 pub const HOOK: &str = "pre-commit hook";
 
-/// The next attempt that has to be made before the code may be judged or fixed.
+/// The next step that has to be taken before the code may be judged or fixed.
 pub fn before_review(state: &RunState, config: &Config) -> Option<Step> {
-    // Repeats run beside the review, unless there is none or they would change the files under it.
-    let repeats_come_first = state.final_fix.is_some()
-        || state.work.as_ref().is_some_and(|work| !work.others.rewritten.0.is_empty());
+    let (work, verification) = (state.work.as_ref()?, &state.verification);
+    let is_current = |known: &Footprint| (&known.base, &known.tree) == (&work.base, &work.tree);
+    if config.verify.enabled && !verification.footprint.as_ref().is_some_and(is_current) {
+        return Some(Step::Survey);
+    }
+    // What is owed runs beside a review that has begun, and does not interrupt it.
+    let owed =
+        |which| owed(state, config, which, false).filter(|_| state.current_round().is_none());
     for check in config.runnable_checks(state) {
-        let (made, failed) = standing(state, &check);
-        let attempt = Step::Check { name: check.name.clone(), attempt: made + 1, repeat: false };
-        if let Some(Attempts { passes, failure: Some(failure), .. }) = failed {
-            // Only more attempts can tell a flaky check from a broken one. A hang is not retried.
-            return (*passes == 0 && !failure.timed_out && made < check.runs).then_some(attempt);
-        }
-        if made < if repeats_come_first { check.runs } else { 1 } {
-            return Some(attempt);
+        let Some(made) = verification.attempts_of(&check.name) else {
+            return Some(next_attempt(state, &check, false));
+        };
+        // A gate's failure ends the sequence. All criteria run, so that one turn can fix them all.
+        if check.kind == CheckKind::Gate && made.failure.is_some() {
+            let step = explain_failure(state, config, &check, made);
+            if step.is_some() || verification.failed_checks().any(|it| it.name == check.name) {
+                return step.or_else(|| owed(Owed::AfterTrial));
+            }
         }
     }
-    None
+    if verification.failed_check().is_some() {
+        return owed(Owed::AfterTrial);
+    }
+    trials::next(state, config).or_else(|| match () {
+        // Repeats run beside the review, unless they would change the files under it.
+        _ if !work.others.rewritten.0.is_empty() => owed(Owed::All),
+        _ if *config.rounds.max_parallel == 1 => owed(Owed::AfterTrial),
+        _ => None,
+    })
 }
 
-pub fn repeat(state: &RunState, config: &Config) -> Option<Step> {
-    let owed = |check: Check| {
-        let attempt = standing(state, &check).0 + 1;
-        (attempt <= check.runs).then_some(Step::Check { name: check.name, attempt, repeat: true })
+/// The step that tells whether a gate's failure is the change's doing, an old one or a flaky one.
+fn explain_failure(
+    state: &RunState,
+    config: &Config,
+    check: &Check,
+    made: &Attempts,
+) -> Option<Step> {
+    let failure = made.failure.as_ref().filter(|_| made.passes == 0)?;
+    match trials::baseline(state, &made.command) {
+        None if trials::are_on(state, config) => {
+            Some(Step::Trial(Trial::Baseline, vec![check.name.clone()]))
+        }
+        Some(before) if before.failure().is_some() => None,
+        _ if failure.timed_out || failure.cannot_start.is_some() => None,
+        _ => (made.attempts() < check.runs).then(|| next_attempt(state, check, false)),
+    }
+}
+
+/// The attempt that runs beside `round`. Repeats are pointless on a tree that is about to be fixed.
+pub fn beside_review(state: &RunState, config: &Config, round: &Round) -> Option<Step> {
+    let may_be_the_last = judging::lets_through(round, judging::outcome(state, config, round))
+        && state.verification.failed_check().is_none();
+    owed(state, config, if may_be_the_last { Owed::All } else { Owed::AfterTrial }, true)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Owed {
+    /// The runs on the real tree that have to follow a trial.
+    AfterTrial,
+    /// Those, and then the repeats.
+    All,
+}
+
+fn owed(state: &RunState, config: &Config, which: Owed, repeat: bool) -> Option<Step> {
+    let verification = &state.verification;
+    let is_stale = |check: &Check| verification.stale.contains(&check.name);
+    let lacks_runs = |check: &Check| {
+        let made = verification.attempts_of(&check.name);
+        which == Owed::All && made.is_none_or(|it| it.failures == 0 && it.passes < check.runs)
     };
-    let has_failed = state.verification.failed_check().is_some();
-    config.runnable_checks(state).find_map(owed).filter(|_| !has_failed)
+    let checks = || config.runnable_checks(state);
+    let check = checks().find(is_stale).or_else(|| checks().find(lacks_runs))?;
+    Some(next_attempt(state, &check, repeat))
+}
+
+fn next_attempt(state: &RunState, check: &Check, repeat: bool) -> Step {
+    let made = state.verification.attempts_of(&check.name).map_or(0, Attempts::attempts);
+    Step::Check { name: check.name.clone(), attempt: made + 1, repeat }
+}
+
+/// Follows a writing turn. If it was asked to fix the failing checks and has changed nothing, those
+/// that may not be the change's fault are excused. All run again, since a fix may lie outside the tree.
+pub fn after_writing(state: &mut RunState, was_asked_to_fix: bool) {
+    let may_be_wrong = |check: &&Attempts| {
+        let failed_before = trials::baseline(state, &check.command).and_then(|it| it.failure());
+        let is_suspect = check.kind == CheckKind::Criterion || failed_before.is_some();
+        was_asked_to_fix && is_suspect && !check.is_flaky()
+    };
+    // If the tree had changed, its attempts would be gone.
+    let left = state.verification.failed_checks().filter(may_be_wrong);
+    let left: Vec<String> = left.map(|check| check.name.clone()).collect();
+    state.verification.excused.extend(left);
+    state.verification.checks.retain(|check| check.failure.is_none());
 }
 
 pub fn record_attempt(
@@ -42,15 +113,16 @@ pub fn record_attempt(
     config: &Config,
     now: Timestamp,
     name: &str,
-    duration_ms: u64,
-    failure: Option<CheckFailure>,
+    Attempt { duration_ms, failure, has_no_tests }: Attempt,
 ) {
     let check = config.runnable_checks(state).find(|check| check.name == name);
-    let Some(Check { name: gate, command: Some(command), runs, .. }) = check else { return };
+    let Some(Check { name: gate, kind, command: Some(command), runs, .. }) = check else { return };
+    state.verification.stale.remove(name);
     let all = &mut state.verification.checks;
     let index = all.iter().position(|check| check.name == name).unwrap_or_else(|| {
         let (name, command) = (gate.clone(), command.clone());
-        all.push(Attempts { name, command, passes: 0, failures: 0, failure: None });
+        let (passes, failures, failure) = (0, 0, None);
+        all.push(Attempts { name, kind, command, passes, failures, failure, has_no_tests });
         all.len() - 1
     });
     let check = &mut all[index];
@@ -64,7 +136,12 @@ pub fn record_attempt(
     state.record(now, EventKind::GateRan { gate: gate.clone(), attempt, passed, duration_ms });
     if let Some(failure) = first_failure {
         note_failure(state, now, name, command.clone(), &failure);
+        // The machine may have changed since the baseline, so only a new one can say who is at fault.
+        if failure.cannot_start.is_some() {
+            trials::forget_baseline(state, &command);
+        }
     } else if passed {
+        state.verification.excused.remove(name);
         forget_failures(state, name);
     }
     match (passes, failures) {
@@ -91,7 +168,7 @@ pub fn note_failure(
 
 pub fn forget_failures(state: &mut RunState, check: &str) {
     let streak = &mut state.verification.failure_streak;
-    streak.retain(|print| print.split_once(':').is_none_or(|(name, _)| name != check));
+    streak.retain(|print| print.rsplit_once(':').is_none_or(|(name, _)| name != check));
 }
 
 /// Drops the attempts of checks that are gone or now run something else, and restates the outcomes.
@@ -102,7 +179,10 @@ pub fn refresh(state: &mut RunState, config: &Config, now: Timestamp) {
         checks.iter().any(|check| check.name == made.name && check.command.as_ref() == command)
     };
     state.verification.checks.retain(is_current);
-    if state.goal.has_plan() && state.reports.is_empty() {
+    state.verification.stale.retain(|name| checks.iter().any(|check| check.name == *name));
+    // Which suites have to run is not known until the change has been surveyed.
+    let is_surveyed = state.verification.footprint.is_some() || !config.detects_check();
+    if !is_surveyed || (state.goal.has_plan() && state.reports.is_empty()) {
         return;
     }
     let all = config.checks_of(state);
@@ -128,7 +208,8 @@ pub fn refresh(state: &mut RunState, config: &Config, now: Timestamp) {
 
 /// `None` for a check that is still owed attempts.
 fn outcome(state: &RunState, config: &Config, check: Check) -> Option<CheckOutcome> {
-    let (runs, failed) = standing(state, &check);
+    let made = state.verification.attempts_of(&check.name);
+    let (runs, failed) = (made.map_or(0, Attempts::attempts), made.filter(|it| it.failures > 0));
     let status = match () {
         _ if !config.verify.enabled => CheckStatus::Disabled,
         _ if check.command.is_none() => CheckStatus::Unavailable,
@@ -139,10 +220,4 @@ fn outcome(state: &RunState, config: &Config, check: Check) -> Option<CheckOutco
     let artifacts = failed.and_then(|check| check.failure.as_ref()?.artifacts.clone());
     let Check { name, command, required, .. } = check;
     Some(CheckOutcome { name, status, command, runs, required, artifacts })
-}
-
-/// The attempts that `check` has had, and their record if one of them failed.
-fn standing<'a>(state: &'a RunState, check: &Check) -> (u32, Option<&'a Attempts>) {
-    let made = state.verification.checks.iter().find(|made| made.name == check.name);
-    (made.map_or(0, Attempts::attempts), made.filter(|made| made.failure.is_some()))
 }

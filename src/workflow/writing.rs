@@ -6,9 +6,8 @@ use super::ownership::Ruling;
 use super::{recompute, verification};
 use crate::config::Config;
 use crate::model::{
-    Account, Actor, Answered, Boundary, Change, CheckFailure, CodeStage, EventKind, Goal,
-    LateChanges, ObjectId, PathSet, PendingCommit, Report, RunState, Timestamp, Turn, Work, Write,
-    Writing, WritingStep,
+    Account, Actor, Answered, Boundary, Change, CheckFailure, CodeStage, EventKind, Goal, ObjectId,
+    PathSet, PendingCommit, Report, RunState, Timestamp, Turn, Work, Write, Writing, WritingStep,
 };
 use crate::text;
 
@@ -78,6 +77,12 @@ pub fn accept(state: &mut RunState, turn: Turn, answer: Result<Account, String>)
     if names_the_commit && !subject.is_empty() {
         writing.commit.subject = Some(subject);
     }
+    if let Some(round) = state.rounds.last_mut() {
+        let (raised, said) = (round.findings(), &account.findings);
+        round.responses.retain(|old| said.iter().all(|new| new.id != old.id));
+        let known = said.iter().filter(|said| raised.iter().any(|finding| finding.id == said.id));
+        round.responses.extend(known.cloned());
+    }
     report.account.extend(account);
 }
 
@@ -86,10 +91,7 @@ fn count(state: &mut RunState, write: Write) {
     state.reports.push(Report { write, account: Account::default() });
     if let (Write::Fix(_) | Write::FinalFix(_), Some(answered)) = (write, state.rounds.last_mut()) {
         answered.fixes += 1;
-        state.final_fix = matches!(write, Write::FinalFix(_)).then(LateChanges::default);
     }
-    // A failed check runs again even if the tree is unchanged, because the fix may lie outside it.
-    state.verification.checks.retain(|check| check.failure.is_none());
 }
 
 /// Moves on from the scan that follows a writer's answer. Returns what the user should be told.
@@ -150,6 +152,7 @@ pub fn committed(state: &mut RunState, config: &Config, now: Timestamp, tree: Ob
         work.advance(change, tree);
     }
     if let Change::Written(write) = change {
+        verification::after_writing(state, matches!(write, Write::VerifyFix(_)));
         let boundary = match write {
             Write::Implement => Boundary::Implemented,
             Write::VerifyFix(_) => Boundary::VerifyRound,

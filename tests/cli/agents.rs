@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::*;
-use crate::{assert_has, assert_lacks, world};
+use crate::{assert_has, assert_lacks, world, world_without_trials};
 
 #[test]
 fn every_turn_gets_its_whole_command_line() {
@@ -161,7 +161,7 @@ fn rate_limits_are_waited_out_or_stop_resumably() {
 
 #[test]
 fn huge_and_broken_lines_are_survived() {
-    let world = world();
+    let world = world_without_trials();
     let noise = r"head -c 20000000 /dev/zero | tr '\0' x; printf '\n\377\376{\n'";
     world
         .script("critic", verdict(&[]).doing(noise))

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::*;
-use crate::{assert_has, assert_lacks, world};
+use crate::{assert_has, assert_lacks, world, world_without_trials};
 
 #[test]
 fn a_blocker_has_to_cite_something_that_is_there() {
@@ -52,14 +52,15 @@ fn a_reviewer_has_to_look_and_a_critic_does_not() {
         .script("revise-1", plan("Second try.", &[]))
         .script("reviewer", blind());
     assert_has(&world.run(&["--no-progress"], 0), &["1 finding downgraded"]);
-    assert_eq!(world.turns(), "plan critique-0 revise-1 critique-1 implement review-0");
+    assert_eq!(world.turns(), "plan critique-0 revise-1 critique-1 implement review-0 review-0");
     assert_has(&world.read("FOLLOW-UPS.md"), &["a-hunch", "used no tool"]);
 }
 
 #[test]
 fn a_rejection_with_no_finding_is_asked_for_again_and_is_never_an_approval() {
     let world = world();
-    let rejection = json!({"verdict": "REVISE", "summary": "This is broken.", "findings": []});
+    let rejection =
+        json!({"verdict": "REVISE", "summary": "This is broken.", "findings": [], "criteria": []});
     world.script("critique-0.1", says(&rejection.to_string()));
     world.script("reviewer", says(&rejection.to_string()));
     assert_has(&world.run(&[], 3), &["review-0 has twice", "This is broken."]);
@@ -140,7 +141,7 @@ fn a_large_change_is_reviewed_in_parts_that_survive_a_stop() {
 
 #[test]
 fn generated_files_and_secrets_are_named_and_not_shown() {
-    let mut world = world();
+    let mut world = world_without_trials();
     world.set_env("DEPLOY_TOKEN", "value-from-the-environment");
     let shaped = format!("ghp_{}", "x1".repeat(18));
     world.commit(".env", "PORT=80\n").sh("mkfifo .env.local");
@@ -238,4 +239,56 @@ fn the_fixer_hears_both_judges_when_they_pick_the_same_id() {
         .script("fix-1", appends("# Fixed."))
         .run(&[], 0);
     assert_has(&world.prompt("fix-1"), &["no zero case", "P1 at calc.sh:1: No test doubles zero"]);
+}
+
+#[test]
+fn a_judge_that_is_asked_again_is_told_only_what_was_wrong() {
+    let world = world();
+    let mut unfounded = finding("P0", "leaks");
+    unfounded["evidence"][0]["path"] = "missing.sh".into();
+    world.script("review-0.1", verdict(&[unfounded]).without_looking());
+    world.script("review-0.2", verdict(&[]).without_looking());
+    world.script("review-0.3", verdict(&[]).without_looking());
+    assert_has(&world.run(&[], 0), &["Approved without a look at the code: final-diff"]);
+    insta::assert_snapshot!(world.prompt("review-0.2") + &world.prompt("review-0.3"));
+
+    // One that cannot remember its answer gets the whole prompt with it.
+    world.script("review-0.4", verdict(&[]).without_looking());
+    world.script("implement", appends("# Another change."));
+    world.run(&["--set", "codex.persistSession=false"], 0);
+    assert_has(&world.prompt("review-0.5"), &["<diff>", "answered this once before"]);
+}
+
+#[test]
+fn the_records_say_what_became_of_each_finding() {
+    let world = world();
+    let ids = [("P0", "wrong"), ("P0", "right"), ("P2", "small"), ("P2", "later"), ("P3", "left")];
+    world.script("review-0", verdict(&ids.map(|(severity, id)| finding(severity, id))));
+    let response = |id, outcome, reason| json!({"id": id, "outcome": outcome, "reason": reason});
+    let responses = [
+        response("wrong", "rebutted", "Callers check that."),
+        response("right", "fixed", "Done."),
+        response("small", "fixed", "Done."),
+        response("later", "deferred", "It needs a new format."),
+    ];
+    world.script("fix-1", appends("# Fixed.").reporting(json!({"findings": responses})));
+    world.script("review-1", verdict(&[finding("P0", "wrong")]));
+    assert_has(&world.run(&[], 3), &["insists on wrong"]);
+    assert_has(
+        &world.prompt("review-1"),
+        &["The implementer has rebutted this: Callers check that."],
+    );
+    assert_has(&world.vibe(&["show"], 0), &["review-1: disputed"]);
+
+    world.script("fix-2", lists(&[]).reporting(json!({"findings": responses[..1]})));
+    world.resume(&[], 0);
+    assert_has(&world.prompt("review-2"), &["Nothing in your part has changed"]);
+    let fates = [
+        "wrong (`calc.sh:1`): **rebutted**. Callers check that.",
+        "right (`calc.sh:1`): fixed",
+        "later (`calc.sh:1`): **deferred**. It needs a new format.",
+    ];
+    assert_has(&world.read("PR.md"), &fates);
+    assert_has(&world.read("FOLLOW-UPS.md"), &["`later`", "It needs a new format.", "`left`"]);
+    assert_lacks(&world.read("FOLLOW-UPS.md"), &["small", "right", "wrong"]);
 }

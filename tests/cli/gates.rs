@@ -3,11 +3,11 @@
 use serde_json::json;
 
 use crate::support::*;
-use crate::{assert_has, assert_lacks, world};
+use crate::{assert_has, assert_lacks, world, world_without_trials};
 
 #[test]
 fn a_failure_stops_the_sequence_and_a_missing_command_does_not() {
-    let world = world();
+    let world = world_without_trials();
     let gates = json!([
         {"name": "qa", "command": null, "required": false},
         {"name": "lint", "command": "echo lint >> ../ran; test -f ok", "runs": 1},
@@ -51,7 +51,7 @@ fn a_suite_that_the_change_brings_is_found() {
 
 #[test]
 fn the_fixer_gets_head_tail_and_path_and_hears_of_flakes() {
-    let world = world();
+    let world = world_without_trials();
     let flaky = "test -f ../failed && exit 0; touch ../failed; echo FIRST > /dev/stderr; seq 20000; echo LAST; exit 9";
     world.script("verify-fix-1", appends("# Steadier."));
     assert_has(
@@ -69,7 +69,7 @@ fn the_fixer_gets_head_tail_and_path_and_hears_of_flakes() {
 
 #[test]
 fn a_gate_that_cannot_start_is_not_the_fixer_s_problem() {
-    let world = world();
+    let world = world_without_trials();
     assert_has(&world.run(&["--verify-command", "no-such-runner"], 6), &["no-such-runner"]);
     world.resume(&["--verify-command", "true"], 0);
     assert_eq!(world.turns(), "plan critique-0 implement review-0");
@@ -77,7 +77,7 @@ fn a_gate_that_cannot_start_is_not_the_fixer_s_problem() {
 
 #[test]
 fn a_gate_that_hangs_is_a_failure_and_is_not_tried_again() {
-    let world = world();
+    let world = world_without_trials();
     world.configure(json!({"verify": {"command": "test -f ok || { echo hung >> ../ran; sleep 300; }", "timeoutMs": 2000}}));
     world.script("verify-fix-1", writes("touch ok")).run(&[], 0);
     assert_has(&world.prompt("verify-fix-1"), &["timed out"]);
@@ -128,7 +128,7 @@ fn artifacts_are_kept_for_each_failing_round_without_links() {
 
 #[test]
 fn a_gate_is_told_that_nobody_is_watching_unless_the_user_has_said_otherwise() {
-    let mut world = world();
+    let mut world = world_without_trials();
     world.run(&["--verify-command", "test $CI = true"], 0);
     world.set_env("CI", "mine");
     world.vibe(&["review", "--verify-command", "test $CI = mine"], 0);

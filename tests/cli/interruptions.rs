@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::*;
-use crate::{assert_has, assert_lacks, world};
+use crate::{assert_has, assert_lacks, world, world_without_trials};
 
 const HANG: &str = "open_tool 7000; echo $$ > ../agent.new; mv ../agent.new ../agent; sleep 300";
 
@@ -72,7 +72,7 @@ fn a_run_killed_after_each_step_resumes_to_the_same_end() {
             .is_none();
         world.resume(&["--skip-probe"], 0);
         world.assert_every_loop_ran_once(&format!("killed by child {child}"));
-        assert_eq!(world.state()["tokensUsed"], 11_000, "killed by child {child}");
+        assert_eq!(world.state()["tokensUsed"], 12_000, "killed by child {child}");
         was_killed
     };
     let kills_from =
@@ -97,7 +97,7 @@ fn a_resume_ends_what_a_killed_run_left_and_recovers_its_spend() {
     assert!(is_alive(&world, &world.log("strays")[0]));
     assert_has(&world.resume(&[], 0), &["was interrupted", "Recovered 7.0k tokens"]);
     assert_all_ended(&world);
-    assert_eq!(world.state()["tokensUsed"], 11_000);
+    assert_eq!(world.state()["tokensUsed"], 12_000);
     assert_eq!(world.sh("git diff --name-only main HEAD"), "calc.sh\nnew.sh");
 }
 
@@ -202,7 +202,7 @@ fn a_hangup_is_ignored_under_nohup() {
 
 #[test]
 fn neither_a_lingering_agent_nor_a_held_pipe_holds_up_the_run() {
-    let world = world();
+    let world = world_without_trials();
     world.script(
         "implement",
         appends(DOUBLE).doing(STRAY).and_afterwards("echo $$ > ../agent; sleep 300"),
@@ -214,7 +214,7 @@ fn neither_a_lingering_agent_nor_a_held_pipe_holds_up_the_run() {
 #[test]
 #[cfg(target_os = "linux")]
 fn a_run_finishes_under_a_terminal_that_its_gate_cannot_reach() {
-    let world = world();
+    let world = world_without_trials();
     world.configure(json!({"verify": {"command": "! (: < /dev/tty)"}}));
     world.sh("script -qec ': < /dev/tty && $VIBE run Double' /dev/null");
 }
@@ -337,7 +337,7 @@ fn git_clean_takes_no_record_of_any_run() {
 
 #[test]
 fn no_link_leads_out_of_a_run() {
-    let world = world();
+    let world = world_without_trials();
     world.write("../outside/file", "untouched");
     let plant = "cd .vibe/runs/*; ln -s $STAGE/outside/file implementation-report.md; ln -s $STAGE/outside verify";
     world.script("implement", appends(DOUBLE).doing(&format!("({plant})")));

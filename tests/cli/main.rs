@@ -15,6 +15,7 @@ mod questions;
 mod repositories;
 mod review_gates;
 mod the_loop;
+mod trials;
 mod upgrades;
 mod views;
 mod worktrees;
@@ -24,6 +25,13 @@ use support::World;
 
 fn world() -> World {
     World::with_binary(env!("CARGO_BIN_EXE_vibe"), &std::env::temp_dir())
+}
+
+/// For tests whose gates only stand in for real ones, and would be found out by a trial.
+fn world_without_trials() -> World {
+    let world = world();
+    world.write("../home/.config/vibe/config.json", r#"{"verify": {"trials": false}}"#);
+    world
 }
 
 impl World {

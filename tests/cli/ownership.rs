@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::*;
-use crate::{assert_has, assert_lacks, world};
+use crate::{assert_has, assert_lacks, world, world_without_trials};
 
 impl World {
     /// Every path that any of the run's commits touches.
@@ -116,7 +116,7 @@ const HAZARDS: &str = "echo KEY=1 | tee .env > .env.example; mkdir -p web/node_m
 #[test]
 fn what_should_not_be_committed_goes_back_once_and_then_to_the_user() {
     let listed = [".env", ".env.example", "web", "out/lib.sh", "model.bin"];
-    let world = world();
+    let world = world_without_trials();
     world.commit(".gitignore", "out/\n").script("implementer", writes(HAZARDS).listing(&listed));
     assert_has(&world.run(&[], 6), &["model.bin (it is larger than 10 MB)", "git add -f"]);
     assert_eq!(world.turns(), "plan critique-0 implement implement-amend");
@@ -153,7 +153,7 @@ fn a_file_that_was_ignored_at_the_start_outlives_the_run_s_branch() {
 
 #[test]
 fn a_listed_folder_does_not_speak_for_the_user_s_files_or_hide_ignored_source() {
-    let world = world();
+    let world = world_without_trials();
     world
         .commit(".gitignore", "lib/\n__pycache__/\n")
         .commit("src/a.sh", "")
@@ -198,7 +198,7 @@ fn a_new_file_in_a_disowned_folder_is_asked_about() {
 
 #[test]
 fn a_hook_brings_in_no_secret_or_by_product_by_way_of_a_stop() {
-    let world = world();
+    let world = world_without_trials();
     world.sh("echo '# Mine.' >> calc.sh; echo KEY=1 > .env");
     world.write_program(".git/hooks/pre-commit", "echo KEY=2 > .env.local; git add -A");
     world.write_program(".git/hooks/commit-msg", "grep -q ^feat \"$1\"");
@@ -254,7 +254,7 @@ fn a_hook_that_adds_everything_does_not_get_the_user_s_files() {
 
 #[test]
 fn a_gate_s_by_products_stay_out() {
-    let world = world();
+    let world = world_without_trials();
     world
         .commit("coverage.txt", "0\n")
         .script("review-0", verdict(&[finding("P0", "more")]))
@@ -279,7 +279,7 @@ fn a_by_product_stays_out_when_the_fixer_runs_the_gate_unless_it_is_listed() {
 
 #[test]
 fn a_file_that_a_gate_rewrites_is_still_watched_during_the_review() {
-    let world = world();
+    let world = world_without_trials();
     world.commit("stamp", "0\n").script("review-0", verdict(&[]).doing("echo sneaked > stamp"));
     let gate = "grep -q sneaked stamp || echo $$ > stamp; echo gate >> ../started";
     assert_has(&world.run(&["--verify-command", gate], 6), &["being judged", "stamp"]);
@@ -336,7 +336,7 @@ fn a_commit_of_the_user_s_is_never_undone() {
     for (gate, at_the_stop) in
         [(gate.to_owned(), commit), (format!("{gate}; {commit} || true"), ":")]
     {
-        let world = world();
+        let world = world_without_trials();
         world.commit("deps.lock", "old\n").script("implementer", appends("# More."));
         world.script("reviewer", verdict(&[finding("P0", "more")]));
         world.run(&["--verify-command", &gate, "--max-review-rounds", "1"], 3);
@@ -352,7 +352,7 @@ fn a_commit_of_the_user_s_is_never_undone() {
 
 #[test]
 fn a_stop_does_not_make_vibe_forget_a_gate_s_by_products() {
-    let (world, gate) = (world(), "echo $$ > coverage.xml");
+    let (world, gate) = (world_without_trials(), "echo $$ > coverage.xml");
     world.script("review-0", says("Looks fine.")).run(&["--verify-command", gate], 1);
     world.with_a_fix_round(appends("# More.").doing(gate)).resume(&[], 0);
     assert_eq!(world.committed(), "calc.sh");
@@ -387,7 +387,7 @@ fn a_file_that_the_user_makes_during_the_review_is_like_any_other_of_theirs() {
 
 #[test]
 fn adding_everything_does_not_bring_an_untouched_by_product_in() {
-    let world = world();
+    let world = world_without_trials();
     world.with_a_fix_round(appends("# More.").doing("git stash -qu; git stash pop -q; git add -A"));
     world.run(&["--verify-command", "echo $$ > junk.log"], 0);
     assert_eq!(world.committed(), "calc.sh");
@@ -395,7 +395,7 @@ fn adding_everything_does_not_bring_an_untouched_by_product_in() {
 
 #[test]
 fn commits_that_the_user_takes_off_the_branch_are_made_again() {
-    let world = world();
+    let world = world_without_trials();
     world.script("implement", writes("touch new.sh")).run(&["--gate", "implemented=stop"], 2);
     world.sh("git reset -q main");
     world.resume(&[], 0);
@@ -413,7 +413,7 @@ fn what_a_refusing_hook_adds_is_committed_as_it_would_be_for_the_user() {
 
 #[test]
 fn a_finished_turn_s_files_outlast_a_stash_during_the_stop_that_it_caused() {
-    let world = world();
+    let world = world_without_trials();
     world.script("implement", writes("echo new > new.sh; git init -q inner")).run(&[], 6);
     world.sh("rm -rf inner; git stash -qu; git stash pop -q; echo mine > later.txt");
     world.resume(&[], 0);
@@ -422,7 +422,7 @@ fn a_finished_turn_s_files_outlast_a_stash_during_the_stop_that_it_caused() {
 
 #[test]
 fn a_deleted_file_that_a_gate_makes_again_stays_deleted() {
-    let world = world();
+    let world = world_without_trials();
     world.commit("stamp", "0\n").script("implement", writes("rm stamp"));
     world.with_a_fix_round(appends("# More.")).run(&["--verify-command", "echo 1 > stamp"], 0);
     assert_eq!(world.sh("git status --porcelain"), "?? stamp");

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::*;
-use crate::{assert_has, assert_lacks, world};
+use crate::{assert_has, assert_lacks, world, world_without_trials};
 
 #[test]
 fn uncommitted_changes_stop_a_run_or_get_a_commit_of_their_own() {
@@ -76,7 +76,7 @@ fn a_resume_on_another_branch_is_refused() {
 
 #[test]
 fn branches_and_commits_can_be_switched_off() {
-    let world = world();
+    let world = world_without_trials();
     world.run(&["--no-branch"], 0);
     assert_eq!(
         world.sh("git branch --format='%(refname:short)'; git rev-list --count main"),
@@ -264,7 +264,7 @@ fn repositories_of_every_shape_work() {
 
 #[test]
 fn a_repository_without_commits_works() {
-    let world = world();
+    let world = world_without_trials();
     world.sh("rm -rf .git; git init -qb main");
     world.script("implement", writes("echo hello > new.sh")).run(&[], 0);
     assert_has(&world.prompt("review-0"), &["+hello"]);

@@ -1,7 +1,7 @@
 //! The three review gates, their exceptions, and `vibe review`.
 
 use crate::support::*;
-use crate::{assert_has, assert_lacks, world};
+use crate::{assert_has, assert_lacks, world, world_without_trials};
 
 fn rejected() -> World {
     let world = world();
@@ -17,7 +17,7 @@ fn request_id(world: &World) -> String {
 
 #[test]
 fn a_test_added_and_then_weakened_meets_the_auditor() {
-    let world = world();
+    let world = world_without_trials();
     world
         .commit("REVIEW.md", "No globals.")
         .script(
@@ -31,12 +31,10 @@ fn a_test_added_and_then_weakened_meets_the_auditor() {
         .script("review-1", verdict(&[finding("P1", "loose-end")]))
         .script("final-fix-2", writes("echo '# Tidied.' >> test_calc.sh"));
     let output = world.run(&["--verify-command", "! grep -q '1 2' test_new.sh"], 0);
+    assert_has(&output, &["verify-fix-1: edits an existing test in test_new.sh"]);
     assert_has(
-        &output,
-        &[
-            "verify-fix-1 edits an existing test in test_new.sh",
-            "Tests changed after the last review: test_calc.sh",
-        ],
+        &world.prompt("audit-2"),
+        &["=== final-fix-2 ===", "+# Tidied.", "only a P0 blocks"],
     );
     assert_has(
         &world.prompt("audit-0"),
@@ -73,7 +71,11 @@ fn an_override_needs_a_reason_and_is_recorded() {
     ]));
     assert_has(
         &world.read("PR.md"),
-        &["Accepted for the beta", "user@example.invalid", "disputed-design"],
+        &[
+            "Accepted for the beta",
+            "user@example.invalid",
+            "disputed design (`calc.sh:1`): **waived**",
+        ],
     );
     assert_eq!(world.turns(), "plan critique-0 implement review-0");
 }
@@ -160,7 +162,7 @@ fn review_judges_existing_work_once_and_changes_nothing() {
     );
 
     world.script("implementer", appends("# Fixed.")).vibe(&["review", "--fix"], 0);
-    assert_eq!(world.turns(), "review-0 review-0 final-fix-1");
+    assert_eq!(world.turns(), "review-0 review-0 final-fix-1 review-1");
     assert_eq!(
         world.sh("git log --format=%s feature..HEAD; git status --porcelain"),
         "Add double\nvibe: carry uncommitted changes"

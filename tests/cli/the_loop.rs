@@ -31,7 +31,7 @@ fn every_loop_goes_round() {
     let state = world.state();
     assert_eq!(
         [&state["tokensUsed"], &state["codexTokens"], &state["costUsd"]],
-        [&json!(11_000), &json!(5000), &json!(0.06)]
+        [&json!(12_000), &json!(6000), &json!(0.06)]
     );
     assert_eq!(
         ["planRound", "questionRound", "verifyRound", "reviewRound"]
@@ -70,7 +70,10 @@ fn a_plan_makes_no_branch_and_can_be_edited_and_carried_on() {
     assert_eq!(world.turns(), "plan critique-0 implement review-0");
     assert_has(&world.prompt("implement"), &["Also say hello."]);
     assert_has(&world.prompt("review-0"), &["Also say hello."]);
-    assert_has(&world.read("PR.md"), &["the plan was edited afterwards", "- Also say hello."]);
+    assert_has(
+        &world.read("PR.md"),
+        &["the plan was edited afterwards", "| not checked | Also say hello |"],
+    );
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::support::*;
-use crate::{assert_has, world};
+use crate::{assert_has, world, world_without_trials};
 
 const DOCUMENTED: &str = "id task goal createdAt branch baseSha status phase costUsd tokensUsed \
     codexTokens planRound questionRound verifyRound reviewRound config events gateOutcomes \
@@ -73,7 +73,7 @@ fn a_run_of_the_first_format_goes_on_from_where_it_stopped() {
         ("written-and-not-committed", "touch new.sh", "implement-files review-0"),
         ("refused-by-a-hook", &double, "review-0"),
     ] {
-        let world = world();
+        let world = world_without_trials();
         let stored = world.store(&format!("format-1/{fixture}"), "state.json");
         world.sh(&format!("git switch -qc {}; {left_behind}", stored["branch"]));
         world.write("../sessions/plan-1", "0\n");

@@ -265,6 +265,7 @@ impl World {
         .script("fix-1", appends("# Doubles a number."))
         .script("review-1", verdict(&[finding("P1", "one-loose-end"), finding("P3", "a-nit")]))
         .script("final-fix-2", appends("# Ties the loose end."))
+        .script("review-2", verdict(&[finding("P1", "one-loose-end")]))
     }
 
     /// Checks the end of [`Self::script_every_loop`], however often it was interrupted.

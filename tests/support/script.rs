@@ -62,7 +62,7 @@ pub fn plan_json(text: &str, questions: &[Value]) -> Value {
         "assumptions": [{"assumption": "Arguments are integers.", "why": "add assumes it", "blast_radius": "one function"}],
         "open_questions": questions,
         "out_of_scope": [{"item": "Fractions", "why": "The shell has none."}],
-        "acceptance_criteria": [{"id": "doubles", "criterion": "double 2 prints 4", "check": "command", "how": "sh test_calc.sh"}],
+        "acceptance_criteria": [{"id": "doubles", "criterion": "double 2 prints 4", "check": "command", "command": null, "how": "sh test_calc.sh"}],
     })
 }
 
@@ -87,7 +87,7 @@ pub fn verdict(findings: &[Value]) -> Turn {
 
 pub fn verdict_json(findings: &[Value]) -> Value {
     let verdict = if findings.is_empty() { "APPROVE" } else { "REVISE" };
-    json!({"verdict": verdict, "summary": "Read it.", "findings": findings})
+    json!({"verdict": verdict, "summary": "Read it.", "findings": findings, "criteria": [{"id": "doubles", "status": "met", "reason": "It does."}]})
 }
 
 pub fn finding(severity: &str, id: &str) -> Value {

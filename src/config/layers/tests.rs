@@ -30,7 +30,7 @@ fn later_layers_win_and_a_flag_patches_a_role() {
     let config = &resolved.config;
     assert_eq!((*config.rounds.max_plan_rounds, *config.rounds.max_review_rounds), (8, 9));
     assert_eq!(*config.budget.max_tokens, 5_000_000);
-    assert_eq!(config.checks(None)[0].name, "b");
+    assert_eq!(config.checks([])[0].name, "b");
     let seat = config.seat(Role::Reviewer);
     assert_eq!((seat.model.as_str(), seat.effort.to_string().as_str()), ("big", "low"));
     assert_eq!(resolved.origins["loop.maxPlanRounds"], PROJECT_FILE);

@@ -6,7 +6,7 @@ use crate::engine::guards;
 use crate::engine::job::Job;
 use crate::model::{Change, Exit, ObjectId, PathSet, Revision, Stop, Work};
 use crate::process;
-use crate::repo::{Entry, Repo, RepoError};
+use crate::repo::{Entry, Repo, RepoError, Snapshot};
 use crate::workflow::ownership::Ruling;
 use crate::workflow::{Baseline, StepResult};
 
@@ -19,15 +19,7 @@ pub async fn baseline(job: &Job<'_>) -> Result<StepResult, Stop> {
     let (commit, head, now) = (repo.head_commit()?, repo.head_tree()?, repo.snapshot().await?);
     let tracked = match &state.work {
         Some(work) => work.tree.clone(),
-        // In a worktree, any changes are those of git.worktreeCommand, and stay out as a check's do.
-        None if now.dirty.is_empty() || checkout.in_worktree => head.clone(),
-        None if checkout.allow_dirty => {
-            let mut changes = repo.changes(&head, &now.tree)?;
-            let hazards = Hazards::new(&repo, &head, &now.tree, PathSet::default())?;
-            changes.retain(|entry| !now.is_untracked(entry) && hazards.of(entry).is_none());
-            repo.amend_tree(&head, &changes).await?
-        }
-        None => return Err(Exit::Precondition.because(guards::dirty_tree(&now.dirty))),
+        None => start_tree(job, &repo, &now).await?,
     };
     let keep = async |name: &str, tree: &ObjectId, what: &str| {
         let message = format!("vibe: the {what} before run {}", state.id);
@@ -45,7 +37,8 @@ pub async fn baseline(job: &Job<'_>) -> Result<StepResult, Stop> {
     }
     record_ignored(job, &now)?;
     let nested = nested_work(&repo, &now).await?;
-    let byproducts = if checkout.in_worktree { now.dirty } else { Vec::new() };
+    let mut byproducts = state.verification.baseline_wrote.names();
+    byproducts.extend(now.dirty.into_iter().filter(|path| is_byproduct(job, path)));
     Ok(StepResult::Baselined(Baseline {
         commit,
         head,
@@ -54,6 +47,28 @@ pub async fn baseline(job: &Job<'_>) -> Result<StepResult, Stop> {
         byproducts,
         nested,
     }))
+}
+
+/// The tree that a change starts from: HEAD's, with any changes of the user's that the run carries.
+pub async fn start_tree(job: &Job<'_>, repo: &Repo, now: &Snapshot) -> Result<ObjectId, Stop> {
+    let head = repo.head_tree()?;
+    let dirty = Vec::from_iter(now.dirty.iter().filter(|path| !is_byproduct(job, path)).cloned());
+    if dirty.is_empty() {
+        return Ok(head);
+    } else if !job.state.checkout.allow_dirty {
+        return Err(Exit::Precondition.because(guards::dirty_tree(&dirty)));
+    }
+    let mut changes = repo.changes(&head, &now.tree)?;
+    let hazards = Hazards::new(repo, &head, &now.tree, PathSet::default())?;
+    changes.retain(|entry| !now.is_untracked(entry) && !is_byproduct(job, &entry.name()));
+    changes.retain(|entry| hazards.of(entry).is_none());
+    Ok(repo.amend_tree(&head, &changes).await?)
+}
+
+/// Whether a tracked file that differs before the first writing turn is a command's doing. In a
+/// worktree they all are, since nobody else works there.
+fn is_byproduct(job: &Job<'_>, path: &str) -> bool {
+    job.state.checkout.in_worktree || job.state.verification.baseline_wrote.covers(path)
 }
 
 /// The work that a stand-alone review judges: all from `base` to the working tree. A staged file

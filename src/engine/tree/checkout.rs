@@ -50,8 +50,8 @@ pub async fn checkout(job: &Job<'_>) -> Result<StepResult, Stop> {
              --worktree leaves it free."
         ),
     });
-    let detected_command = at.in_worktree.then(|| job.detected_command()).flatten();
-    Ok(StepResult::CheckedOut { target, branch, head: repo.head_commit()?, detected_command })
+    let suites = if at.in_worktree { job.suites() } else { Vec::new() };
+    Ok(StepResult::CheckedOut { target, branch, head: repo.head_commit()?, suites })
 }
 
 /// git cannot have both `vibe` and `vibe/x`.

@@ -39,7 +39,9 @@ impl Comparison<'_> {
                 _ => None,
             }),
             files_sent_back: writing.is_some_and(|writing| writing.files_sent_back),
-            takes_formatting: job.state.checkout.start_kept && !work.last_change_is(Change::Tidied),
+            takes_formatting: job.state.checkout.start_kept
+                && !work.last_change_is(Change::Tidied)
+                && !job.state.verification.may_hold_variant_output(),
             takes_new_files: !job.state.goal.has_plan() && !job.state.checkout.start_kept,
         };
         let listed = listed_paths(repo, writing.map_or(&[], |writing| &writing.listed));
@@ -68,7 +70,8 @@ impl Comparison<'_> {
                 hazard: hazard.as_ref().map(|(_, hazard)| *hazard),
                 is_as_at_start: entry.is_added()
                     && start.as_ref().is_some_and(|start| repo.holds(start, &entry))
-                    && !repo.has_path(&work.base, &path),
+                    && !repo.has_path(&work.base, &path)
+                    && !job.state.verification.baseline_wrote.covers(&path),
                 is_fresh,
                 is_hidden: path.rsplit('/').next().is_some_and(|name| name.starts_with('.')),
                 is_in_change: entry.find_in(&own).is_some(),

@@ -7,7 +7,7 @@ mod commit;
 mod differences;
 mod scan;
 
-pub use baseline::{baseline, collect};
+pub use baseline::{baseline, collect, start_tree};
 pub use checkout::checkout;
 pub use commit::commit;
 pub use scan::scan;

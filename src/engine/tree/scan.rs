@@ -3,10 +3,10 @@
 use super::after_write::{nested_work, reclaim_head, require_reviewable, warn_of_losses};
 use super::differences::{Comparison, Rulings, ignored_at_start, record_ignored, shorten};
 use crate::config::read_project_file;
+use crate::engine::guards;
 use crate::engine::job::Job;
-use crate::engine::{guards, opening};
-use crate::model::{Actor, Checkout, Exit, Head, LateChanges, ObjectId, Stop, Work};
-use crate::repo::{Entry, FileDiff, Repo, Snapshot};
+use crate::model::{Actor, Checkout, Exit, Head, ObjectId, Stop, Work};
+use crate::repo::{Entry, Repo, Snapshot};
 use crate::workflow::{Scan, StepResult};
 
 pub async fn scan(job: &Job<'_>, actor: Actor) -> Result<StepResult, Stop> {
@@ -54,8 +54,6 @@ pub async fn scan(job: &Job<'_>, actor: Actor) -> Result<StepResult, Stop> {
     Ok(StepResult::Scanned(Box::new(Scan {
         rulings: shorten(&repo, &tree, named),
         exposed: exposed.iter().map(Entry::name).collect(),
-        late_changes: late_changes(job, &tree).await?,
-        detected_command: job.detected_command(),
         // A worktree's copy is never read. A file that no longer parses is recorded as null.
         project_config: (job.dir == job.context.workspace.root)
             .then(|| read_project_file(&job.dir).unwrap_or_default()),
@@ -123,17 +121,6 @@ async fn moved_base(job: &Job<'_>, repo: &Repo) -> Result<Option<(ObjectId, Obje
     let base = repo.loose_commit(&tree, Some(&fork), "vibe: the base of a run").await?;
     repo.set_ref(&job.own_ref("base"), &base)?;
     Ok(Some((base, tree)))
-}
-
-async fn late_changes(job: &Job<'_>, tree: &ObjectId) -> Result<Option<LateChanges>, Stop> {
-    let last = job.state.rounds.last().filter(|_| job.state.final_fix.is_some());
-    let Some(Ok(reviewed)) = last.map(|round| round.subject.clone().try_into()) else {
-        return Ok(None);
-    };
-    let paths = |diff: Vec<FileDiff>| diff.into_iter().map(|file| file.path).collect();
-    let files = paths(job.diff(&reviewed, tree).await?);
-    let tests = paths(opening::changed_tests(job, &reviewed, tree).await?);
-    Ok(Some(LateChanges { files, tests }))
 }
 
 /// A run may have been copied to another clone.

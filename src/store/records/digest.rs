@@ -1,11 +1,13 @@
 //! What the closing summary, `vibe show` and the artifacts all have to say about a run.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use crate::config::Config;
 use crate::model::{
-    CheckOutcome, CheckStatus, Decision, EventKind, Exception, Finding, Judge, Need, Outcome,
-    ReviewStatus, Round, RunState, Source, Timestamp,
+    Decision, EventKind, Exception, Finding, Footprint, Judge, Need, Outcome, Review, ReviewStatus,
+    Round, RunState, Source, Timestamp,
 };
 use crate::store::gate_report;
 use crate::text::{self, units};
@@ -24,6 +26,8 @@ pub struct JudgeEntry {
     pub requested_at: Option<Timestamp>,
     pub completed_at: Option<Timestamp>,
     pub report: Option<String>,
+    /// The provider, model and effort that gave the verdict.
+    pub judged_by: Option<String>,
     /// Why the judge is required, if it is set to `auto`.
     pub reasons: Vec<String>,
     pub error: Option<String>,
@@ -59,6 +63,10 @@ pub fn judge_index(state: &RunState, config: &Config) -> Vec<JudgeEntry> {
             requested_at: review.map(|review| review.requested_at),
             completed_at: review.and_then(|review| review.completed_at),
             report: decision.map(|_| gate_report::name(judge)),
+            judged_by: review
+                .filter(|review| !matches!(review.source, Source::Imported { .. }))
+                .map(Review::judged_by)
+                .filter(|agent| decision.is_some() && !agent.is_empty()),
             reasons: review.map(|review| review.reasons.clone()).unwrap_or_default(),
             error: review.and_then(|review| review.failure.clone()),
             exception: if let Need::Waived(exception) = need { Some(exception) } else { None },
@@ -89,26 +97,8 @@ impl JudgeEntry {
     }
 }
 
-pub fn verification_lines(state: &RunState) -> Vec<String> {
-    let describe = |CheckOutcome { name, status, command, runs, required, .. }: &CheckOutcome| {
-        let command = command.as_deref().map(text::markdown::code).unwrap_or_default();
-        let runs = units::count(*runs as usize, "run");
-        let no_command = "not run for want of a command";
-        match status {
-            CheckStatus::Passed => format!("{name}: passed {runs} of {command}"),
-            CheckStatus::Failed => format!("{name}: failed {command}"),
-            CheckStatus::Disabled => format!("{name}: not run, because verification is off"),
-            CheckStatus::Unavailable if *required => {
-                format!("{name}: {no_command}, and required (exit 7)")
-            }
-            CheckStatus::Unavailable => format!("{name}: {no_command}, and optional"),
-        }
-    };
-    state.verification.outcomes.iter().map(describe).collect()
-}
-
 /// Every way in which the result is less checked than a clean run's.
-pub fn caveats(state: &RunState) -> Vec<String> {
+pub fn caveats(state: &RunState, config: &Config) -> Vec<String> {
     let mut caveats = Vec::new();
     let mut add = |what: &str, items: Vec<String>| {
         if !items.is_empty() {
@@ -118,10 +108,17 @@ pub fn caveats(state: &RunState) -> Vec<String> {
     let ids = |findings: Vec<Finding>| findings.into_iter().map(|finding| finding.id).collect();
     let critique = state.plan.critiques().next_back();
     add("P1 carried from the plan", ids(blockers_if(critique, Outcome::Tolerated)));
-    let carried = carried_from_review(state);
-    add("P1 given a final fix that was not reviewed (OUTSTANDING.md)", ids(carried));
-    let late_tests = state.final_fix.iter().flat_map(|late| late.tests.clone());
-    add("Tests changed after the last review", late_tests.collect());
+    add("P1 that still stands (OUTSTANDING.md)", ids(outstanding(state)));
+    if let Some(Footprint { sources, .. }) = &state.verification.footprint {
+        let unreached = workflow::proof::unreached(state, config);
+        let files = unreached.iter().filter_map(|language| sources.get(*language)).flatten();
+        add("No check runs", files.filter(|_| unreached.len() < sources.len()).cloned().collect());
+    }
+    // A later approval rests on the first, since the judge is then shown only what has changed.
+    let unread = state.rounds.iter().flat_map(|round| &round.reviews);
+    let unread = unread.filter(|review| review.parts.iter().any(|part| part.is_unread));
+    let unread = BTreeSet::from_iter(unread.map(|review| review.judge.to_string()));
+    add("Approved without a look at the code", unread.into_iter().collect());
 
     let rounds = state.plan.critiques().chain(&state.rounds);
     let mut downgraded = Vec::from_iter(rounds.flat_map(|round| round.record().findings));
@@ -157,9 +154,11 @@ pub fn caveats(state: &RunState) -> Vec<String> {
     caveats
 }
 
-pub(super) fn carried_from_review(state: &RunState) -> Vec<Finding> {
-    let round = state.rounds.last().filter(|_| state.final_fix.is_some());
-    round.map(|round| round.blockers()).unwrap_or_default()
+/// The P1s that have had their final fix, and that no judge has withdrawn.
+pub(super) fn outstanding(state: &RunState) -> Vec<Finding> {
+    let round = state.rounds.last().filter(|round| round.is_final());
+    let is_settled = state.is_finished() || state.current_round().is_some();
+    blockers_if(round.filter(|_| is_settled), Outcome::Tolerated)
 }
 
 /// The findings that block the run now.

@@ -1,6 +1,8 @@
 //! The files that describe a run. Each is computed from the state, so a lost one is written again.
 
 mod digest;
+mod evidence;
+mod fates;
 mod pages;
 mod pull_request;
 
@@ -8,9 +10,9 @@ use std::collections::HashMap;
 use std::fs;
 use std::hash::{BuildHasher, RandomState};
 
-pub use digest::{
-    JudgeEntry, caveats, judge_index, open_blockers, resume_command, verification_lines,
-};
+pub use digest::{JudgeEntry, caveats, judge_index, open_blockers, resume_command};
+pub use evidence::{EvidenceRow, evidence};
+pub use fates::{FindingRecord, findings};
 pub use pages::finding_section;
 use serde::Serialize;
 

@@ -1,7 +1,8 @@
 //! The pages that say what a run left undone or assumed. Each is `None` when it would be empty.
 
-use super::digest::carried_from_review;
-use crate::model::{Asked, CheckStatus, Downgrade, Fate, Finding, Outcome, Phase, RunState};
+use super::digest;
+use super::fates::{self, FindingFate, FindingRecord};
+use crate::model::{Asked, Downgrade, Fate, Finding, RunState};
 use crate::text::markdown::{block, code, inline};
 use crate::text::similarity::{THRESHOLD, score};
 
@@ -13,46 +14,49 @@ pub fn finding_section(level: &str, finding: &Finding) -> String {
     }
     let (title, detail) = (inline(&finding.title), block(&finding.detail));
     let (facts, fix) = (facts.join(" · "), inline(&finding.suggested_fix));
-    format!("\n{level} {title}\n\n{facts}\n\n{detail}\n\n*Suggested fix:* {fix}\n")
+    let fix = if fix.is_empty() { fix } else { format!("\n*Suggested fix:* {fix}\n") };
+    format!("\n{level} {title}\n\n{facts}\n\n{detail}\n{fix}")
 }
 
 pub fn follow_ups(state: &RunState) -> Option<String> {
     let exclusions = state.plan.latest().into_iter().flat_map(|version| &version.plan.out_of_scope);
     let exclusions =
         exclusions.map(|item| format!("\n### {}\n\n{}\n", inline(&item.item), block(&item.why)));
-    // Only the plan's deferred findings are listed, since the implementer is given the others.
-    let of_plan = state.plan.critiques().flat_map(|round| round.record().findings);
-    let of_code = state.rounds.iter().flat_map(|round| round.record().findings);
-    let mut latest: Vec<Finding> = Vec::new();
-    for finding in of_plan.filter(|finding| finding.defer).chain(of_code) {
-        latest.retain(|earlier| !earlier.is_same_as(&finding));
-        latest.push(finding);
-    }
-    latest.retain(|finding| !finding.is_blocker());
-    let minor = |deferred: bool| {
-        let findings = latest.iter().filter(|finding| finding.defer == deferred);
-        findings.map(|finding| finding_section("###", finding)).collect()
+    let records = fates::findings(state);
+    let list = |is_wanted: fn(&FindingRecord) -> bool| {
+        let entry = |FindingRecord { finding, fate, .. }: &FindingRecord| {
+            let reason = fate
+                .reason()
+                .map(|reason| format!("\n*The implementer says:* {}\n", inline(&reason)));
+            finding_section("###", finding) + &reason.unwrap_or_default()
+        };
+        records.iter().filter(|record| is_wanted(record)).map(entry).collect()
     };
+    let deferred = list(|record| matches!(record.fate, FindingFate::Deferred(_)));
+    // The plan's minor findings are not listed, since the implementer is given those.
+    let minor = list(|FindingRecord { fate, finding, is_of_plan, .. }| {
+        let is_left =
+            matches!(fate, FindingFate::FollowUp | FindingFate::Downgraded | FindingFate::Waived);
+        is_left && !is_of_plan && !finding.is_blocker()
+    });
     let body = section("Declared out of scope by the plan", exclusions.collect())
-        + &section("Deferred by review", minor(true))
-        + &section("Raised by review, and not blocking", minor(false));
+        + &section("Deferred by review", deferred)
+        + &section("Raised by review, and not blocking", minor);
     page(state, "Follow-ups", body)
 }
 
 pub fn outstanding(state: &RunState) -> Option<String> {
-    let round = state.rounds.last().filter(|round| round.outcome == Some(Outcome::Tolerated))?;
-    let carried = Some(carried_from_review(state)).filter(|findings| !findings.is_empty())?;
-    let findings: String = carried.iter().map(|finding| finding_section("##", finding)).collect();
-    let passed = |status| state.verification.outcomes.iter().any(|check| check.status == status);
-    let standing = match state.phase() {
-        _ if state.current_round().is_some() => "That fix changed nothing.",
-        Phase::Complete if passed(CheckStatus::Passed) => "The gates passed afterwards.",
-        Phase::Complete => "No gate ran afterwards.",
-        _ => "The gates have yet to pass.",
+    let round = state.rounds.last()?;
+    let standing = Some(digest::outstanding(state)).filter(|findings| !findings.is_empty())?;
+    let findings: String = standing.iter().map(|finding| finding_section("##", finding)).collect();
+    let history = match () {
+        _ if round.judges_final_fix => "still stand after the final fix",
+        _ if state.current_round().is_some() => "were given a final fix, which changed nothing",
+        // Only a run that an earlier release finished can end like this.
+        _ => "were given a final fix, which no judge has seen",
     };
     let preface = format!(
-        "\n<!-- vibe:outstanding -->\n\nThese P1 findings of review {} were within the tolerance. They \
-         were given one final fix, which no judge has seen. {standing}\n",
+        "\n<!-- vibe:outstanding -->\n\nThese P1 findings of review {} {history}.\n",
         round.number
     );
     page(state, "Carried findings", preface + &findings)

@@ -1,9 +1,11 @@
 //! The workflow in a simulated world: no process, no file, and a clock that is only a number.
 
 mod ownership;
+mod proof;
 mod properties;
 mod tables;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -25,13 +27,26 @@ enum Reply {
     Questions(Vec<(&'static str, bool)>),
     /// One of `agree`, `differ`, `defer` and `unsure` for each question.
     Answers(Vec<&'static str>),
+    /// A plan has one acceptance criterion, `works`, with this command or none.
+    Criterion(Option<&'static str>),
+    /// A reviewer rules that the criterion is not met.
+    NotMet,
+    /// A judge asks for changes, and gives no finding.
+    Revise,
+    /// A judge approves without using a tool.
+    Unread,
     Unchanged,
+    /// A writer changes nothing, and rebuts the finding with this id.
+    Rebuts(&'static str),
+    /// A writer changes these kinds of file: `test`, `old-test`, or a language.
+    Touches(&'static str),
     /// A writer answers without a report.
     Prose,
     /// The scan after the writer's turn gives this ruling for one of its files.
     Leaves(Ruling),
-    /// A check fails with this output.
+    /// A check fails with this output, or a trial has the result that was not hoped for.
     Red(&'static str),
+    CannotStart,
     Fails(FailureKind),
     /// Like `Fine`, but the turn's only tool call was refused.
     Denied,
@@ -54,13 +69,16 @@ struct World {
     rulings: Vec<(String, Ruling)>,
     /// How often a writer has changed the working tree.
     changes: u32,
+    /// The kinds of file that the writer has changed.
+    touched: BTreeSet<&'static str>,
+    /// A trial's build output has yet to be replaced by these checks.
+    variant_output: BTreeSet<String>,
     most_turns_at_once: usize,
 }
 
 impl World {
     fn new(overrides: Value) -> Self {
-        let mut project =
-            json!({"verify": {"command": "check", "runs": 1}, "codex": {"readRateLimits": false}});
+        let mut project = json!({"verify": {"command": "check", "runs": 1, "trials": false}, "codex": {"readRateLimits": false}});
         for (section, entries) in overrides.as_object().unwrap() {
             for (key, value) in entries.as_object().unwrap() {
                 project[section][key] = value.clone();
@@ -143,7 +161,7 @@ impl World {
         match step {
             Step::Checkout => {
                 let target = Head::Detached;
-                StepResult::CheckedOut { target, branch: None, head, detected_command: None }
+                StepResult::CheckedOut { target, branch: None, head, suites: Vec::new() }
             }
             Step::Baseline => StepResult::Baselined(Baseline {
                 commit: head,
@@ -163,17 +181,33 @@ impl World {
                 rulings: std::mem::replace(&mut self.rulings, vec![("file".into(), Ruling::Leave)]),
                 exposed: Vec::new(),
                 nested: PathSet::default(),
-                detected_command: None,
-                late_changes: self.state.final_fix.clone(),
                 project_config: None,
             })),
             Step::Commit => StepResult::Committed { head, tree, subject: None },
-            Step::Check { attempt, .. } => {
-                let red = if let Reply::Red(output) = reply(step) { Some(output) } else { None };
-                let (attempt, blank) = (*attempt, CheckFailure::default());
-                let failure =
-                    red.map(|red| CheckFailure { attempt, fingerprint: red.into(), ..blank });
-                StepResult::CheckRan { duration_ms: 1, failure }
+            Step::Survey => StepResult::Surveyed(self.footprint(), Vec::new()),
+            Step::Check { name, attempt, .. } => {
+                self.variant_output.remove(name);
+                let failure = failure(reply(step), *attempt);
+                StepResult::CheckRan(Attempt { failure, ..Attempt::default() })
+            }
+            Step::Trial(trial, checks) => {
+                let hopes_for_failure = matches!(trial, Trial::WithoutChange | Trial::Broken(_));
+                let outcome = match (failure(reply(step), 1), hopes_for_failure) {
+                    (None, true) => TrialOutcome::Failed(Box::default()),
+                    (Some(failure), false) => TrialOutcome::Failed(Box::new(failure)),
+                    _ => TrialOutcome::Passed,
+                };
+                let started =
+                    if matches!(outcome, TrialOutcome::Passed) { checks.len() } else { 1 };
+                let start = self.state.work.is_none().then(|| (tree, Vec::new()));
+                self.variant_output
+                    .extend(checks[..started].iter().filter(|_| start.is_none()).cloned());
+                StepResult::Tried(TrialRun {
+                    outcome: Some(outcome),
+                    started,
+                    duration_ms: 1,
+                    start,
+                })
             }
             Step::OpenCritique => self.open(self.state.plan.round(), &[Judge::ArchitecturePlan]),
             Step::OpenReview => {
@@ -188,6 +222,24 @@ impl World {
                 self.now = self.now.max(wait.until);
                 StepResult::Waited
             }
+        }
+    }
+
+    fn footprint(&self) -> Footprint {
+        let Work { base, tree, .. } = self.state.work.clone().unwrap();
+        let (tests, languages): (Vec<&str>, Vec<&str>) =
+            self.touched.iter().partition(|kind| kind.ends_with("test"));
+        let source = |name: &str| (Language(name.into()), vec![format!("file.{name}")]);
+        Footprint {
+            base,
+            tree,
+            sources: languages.into_iter().map(source).collect(),
+            deletes_source: false,
+            changes_old_tests: tests.contains(&"old-test"),
+            tests: tests.into_iter().map(str::to_owned).collect(),
+            has_only_documents: self.touched.is_empty(),
+            suites: Vec::new(),
+            kind: format!("{:?}", self.touched),
         }
     }
 
@@ -212,6 +264,7 @@ impl World {
     fn take(&mut self, turn: Turn, reply: Reply) -> TurnResult {
         let tokens = if let Reply::Heavy(tokens) = reply { tokens } else { 1000 };
         let denied_items = u32::from(matches!(reply, Reply::Denied));
+        let items = matches!(reply, Reply::Unread).then(|| ("text".to_owned(), 1));
         let answer = match reply {
             Reply::Fails(kind) => Err(kind.because("scripted")),
             reply => Ok(self.produce(turn, reply)),
@@ -223,6 +276,7 @@ impl World {
             context_window: Some(1_000_000),
             tool_items: denied_items,
             denied_items,
+            items: items.into_iter().collect(),
             ..Activity::default()
         };
         let conversation_id = Some("id".into());
@@ -230,8 +284,11 @@ impl World {
     }
 
     fn produce(&mut self, turn: Turn, reply: Reply) -> Product {
-        if matches!(turn, Turn::Write(_)) && !matches!(reply, Reply::Unchanged) {
+        if matches!(turn, Turn::Write(_)) && !matches!(reply, Reply::Unchanged | Reply::Rebuts(_)) {
             self.changes += 1;
+            self.touched.extend(
+                if let Reply::Touches(kinds) = reply { kinds } else { "py" }.split_whitespace(),
+            );
         }
         if let Reply::Leaves(ruling) = reply {
             self.rulings.push(("file".into(), ruling));
@@ -246,21 +303,68 @@ impl World {
                 let findings = list.split_whitespace().map(finding).collect();
                 Product::Judgement(Judgement { findings, ..Judgement::default() })
             }
+            (Turn::Judge { .. }, Reply::NotMet) => {
+                let (status, reason) = (CriterionStatus::NotMet, String::new());
+                let criteria = vec![CriterionRuling { id: "works".into(), status, reason }];
+                Product::Judgement(Judgement {
+                    verdict: Verdict::Revise,
+                    criteria,
+                    ..Judgement::default()
+                })
+            }
+            (Turn::Judge { .. }, Reply::Revise) => {
+                Product::Judgement(Judgement { verdict: Verdict::Revise, ..Judgement::default() })
+            }
             (Turn::Judge { .. }, _) => Product::Judgement(Judgement::default()),
             (Turn::Handoff { .. }, _) => Product::Text("Notes.".into()),
             (_, Reply::Prose) => Product::Text("Done.".into()),
+            (_, Reply::Rebuts(id)) => {
+                let (outcome, reason) = (Disposal::Rebutted, String::new());
+                let findings = vec![Response { id: id.into(), outcome, reason }];
+                Product::Account(Account { findings, ..Account::default() })
+            }
             _ => Product::Account(Account::default()),
         }
     }
+}
+
+impl World {
+    /// Plays `script` and asserts how the run goes. `expected` is the log, `=>`, and the exit code.
+    #[track_caller]
+    fn expect(&mut self, script: &[(&str, Reply)], expected: &str) {
+        let stop = self.play(script);
+        let log = std::mem::take(&mut self.log).join(" ");
+        assert_eq!(format!("{log} => {}", stop.exit.code()).trim(), expected, "{}", stop.message);
+    }
+}
+
+#[track_caller]
+fn expect(config: Value, script: &[(&str, Reply)], expected: &str) -> World {
+    let mut world = World::new(config);
+    world.expect(script, expected);
+    world
 }
 
 /// The name of a step in scripts and in the log. It is empty for a step that is only bookkeeping.
 fn label(step: &Step) -> String {
     match step {
         Step::Turn(turn) => turn.to_string(),
+        Step::Check { name, .. } if name.starts_with("criterion") => "criterion".into(),
         Step::Check { .. } => "check".into(),
+        Step::Trial(trial, _) => trial.to_string().replace("trial-", ""),
         Step::Wait(..) => "wait".into(),
         _ => String::new(),
+    }
+}
+
+fn failure(reply: Reply, attempt: u32) -> Option<CheckFailure> {
+    let blank = CheckFailure { attempt, ..CheckFailure::default() };
+    match reply {
+        Reply::Red(output) => Some(CheckFailure { fingerprint: output.into(), ..blank }),
+        Reply::CannotStart => {
+            Some(CheckFailure { cannot_start: Some("not found".into()), ..blank })
+        }
+        _ => None,
     }
 }
 
@@ -272,9 +376,23 @@ fn plan(round: u32, reply: Reply) -> Plan {
         kind: QuestionKind::Technical,
         blocking,
     };
+    let criterion = |command: Option<&str>| Criterion {
+        id: "works".into(),
+        criterion: "It works".into(),
+        check: CriterionKind::Command,
+        command: command.map(str::to_owned),
+        how: String::new(),
+    };
+    let criteria =
+        if let Reply::Criterion(command) = reply { vec![criterion(command)] } else { Vec::new() };
     let asked = if let Reply::Questions(questions) = reply { questions } else { Vec::new() };
     let open_questions = asked.into_iter().map(question).collect();
-    Plan { plan_md: format!("Version {round}"), open_questions, ..Plan::default() }
+    Plan {
+        plan_md: format!("Version {round}"),
+        open_questions,
+        acceptance_criteria: criteria,
+        ..Plan::default()
+    }
 }
 
 fn answer((kind, number): (&str, u32)) -> Answer {

@@ -10,7 +10,7 @@ fn config() -> impl Strategy<Value = Value> {
                 "maxPlanRounds": plan, "maxReviewRounds": review, "maxVerifyRounds": verify,
                 "p1Tolerance": tolerance, "maxParallel": parallel,
             },
-            "verify": {"command": null, "gates": [
+            "verify": {"trials": true, "command": null, "gates": [
                 {"name": "lint", "command": "lint", "runs": 1}, {"name": "test", "command": "test", "runs": runs},
             ]},
             "reviewGates": {"validation-adequacy": audit},
@@ -31,38 +31,83 @@ fn reply(step: &Step, dice: u8) -> Reply {
     let one_of = |options: &[&'static str]| options[usize::from(dice) % options.len()];
     match (step, dice) {
         (Step::Check { .. }, 0..40) => Reply::Red(one_of(&["a", "b"])),
+        (Step::Trial(..), 0..70) => Reply::Red("a"),
         (Step::Turn(_), 240..) => Reply::Fails(FAILURES[usize::from(dice) % 5]),
         (Step::Turn(Turn::Plan { .. }), 0..80) => {
             Reply::Questions(vec![(one_of(&["Port?", "Name?", "Size?"]), dice < 50)])
         }
+        (Step::Turn(Turn::Plan { .. }), 80..170) => Reply::Criterion((dice < 130).then_some("try")),
         (Step::Turn(Turn::Answers { .. }), _) => {
             Reply::Answers(vec![one_of(&["agree", "agree", "differ", "defer"])])
         }
         (Step::Turn(Turn::Judge { .. }), 0..120) => Reply::Findings(one_of(&findings)),
-        (Step::Turn(Turn::Write(_)), 0..20) => Reply::Unchanged,
-        (Step::Turn(Turn::Write(_)), 20..40) => Reply::Prose,
+        (Step::Turn(Turn::Judge { .. }), 120..130) => Reply::NotMet,
+        (Step::Turn(Turn::Judge { .. }), 130..135) => Reply::Revise,
+        (Step::Turn(Turn::Judge { .. }), 135..145) => Reply::Unread,
+        (Step::Turn(Turn::Write(Write::Implement)), 0..5) => Reply::Unchanged,
+        (Step::Turn(Turn::Write(write)), 0..40) if *write != Write::Implement => Reply::Unchanged,
+        (Step::Turn(Turn::Write(write)), 40..70) if *write != Write::Implement => {
+            Reply::Rebuts("a")
+        }
+        (Step::Turn(Turn::Write(_)), 70..90) => Reply::Prose,
+        (Step::Turn(Turn::Write(_)), 90..170) => {
+            Reply::Touches(one_of(&["", "js", "py test", "old-test"]))
+        }
         (Step::Turn(_), 200..) => Reply::Heavy(300_000),
         _ => Reply::Fine,
     }
 }
 
-/// Asserts that a finished run has passed its critique, its review and every check.
-fn assert_earned(world: &World) {
-    let (state, config) = (&world.state, &world.config);
-    let tolerance = *config.rounds.p1_tolerance as usize;
-    for round in [state.plan.critiques().next_back().unwrap(), state.rounds.last().unwrap()] {
-        assert!(round.is_judged());
-        assert!(round.blockers().len() <= tolerance);
+fn is_turn(label: &str) -> bool {
+    !["~", "check", "criterion", "baseline", "without", "old", "broken"]
+        .iter()
+        .any(|it| label.starts_with(it))
+}
+
+/// Asserts that the judges of a finished run have passed its plan, and the very tree that it ends with.
+fn assert_judged(world: &World) {
+    let (state, tolerance) = (&world.state, *world.config.rounds.p1_tolerance as usize);
+    let last = state.rounds.last().unwrap();
+    assert_eq!(last.subject, world.tree().as_str());
+    for round in [state.plan.critiques().next_back().unwrap(), last] {
+        assert!(round.is_judged() && !round.is_rebutted());
+        assert!(round.blockers().len() <= tolerance || round.judges_final_fix);
         assert!(round.blockers().iter().all(|finding| finding.severity == Severity::P1));
     }
-    let last = state.rounds.last().unwrap();
-    let is_reviewed = last.subject == world.tree().as_str();
-    assert!(if last.blockers().is_empty() { is_reviewed } else { state.final_fix.is_some() });
+    let had_final_fix = state.reports.iter().any(|it| matches!(it.write, Write::FinalFix(_)));
+    assert!(last.blockers().is_empty() || had_final_fix);
+    let verdict = last.review(Judge::FinalDiff).unwrap().judgement();
+    assert!(verdict.verdict == Verdict::Approve || !verdict.findings.is_empty());
+    let ruling = verdict.ruling_on("works").filter(|_| !state.plan.criteria().is_empty());
+    assert!(ruling.is_none_or(|ruling| ruling.status != CriterionStatus::NotMet));
+}
+
+/// Asserts that every gate and criterion has passed on the last tree, that a trial has shown its
+/// source to be run, and that the auditor has seen whatever a trial has put in doubt.
+fn assert_proved(world: &World) {
+    let (state, config) = (&world.state, &world.config);
     assert_eq!(state.verification.checked_tree, Some(world.tree()));
-    for check in config.checks(None) {
-        let ran = state.verification.checks.iter().find(|ran| ran.name == check.name).unwrap();
-        assert_eq!((ran.passes, ran.failures), (check.runs, 0));
+    let criteria = state.plan.criteria().iter().filter_map(|it| config.criterion_check(it));
+    for check in config.checks([]).into_iter().chain(criteria) {
+        let ran = state.verification.attempts_of(&check.name).unwrap();
+        assert!(ran.passes >= check.runs && ran.failures == 0, "{ran:?}");
     }
+    let (made, footprint) = (trials::current(state, config), world.footprint());
+    let has = |trial: Trial| made.iter().any(|tried| tried.trial == trial);
+    let shows_source_is_run =
+        |tried: &&Tried| tried.trial != Trial::OldTests && tried.failure().is_some();
+    assert!(footprint.sources.is_empty() || made.iter().any(shows_source_is_run));
+    assert_eq!(
+        has(Trial::WithoutChange),
+        !footprint.sources.is_empty() && !footprint.tests.is_empty()
+    );
+    assert_eq!(has(Trial::OldTests), footprint.changes_old_tests);
+    let audit = state.rounds.last().unwrap().review(Judge::ValidationAdequacy).unwrap();
+    assert!(
+        made.iter().all(|it| it.is_reassuring())
+            || audit.is_judged()
+            || audit.need == Need::Disabled
+    );
 }
 
 proptest! {
@@ -85,8 +130,12 @@ proptest! {
         prop_assert!(state.verify_round() <= *caps.max_verify_rounds && state.plan.question_round() <= *caps.max_question_rounds);
         prop_assert!(world.most_turns_at_once as u32 <= *caps.max_parallel);
         prop_assert!(state.agents.in_flight.is_empty());
+        prop_assert!(world.variant_output.is_empty(), "{:?}", world.log);
         if stop.is_finish() {
-            assert_earned(&world);
+            assert_judged(&world);
+        }
+        if stop.exit == Exit::Done {
+            assert_proved(&world);
         }
     }
 }
@@ -100,7 +149,11 @@ proptest! {
         let outcome = |config: Value, kill_after: Option<usize>| {
             let mut world = World::new(config);
             let mut by_label = |step: &Step| match step {
-                Step::Turn(turn) => reply(step, u8::from_str_radix(&text::digest([&*format!("{salt}{turn}")])[..2], 16).unwrap() % 200),
+                // A judge that fails stops the run, and then it matters which others had begun.
+                Step::Turn(turn) => match reply(step, u8::from_str_radix(&text::digest([&*format!("{salt}{turn}")])[..2], 16).unwrap() % 200) {
+                    Reply::Revise => Reply::Fine,
+                    reply => reply,
+                },
                 _ => Reply::Fine,
             };
             let early = (0..kill_after.unwrap_or(0)).find_map(|_| world.advance(&mut by_label, &mut |_| 0));
@@ -108,7 +161,7 @@ proptest! {
                 world.resume(Reentry::default());
             }
             let stop = early.unwrap_or_else(|| world.run(&mut by_label, &mut |_| 0));
-            let mut turns: Vec<String> = world.log.into_iter().filter(|label| label != "check" && !label.starts_with('~')).collect();
+            let mut turns: Vec<String> = world.log.into_iter().filter(|label| is_turn(label)).collect();
             turns.sort();
             (stop.exit, turns)
         };

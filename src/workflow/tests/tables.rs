@@ -9,23 +9,6 @@ use super::*;
 const WRITTEN: &str = "plan critique-0 implement";
 const REVIEWED: &str = "plan critique-0 implement check review-0";
 
-impl World {
-    /// Plays `script` and asserts how the run goes. `expected` is the log, `=>`, and the exit code.
-    #[track_caller]
-    fn expect(&mut self, script: &[(&str, Reply)], expected: &str) {
-        let stop = self.play(script);
-        let log = std::mem::take(&mut self.log).join(" ");
-        assert_eq!(format!("{log} => {}", stop.exit.code()).trim(), expected, "{}", stop.message);
-    }
-}
-
-#[track_caller]
-fn expect(config: Value, script: &[(&str, Reply)], expected: &str) -> World {
-    let mut world = World::new(config);
-    world.expect(script, expected);
-    world
-}
-
 /// Plays a run whose critiques have these findings, one entry for each round.
 fn critiqued(world: &mut World, rounds: &[&'static str]) -> Stop {
     let labels = Vec::from_iter((0..rounds.len()).map(|round| format!("critique-{round}")));
@@ -43,8 +26,7 @@ fn severities_decide() {
     for (critique, review, expected) in [
         ("", "", format!("{REVIEWED} => 0")),
         ("P2:a P3:b", "P2:a P3:b", format!("{REVIEWED} => 0")),
-        ("P0:ungrounded", "P0:ungrounded", format!("{REVIEWED} => 0")),
-        ("P1:a", "P1:a", format!("{REVIEWED} final-fix-1 check => 0")),
+        ("P1:a", "P1:a", format!("{REVIEWED} final-fix-1 check review-1 => 0")),
         ("P1:a P1:b", "P0:a", format!("{revised} fix-1 check review-1 => 0")),
         ("", "P1:same/one P1:same/other", format!("{REVIEWED} fix-1 check review-1 => 0")),
     ] {
@@ -220,7 +202,7 @@ fn checks() {
         (vec![red("a"), green()], "check verify-fix-1 check review-0"),
         (vec![green(), red("a")], "review-0 check verify-fix-1 check review-1"),
         (vec![review("P0:a")], "review-0 ~check fix-1 check review-1"),
-        (vec![review("P1:a")], "review-0 ~check final-fix-1 check"),
+        (vec![review("P1:a")], "review-0 ~check final-fix-1 check review-1"),
     ] {
         let log = format!("{WRITTEN} check {expected} check check => 0");
         expect(json!({"verify": {"runs": 3}}), &script, &log);

@@ -1,0 +1,150 @@
+//! Trials: runs of the checks on a variant of the change, which show what the checks are worth.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{CheckFailure, ObjectId};
+use crate::text;
+
+/// A programming language, by the name that users know it by.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Language(pub String);
+
+/// What the change touches, as far as that decides which checks and trials run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Footprint {
+    pub base: ObjectId,
+    pub tree: ObjectId,
+    /// The source files that were added or changed. Those that were deleted cannot be run.
+    pub sources: BTreeMap<Language, Vec<String>>,
+    pub deletes_source: bool,
+    /// The files in which tests were added or changed.
+    pub tests: Vec<String>,
+    /// A file that had tests before has other tests now, or none.
+    pub changes_old_tests: bool,
+    pub has_only_documents: bool,
+    /// The names of the detected suites that have to run.
+    pub suites: Vec<String>,
+    /// It changes with the tests, their setup and the list of source files, but not with the
+    /// source itself. A trial's result holds for as long as this does.
+    pub kind: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Trial {
+    /// The tree that the change started from.
+    Baseline,
+    /// The new tests with the old source.
+    WithoutChange,
+    /// The old tests with the new source.
+    OldTests,
+    /// The change, with a line that cannot be parsed at the top of this language's files.
+    Broken(Language),
+}
+
+/// A trial that has been made.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Tried {
+    pub trial: Trial,
+    /// A digest of what the result depends on, or for a baseline the id of its tree.
+    pub about: String,
+    /// The last command that ran, which is the one that failed if any did.
+    pub command: String,
+    pub outcome: TrialOutcome,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum TrialOutcome {
+    Passed,
+    Failed(Box<CheckFailure>),
+    /// The variant differs in a link, a submodule, or a file that has become a folder.
+    Impossible,
+}
+
+impl Tried {
+    pub fn failure(&self) -> Option<&CheckFailure> {
+        if let TrialOutcome::Failed(failure) = &self.outcome { Some(failure) } else { None }
+    }
+
+    pub fn has_passed(&self) -> bool {
+        matches!(self.outcome, TrialOutcome::Passed)
+    }
+
+    /// Whether the result is what one would hope for.
+    pub fn is_reassuring(&self) -> bool {
+        match self.trial {
+            Trial::Baseline | Trial::OldTests => self.has_passed(),
+            Trial::WithoutChange | Trial::Broken(_) => self.failure().is_some(),
+        }
+    }
+
+    /// The result in plain words, with the command as a Markdown code span.
+    pub fn describe(&self) -> String {
+        use TrialOutcome::{Failed, Impossible, Passed};
+        let command = text::markdown::code(&text::clip(&self.command, 120));
+        match (&self.trial, &self.outcome) {
+            (trial, Impossible) => {
+                format!(
+                    "{trial} could not be made, since the change involves more than plain files"
+                )
+            }
+            (Trial::Baseline, Passed) => format!("{command} passed before the change"),
+            (Trial::Baseline, Failed(failure)) if failure.cannot_start.is_some() => {
+                format!("{command} could not start before the change")
+            }
+            (Trial::Baseline, Failed(_)) => format!("{command} already failed before the change"),
+            (Trial::WithoutChange, Failed(_)) => {
+                format!("The new tests fail without the change ({command})")
+            }
+            (Trial::WithoutChange, Passed) => {
+                "The tests pass without the change too, so they do not show it".to_owned()
+            }
+            (Trial::OldTests, Passed) => "The old tests pass on the new code".to_owned(),
+            (Trial::OldTests, Failed(_)) => {
+                format!("The old tests fail on the new code ({command})")
+            }
+            (Trial::Broken(language), Failed(_)) => {
+                format!("The changed {language} code is reached: with it broken, {command} fails")
+            }
+            (Trial::Broken(language), Passed) => {
+                format!("No check runs the changed {language} code: all pass with it broken")
+            }
+        }
+    }
+}
+
+impl Trial {
+    pub fn purpose(&self) -> String {
+        match self {
+            Self::Baseline => "the code before the change".into(),
+            Self::WithoutChange => "new tests, old code".into(),
+            Self::OldTests => "old tests, new code".into(),
+            Self::Broken(language) => format!("the changed {language} code, broken on purpose"),
+        }
+    }
+}
+
+impl fmt::Display for Language {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// The trial's label.
+impl fmt::Display for Trial {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Baseline => f.write_str("trial-baseline"),
+            Self::WithoutChange => f.write_str("trial-without-change"),
+            Self::OldTests => f.write_str("trial-old-tests"),
+            Self::Broken(language) => {
+                write!(f, "trial-broken-{}", text::slug(&language.0, 20, "code"))
+            }
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! Which trial is made next, and what is kept of its result.
+
+use super::{Step, TrialRun, proof};
+use crate::config::{Check, Config};
+use crate::model::{
+    Actor, CheckKind, EventKind, Footprint, Goal, RunState, Timestamp, Trial, TrialOutcome, Tried,
+};
+use crate::text;
+
+/// A trial edits files, which a stand-alone review without `--fix` never does.
+pub fn are_on(state: &RunState, config: &Config) -> bool {
+    config.verify.enabled && config.verify.trials && state.goal.writes()
+}
+
+/// What `command` did on the tree that the change started from, if that is known.
+pub fn baseline<'a>(state: &'a RunState, command: &str) -> Option<&'a Tried> {
+    let is_of_base =
+        |tried: &Tried| state.work.as_ref().is_none_or(|it| it.base.as_str() == tried.about);
+    let mut all = state.verification.trials.iter();
+    all.find(|tried| {
+        tried.trial == Trial::Baseline && tried.command == command && is_of_base(tried)
+    })
+}
+
+pub fn forget_baseline(state: &mut RunState, command: &str) {
+    state.verification.trials.retain(|it| it.trial != Trial::Baseline || it.command != command);
+}
+
+/// The baseline costs no time while the plan is made, and needs no variant then.
+pub fn beside_planning(state: &RunState, config: &Config) -> Option<Step> {
+    let may_overlap = *config.rounds.max_parallel > 1 && state.goal == Goal::Change;
+    let is_untried =
+        |gate: &Check| gate.command.as_ref().is_some_and(|it| baseline(state, it).is_none());
+    let gate = config.runnable_gates(state).find(is_untried)?;
+    (may_overlap && are_on(state, config)).then(|| Step::Trial(Trial::Baseline, vec![gate.name]))
+}
+
+/// The results that hold for the change as it is now. Baselines are not among them.
+pub fn current<'a>(state: &'a RunState, config: &Config) -> Vec<&'a Tried> {
+    let about = about(state, config);
+    state.verification.trials.iter().filter(|tried| Some(&tried.about) == about.as_ref()).collect()
+}
+
+fn about(state: &RunState, config: &Config) -> Option<String> {
+    let footprint = state.verification.footprint.as_ref()?;
+    let commands = Vec::from_iter(config.runnable_checks(state).filter_map(|check| check.command));
+    let commands = commands.iter().map(String::as_str);
+    Some(text::digest([footprint.base.as_str(), &footprint.kind].into_iter().chain(commands)))
+}
+
+/// The next trial, once every check has had an attempt on the real tree.
+pub fn next(state: &RunState, config: &Config) -> Option<Step> {
+    let verification = &state.verification;
+    let footprint = verification.footprint.as_ref().filter(|_| are_on(state, config))?;
+    // A failure on a variant means something only if the check passes on the real tree.
+    let passes =
+        |check: &Check| verification.attempts_of(&check.name).is_some_and(|it| it.failures == 0);
+    let (gates, mut criteria): (Vec<Check>, Vec<Check>) =
+        config.runnable_checks(state).partition(|check| check.kind == CheckKind::Gate);
+    if gates.is_empty() || !gates.iter().all(passes) || proof::has_no_tests(state) {
+        return None;
+    }
+    let made = current(state, config);
+    let trial =
+        wanted(footprint, &made).into_iter().find(|it| made.iter().all(|m| m.trial != *it))?;
+    // Criteria come first because they are quicker, wherever their failure settles the question.
+    let runs_a_new_test = |check: &Check| {
+        footprint.tests.iter().any(|path| check.command.iter().any(|it| it.contains(path)))
+    };
+    criteria.retain(|check| match trial {
+        Trial::Broken(_) => passes(check),
+        Trial::WithoutChange => passes(check) && runs_a_new_test(check),
+        Trial::Baseline | Trial::OldTests => false,
+    });
+    Some(Step::Trial(trial, criteria.into_iter().chain(gates).map(|check| check.name).collect()))
+}
+
+fn wanted(footprint: &Footprint, made: &[&Tried]) -> Vec<Trial> {
+    let changes_source = !footprint.sources.is_empty() || footprint.deletes_source;
+    let mut trials = Vec::new();
+    trials.extend((changes_source && !footprint.tests.is_empty()).then_some(Trial::WithoutChange));
+    trials.extend(footprint.changes_old_tests.then_some(Trial::OldTests));
+    // Tests that fail without the change have shown that they run it, unless it has other parts.
+    let is_shown = made.iter().any(|it| it.trial == Trial::WithoutChange && it.is_reassuring());
+    if !is_shown || footprint.sources.len() > 1 {
+        trials.extend(footprint.sources.keys().cloned().map(Trial::Broken));
+    }
+    trials
+}
+
+pub fn record(
+    state: &mut RunState,
+    config: &Config,
+    now: Timestamp,
+    (trial, checks): (&Trial, &[String]),
+    TrialRun { outcome, started, duration_ms, start }: TrialRun,
+) {
+    let last = checks.get(started.saturating_sub(1));
+    let last = config.runnable_checks(state).find(|check| Some(&check.name) == last);
+    let about = match (trial, &start, &state.work) {
+        (_, Some((tree, _)), _) => Some(tree.to_string()),
+        (Trial::Baseline, _, work) => work.as_ref().map(|work| work.base.to_string()),
+        _ => about(state, config),
+    };
+    state.verification.on_trial.clear();
+    if let Some(work) = &mut state.work {
+        work.unscanned = Some(Actor::Checks);
+        state.verification.stale.extend(checks.iter().take(started).cloned());
+    }
+    state.verification.baseline_wrote.0.extend(start.into_iter().flat_map(|(_, wrote)| wrote));
+    let (Some(mut outcome), Some(about), Some(Check { name, command: Some(command), .. })) =
+        (outcome, about, last)
+    else {
+        return;
+    };
+    // Nobody is shown the output of a failure that was hoped for.
+    if let (Trial::WithoutChange | Trial::Broken(_), TrialOutcome::Failed(failure)) =
+        (trial, &mut outcome)
+    {
+        failure.excerpt.clear();
+    }
+    let tried = Tried { trial: trial.clone(), about, command, outcome };
+    let (label, reassuring, mut message) =
+        (trial.to_string(), tried.is_reassuring(), tried.describe());
+    if let Some(failure) = tried.failure().filter(|_| !reassuring) {
+        message += &format!(": .vibe/runs/{}/{}", state.id, failure.log);
+    }
+    state.record(now, EventKind::TrialRan { label, reassuring, message, duration_ms });
+    if *trial == Trial::Baseline {
+        forget_baseline(state, &tried.command);
+        // The base may have moved to one on which the gate passes.
+        state.verification.excused.retain(|it| *it != name || tried.failure().is_some());
+    } else {
+        state.verification.trials.retain(|old| old.trial != *trial);
+    }
+    state.verification.trials.push(tried);
+}
+
+/// Follows a trial that was killed, or that stopped the run. The user has the working tree next.
+pub fn abandon(state: &mut RunState) {
+    let checks = std::mem::take(&mut state.verification.on_trial);
+    if let Some(work) = state.work.as_mut().filter(|_| !checks.is_empty()) {
+        work.unscanned = Some(Actor::ChecksOrUser);
+    }
+    state.verification.stale.extend(checks);
+}
