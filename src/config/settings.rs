@@ -195,9 +195,9 @@ sections! {
         /// The commit message. {subject}, which is the implementer's, and {summary}, {task}, {label}
         /// and {runId} are filled in.
         commit_message: Words = Words("{subject}".into()),
-        /// Work in .vibe/worktrees/<run-id> and leave your checkout alone.
+        /// Work in a worktree outside the project, and leave your checkout alone.
         worktree: bool = false,
-        /// A shell command that prepares a new worktree, such as "npm ci".
+        /// A shell command that prepares a new worktree, in place of the default install.
         worktree_command: Option<Words> = None,
     }
 

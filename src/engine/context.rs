@@ -1,6 +1,6 @@
 //! What all the steps of one invocation share. None of it changes while they run.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
 use tokio::sync::OnceCell;
@@ -8,7 +8,7 @@ use tokio::sync::OnceCell;
 use super::workspace::Workspace;
 use crate::config::Config;
 use crate::model::RunState;
-use crate::process::Launcher;
+use crate::process::{Isolation, Launcher};
 use crate::store::RunDir;
 use crate::text::secrets::Secrets;
 
@@ -40,6 +40,15 @@ impl RunContext {
             true => self.workspace.archive.worktree(&state.id),
             false => self.workspace.root.clone(),
         }
+    }
+
+    /// The launcher for children that work in `dir`.
+    pub(super) fn launcher_in(&self, dir: &Path) -> Launcher {
+        let Workspace { root, archive, .. } = &self.workspace;
+        // A run may have been started by hand in the worktree of another.
+        let checkout = if dir == root { archive.worktrees.starter() } else { Some(root.clone()) };
+        let isolation = checkout.map(|checkout| Arc::new(Isolation::new(&checkout, dir)));
+        Launcher { isolation, ..self.launcher.clone() }
     }
 
     /// Mirrors the archive, once. It is off the main thread because the archive may be large.

@@ -62,8 +62,8 @@ pub async fn until_stop(
         for waiting in running.iter_mut().filter(|step| is_saved && !step.is_launched) {
             waiting.is_launched = true;
             let (step, state) = (waiting.step.clone(), Arc::clone(&journal.state));
-            let launcher = context.launcher.cancelled_by(waiting.cancel.clone());
             let (dir, messages) = (context.work_dir(&state), sender.clone());
+            let launcher = context.launcher_in(&dir).cancelled_by(waiting.cancel.clone());
             let job = Job { context, state, launcher, dir, billing, messages };
             jobs.push(Box::pin(async move { (steps::perform(&job, &step).await, step) }));
         }

@@ -24,8 +24,8 @@ impl Workspace {
     /// checkout which started it, unless runs have been started in the worktree itself.
     pub fn with_runs(dir: &Path) -> Result<Self, WorkspaceError> {
         let own = Self::open(dir)?;
-        match Archive::starter_of(&own.root) {
-            Some(starter) if !own.archive.runs_dir().exists() => Self::open(starter),
+        match own.archive.worktrees.starter() {
+            Some(starter) if !own.archive.runs_dir().exists() => Self::open(&starter),
             _ => Ok(own),
         }
     }

@@ -1,6 +1,7 @@
 //! The one way to run a child: with no terminal, and with a deadline and bounded buffers.
 
 mod command;
+mod isolation;
 pub mod os;
 mod table;
 mod tail;
@@ -8,9 +9,11 @@ mod tail;
 use std::ffi::OsStr;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 pub use command::{Child, Command, Ending, Output};
+pub use isolation::{Isolation, is_venv};
 use same_file::Handle;
 pub use table::{Identity, Mark, host_name, is_running_in};
 pub use tail::Tail;
@@ -58,6 +61,8 @@ pub struct Launcher {
     pub run_id: Option<RunId>,
     pub mark: Mark,
     pub cancel: CancellationToken,
+    /// Set for the children that work in a run's worktree.
+    pub isolation: Option<Arc<Isolation>>,
 }
 
 impl Launcher {
@@ -72,6 +77,10 @@ impl Launcher {
         // A git hook or an agent that started vibe sets these, and they would mislead its children.
         let inherited = "GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE CLAUDECODE VIBE_ROLE VIBE_TURN";
         let command = inherited.split(' ').fold(command, Command::env_remove);
+        let command = match &self.isolation {
+            Some(isolation) => isolation.apply(command),
+            None => command,
+        };
         match &self.run_id {
             Some(id) => command.env("VIBE_RUN_ID", id.as_str()),
             None => command,

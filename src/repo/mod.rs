@@ -5,6 +5,7 @@ mod branch;
 mod commit;
 mod diff;
 mod ignore;
+mod local_files;
 mod lock;
 mod snapshot;
 mod submodule;

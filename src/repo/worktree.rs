@@ -1,11 +1,14 @@
 //! Linked worktrees for runs that leave the user's checkout alone.
 
 use std::fs::{self, File, TryLockError};
-use std::path::Path;
+use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use atomic_write_file::AtomicWriteFile;
+
 use super::{Repo, RepoError, io_error, succeed};
-use crate::model::ObjectId;
+use crate::model::{ObjectId, RunId};
 
 /// In the worktree's git directory, once it has been set up in full.
 const READY: &str = "vibe-ready";
@@ -18,33 +21,33 @@ impl Repo {
         (is_same(&found.root, dir) && is_same(&found.common_dir, &self.common_dir)).then_some(found)
     }
 
-    /// Finds the worktree at `dir`, or makes it there on `branch`, which has to exist.
-    pub async fn ensure_worktree(&self, dir: &Path, branch: &str) -> Result<Self, RepoError> {
+    /// Finds the run's worktree at `dir`, or makes it there on `branch`, which has to exist.
+    pub async fn ensure_worktree(
+        &self,
+        dir: &Path,
+        id: &RunId,
+        branch: &str,
+    ) -> Result<Self, RepoError> {
         if let Some(found) = self.worktree_at(dir).filter(Self::is_ready) {
             return Ok(found);
         }
         // git reads the files of every other worktree, and fails on one that is half made.
         let _turn = self.wait_for_turn().await?;
-        let name = dir.file_name().unwrap_or_default();
-        let records = self.common_dir.join("worktrees").join(name);
+        let records = self.records_of(id);
         // git locks a worktree while it makes it, so this one is half made and holds no work.
         if records.join("locked").exists() && !records.join(READY).exists() {
             [dir, &records].into_iter().for_each(|half_made| drop(fs::remove_dir_all(half_made)));
         }
-        if dir.join(".git").exists() {
-            // The repository may have been moved, with the worktree inside it.
-            succeed("worktree repair", self.git(["worktree", "repair"])?.arg(dir)).await?;
-        }
         // If the directory has been deleted, commits that were made in its submodules are only in
         // git's records of it, which are about to go.
-        let rescued = self.common_dir.join("vibe").join(name).with_added_extension("modules");
-        if self.worktree_at(dir).is_none() {
-            let known = self.reader.find_worktree(&name.to_string_lossy());
-            if known.is_ok_and(|lost| lost.path() == dir) {
+        let rescued = self.common_dir.join(format!("vibe/{id}.modules"));
+        if self.reconnect_worktree(dir, id).await?.is_none() {
+            // The records are of a deleted directory or, in a copy of the repository, of the
+            // original's worktree. `git worktree remove` refuses to forget the latter.
+            if records.exists() && !self.has_worktree_for(id) {
                 move_if_present(&records.join("modules"), &rescued)?;
+                fs::remove_dir_all(&records).map_err(io_error(&records))?;
             }
-            // Forgets a worktree whose directory was deleted. It fails if there is none to forget.
-            self.git(["worktree", "remove"])?.arg(dir).output().await?;
             let add = self.git(["worktree", "add", "--quiet"])?.arg(dir).arg(branch);
             let added = succeed("worktree add", add).await;
             // A failing post-checkout hook sets the exit code, though the worktree is there.
@@ -57,6 +60,41 @@ impl Repo {
         })?;
         move_if_present(&rescued, &worktree.git_dir.join("modules"))?;
         Ok(worktree)
+    }
+
+    /// The run's worktree at `dir`, with its links mended if the repository has moved. The caller has
+    /// made sure that no other repository holds `dir`.
+    ///
+    /// `git worktree repair` will not do. It rewrites the links of all worktrees, so in a copy of
+    /// the repository it takes those of the original.
+    pub async fn reconnect_worktree(
+        &self,
+        dir: &Path,
+        id: &RunId,
+    ) -> Result<Option<Self>, RepoError> {
+        let (records, link) = (self.records_of(id), dir.join(".git"));
+        if link.is_file() && records.join("HEAD").exists() && !self.has_worktree_for(id) {
+            write_link(&records.join("gitdir"), "", &link)?;
+            if dir.join(".gitmodules").exists() {
+                // This mends the links of the submodules. It comes before the worktree's own link,
+                // so that it is done again after a kill.
+                let git = super::git(&self.launcher, dir)?.arg("--git-dir").arg(&records);
+                let git = git.args(["--work-tree=.", "submodule", "--quiet", "absorbgitdirs"]);
+                succeed("submodule absorbgitdirs", git).await?;
+            }
+            write_link(&link, "gitdir: ", &records)?;
+        }
+        Ok(self.worktree_at(dir))
+    }
+
+    fn records_of(&self, id: &RunId) -> PathBuf {
+        self.common_dir.join("worktrees").join(id.as_str())
+    }
+
+    /// Whether git's records for the run lead to a working worktree of this repository.
+    fn has_worktree_for(&self, id: &RunId) -> bool {
+        let known = self.reader.find_worktree(id.as_str());
+        known.is_ok_and(|known| self.worktree_at(known.path()).is_some())
     }
 
     pub async fn update_submodules(&self) -> Result<(), RepoError> {
@@ -108,6 +146,18 @@ impl Repo {
             }
         }
     }
+}
+
+/// Replaces the file in one step, because half a link would lose the worktree.
+fn write_link(file: &Path, prefix: &str, target: &Path) -> Result<(), RepoError> {
+    let write = || {
+        let mut link = AtomicWriteFile::open(file)?;
+        link.write_all(
+            &[prefix.as_bytes(), target.as_os_str().as_encoded_bytes(), b"\n"].concat(),
+        )?;
+        link.commit()
+    };
+    write().map_err(io_error(file))
 }
 
 fn move_if_present(from: &Path, to: &Path) -> Result<(), RepoError> {

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::lock::{self, Liveness};
 use super::mirror::Mirror;
+use super::worktrees::Worktrees;
 use super::{At, Result, RunDir, StoreError, refuse_link, state_file};
 use crate::model::{CheckOutcome, Exit, RunId, Stop, Timestamp};
 use crate::text;
@@ -17,6 +18,7 @@ use crate::text;
 pub struct Archive {
     /// The repository's root, or outside git the directory that vibe was pointed at.
     pub root: PathBuf,
+    pub worktrees: Worktrees,
     /// vibe's directory under this checkout's git directory.
     pub(super) private: Option<PathBuf>,
     /// vibe's directory under the git directory that all worktrees share.
@@ -75,7 +77,8 @@ impl Archive {
     pub fn open(root: &Path, git_dirs: Option<(&Path, &Path)>) -> Result<Self> {
         let (private, shared) =
             git_dirs.map(|(own, common)| (own.join("vibe"), common.join("vibe"))).unzip();
-        let archive = Self { root: root.into(), private, shared };
+        let worktrees = Worktrees::of(root, git_dirs);
+        let archive = Self { root: root.into(), worktrees, private, shared };
         refuse_link(&archive.dir())?;
         refuse_link(&archive.runs_dir())?;
         if !archive.is_intact() && archive.checkout_was_in_use() {
@@ -94,16 +97,7 @@ impl Archive {
 
     /// Where the run's worktree is, or would be.
     pub fn worktree(&self, id: &RunId) -> PathBuf {
-        self.worktrees_dir().join(id.as_str())
-    }
-
-    fn worktrees_dir(&self) -> PathBuf {
-        self.dir().join("worktrees")
-    }
-
-    /// The checkout that started the run, if `root` is a run's worktree.
-    pub fn starter_of(root: &Path) -> Option<&Path> {
-        root.parent().filter(|parent| parent.ends_with(".vibe/worktrees"))?.ancestors().nth(2)
+        self.worktrees.dir(id)
     }
 
     pub fn create_run(&self, task: &str, now: Timestamp) -> Result<RunDir> {
@@ -151,13 +145,6 @@ impl Archive {
     /// The ids of all runs, newest first.
     pub fn ids(&self) -> Result<Vec<RunId>> {
         ids_in(&self.runs_dir())
-    }
-
-    /// The runs that have a worktree, whether or not they still have records.
-    pub fn worktree_ids(&self) -> Result<Vec<RunId>> {
-        let mut ids = ids_in(&self.worktrees_dir())?;
-        ids.retain(|id| self.worktree(id).is_dir());
-        Ok(ids)
     }
 
     /// The most recently started run for which `fits` returns true.
@@ -231,7 +218,7 @@ impl Archive {
     }
 }
 
-fn ids_in(dir: &Path) -> Result<Vec<RunId>> {
+pub(super) fn ids_in(dir: &Path) -> Result<Vec<RunId>> {
     let mut ids: Vec<RunId> = runs_in(dir).at(dir)?.into_iter().map(|(id, _)| id).collect();
     ids.sort_unstable_by(|a, b| b.cmp(a));
     Ok(ids)

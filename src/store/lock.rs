@@ -84,23 +84,22 @@ impl RunDir {
 impl Archive {
     /// Locks this checkout or a run's `worktree` for writing. Returns `None` outside git.
     pub fn lock_checkout(&self, worktree: Option<&RunId>) -> Result<Option<Acquired>> {
-        let root = worktree.map_or(self.root.clone(), |id| self.worktree(id));
-        let Some(path) = self.checkout_lock(&root) else { return Ok(None) };
+        let Some(path) = self.checkout_lock(worktree) else { return Ok(None) };
         path.parent().map_or(Ok(()), fs::create_dir_all).at(&path)?;
         Lock::acquire(path).map(Some)
     }
 
     pub(super) fn checkout_was_in_use(&self) -> bool {
-        self.checkout_lock(&self.root).is_some_and(|lock| lock.exists())
+        self.checkout_lock(None).is_some_and(|lock| lock.exists())
             && self.mirror().is_some_and(|mirror| mirror.copies.exists())
     }
 
     /// The lock of a run's worktree is in the shared git directory, because it is taken before the
     /// worktree and its own git directory exist.
-    fn checkout_lock(&self, root: &Path) -> Option<PathBuf> {
-        Some(match Self::starter_of(root).is_some() {
-            true => self.shared.as_ref()?.join(root.file_name()?).with_added_extension("lock"),
-            false => self.private.as_ref()?.join(CHECKOUT_LOCK),
+    fn checkout_lock(&self, worktree: Option<&RunId>) -> Option<PathBuf> {
+        Some(match worktree.cloned().or_else(|| self.worktrees.own_run()) {
+            Some(id) => self.shared.as_ref()?.join(format!("{id}.lock")),
+            None => self.private.as_ref()?.join(CHECKOUT_LOCK),
         })
     }
 }

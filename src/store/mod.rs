@@ -12,6 +12,7 @@ mod run_dir;
 mod state_file;
 mod turn_files;
 mod verdicts;
+mod worktrees;
 
 use std::io;
 use std::path::{Path, PathBuf};

@@ -18,6 +18,7 @@ mod the_loop;
 mod trials;
 mod upgrades;
 mod views;
+mod worktree_setup;
 mod worktrees;
 
 use regex::Regex;

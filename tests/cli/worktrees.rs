@@ -19,7 +19,7 @@ fn runs_in_worktrees_leave_the_checkout_alone_and_are_cleaned_up() {
     assert_eq!(world.log("prepared").len(), 12);
 
     let finished = world.id();
-    world.write(format!(".vibe/worktrees/{finished}/unsaved.txt"), "work");
+    world.sh(&format!("cd {WORKTREES}/*/{finished}; echo work > unsaved.txt"));
     world.run(&["--worktree", "--gate", "implemented=stop"], 2);
     let output = world.vibe(&["clean"], 0);
     assert_eq!(output.matches("Removed").count(), 11);
@@ -35,13 +35,13 @@ fn runs_in_worktrees_leave_the_checkout_alone_and_are_cleaned_up() {
 fn resume_and_fork_make_the_worktree_again() {
     let world = world();
     world.run(&["--worktree", "--gate", "implemented=stop"], 2);
-    world.sh("rm -rf .vibe/worktrees");
+    world.sh(&format!("rm -rf {WORKTREES}"));
     world.resume(&[], 0);
     assert_has(&world.prompt("review-0"), &[DOUBLE]);
     world.vibe(&["fork", &world.id(), "--at", "2"], 0);
     world.resume(&[], 0);
     assert_has(
-        &world.sh(&format!("cd .vibe/worktrees/{}; $VIBE list; cat calc.sh", world.id())),
+        &world.sh(&format!("cd {WORKTREES}/*/{}; $VIBE list; cat calc.sh", world.id())),
         &["[fork of", DOUBLE],
     );
     assert_eq!(world.sh("git branch --show-current"), "main");
@@ -70,7 +70,7 @@ fn a_run_and_its_branch_resume_in_another_clone_or_place() {
 fn review_sees_the_worktree_that_it_is_run_in_and_can_fix_in_another() {
     let world = world();
     assert_has(&world.run(&["--worktree"], 0), &["window was 12% used"]);
-    world.sh("cd .vibe/worktrees/*; echo '# By hand.' >> calc.sh; $VIBE review");
+    world.sh(&format!("cd {WORKTREES}/*/*; echo '# By hand.' >> calc.sh; $VIBE review"));
     assert_has(&world.prompt("review-0.2"), &["+# By hand."]);
 
     world.sh("echo '# Mine.' >> calc.sh; echo new > new.sh");
@@ -92,7 +92,7 @@ fn clean_keeps_work_that_a_status_would_not_show() {
     let world = world();
     world.with_a_submodule().sh("git config submodule.library.ignore all");
     world.run(&["--worktree"], 0);
-    let inside = |script: &str| world.sh(&format!("cd .vibe/worktrees/*; {script}"));
+    let inside = |script: &str| world.sh(&format!("cd {WORKTREES}/*/*; {script}"));
     inside("git update-index --assume-unchanged calc.sh; echo edit >> calc.sh");
     inside("echo edit > library/v; touch library/new");
     assert_has(&world.vibe(&["clean"], 0), &["uncommitted work: calc.sh, library/v, library/new."]);
@@ -109,10 +109,13 @@ fn a_worktree_that_is_made_again_gets_the_uncommitted_work() {
     world
         .script("implement", appends(DOUBLE).doing("touch new.sh").listing(&["calc.sh", "new.sh"]));
     world.run(&["--worktree", "--gate", "implemented=stop"], 2);
-    world.sh("rm -rf .vibe/worktrees");
+    world.sh(&format!("rm -rf {WORKTREES}"));
     world.resume(&[], 0);
     assert_has(&world.prompt("review-0"), &[DOUBLE, "new.sh"]);
-    assert_eq!(world.sh("cd .vibe/worktrees/*; git status --porcelain"), "M  calc.sh\nA  new.sh");
+    assert_eq!(
+        world.sh(&format!("cd {WORKTREES}/*/*; git status --porcelain")),
+        "M  calc.sh\nA  new.sh"
+    );
 }
 
 #[test]
@@ -124,7 +127,10 @@ fn a_worktree_that_git_was_killed_in_the_middle_of_is_made_again() {
     world.sh("sh -c 'echo $$ > ../pid; exec $VIBE run Double --worktree' || true");
     assert_eq!(world.turns(), "");
     world.resume(&[], 0);
-    assert_eq!(world.sh("cd .vibe/worktrees/*; git status --porcelain; sh test_calc.sh >&2"), "");
+    assert_eq!(
+        world.sh(&format!("cd {WORKTREES}/*/*; git status --porcelain; sh test_calc.sh >&2")),
+        ""
+    );
 }
 
 #[test]
@@ -154,7 +160,7 @@ fn a_stale_copy_of_the_branch_has_to_catch_up_but_a_reset_stands() {
 fn a_worktree_has_its_own_gate_and_lock_and_its_readers_reach_the_records() {
     let world = world();
     world.sh("git rm -q vibe.config.json; printf 'test:\\n\\ttrue\\n' > Makefile; git add .; git commit -qm Make; rm Makefile");
-    let rivals = r#"$STAGE/vibe run Other 2> $STAGE/rival; rm ../../runs/*/run.lock; $STAGE/vibe resume 2>> $STAGE/rival"#;
+    let rivals = r#"$STAGE/vibe run Other 2> $STAGE/rival; rm $STAGE/repo/.vibe/runs/*/run.lock; $STAGE/vibe resume 2>> $STAGE/rival"#;
     world.sh("ln -s $VIBE $STAGE/vibe");
     world.script("implement", appends(DOUBLE).doing(rivals));
     world.run(&["--worktree", "--skip-probe"], 0);
@@ -180,9 +186,103 @@ fn a_worktree_that_is_made_again_has_what_the_user_committed_in_it_and_its_submo
     world.run(&["--worktree", "--gate", "implemented=stop"], 2);
     let commit = "git add -A; git commit -qm Mine";
     world.sh(&format!(
-        "cd .vibe/worktrees/*; (cd library; echo 2 > v; {commit}); echo 2 > new.sh; {commit}"
+        "cd {WORKTREES}/*/*; (cd library; echo 2 > v; {commit}); echo 2 > new.sh; {commit}"
     ));
-    world.sh("rm -rf .vibe/worktrees");
+    world.sh(&format!("rm -rf {WORKTREES}"));
     world.resume(&[], 0);
-    assert_eq!(world.sh("cd .vibe/worktrees/*; cat new.sh library/v"), "2\n2");
+    assert_eq!(world.sh(&format!("cd {WORKTREES}/*/*; cat new.sh library/v")), "2\n2");
+}
+
+/// Stops a run in a worktree, and leaves work there and in a submodule that no commit holds.
+fn stopped_with_unsaved_work() -> World {
+    let world = world();
+    world.with_a_submodule().run(&["--worktree", "--gate", "implemented=stop"], 2);
+    world.sh(&format!("cd {WORKTREES}/*/*; echo '# Unsaved.' >> calc.sh; touch library/notes"));
+    world
+}
+
+#[test]
+fn a_worktree_is_in_the_state_directory_and_clean_leaves_nothing_there() {
+    let mut world = world();
+    world.sh("mkdir ../real; ln -s real ../state");
+    world.set_env("XDG_STATE_HOME", world.root.join("state"));
+    let output = world.run(&["--worktree"], 0);
+    let (dir, id) = (world.sh("echo $STAGE/real/vibe/worktrees/repo-*/*"), world.id());
+    assert_has(&output, &[&format!("in {dir}")]);
+    assert_eq!(world.sh("find . -name calc.sh"), "./calc.sh");
+    assert_has(&world.sh(&format!("mkdir {dir}/deep; cd {dir}/deep; $VIBE show")), &[&id]);
+    assert_has(&world.vibe(&["clean"], 0), &["Removed"]);
+    assert_eq!(world.sh("ls -A ../real"), "");
+
+    world.set_env("XDG_STATE_HOME", world.repo.join("calc.sh"));
+    assert_has(&world.run(&["--worktree"], 6), &["calc.sh/vibe/worktrees", "XDG_STATE_HOME"]);
+}
+
+#[test]
+fn a_worktree_keeps_its_work_when_the_repository_moves() {
+    let mut world = stopped_with_unsaved_work();
+    world.sh("mkdir ../deeper; mv ../repo ../deeper/renamed");
+    world.repo = world.root.join("deeper/renamed");
+    world.resume(&[], 0);
+    assert_has(&world.sh(&format!("git show vibe/{}:calc.sh", world.id())), &["# Unsaved."]);
+    let inside = world.sh(&format!("cd {WORKTREES}/*/*; $VIBE list; git -C library status -s"));
+    assert_has(&inside, &[&world.id(), "?? notes"]);
+
+    world.sh(&format!("rm {WORKTREES}/*/*/library/notes; mv ../renamed ../../repo"));
+    world.repo = world.root.join("repo");
+    assert_has(&world.vibe(&["clean"], 0), &["Removed"]);
+    assert_eq!(world.sh("ls -A ~/.local/state"), "");
+}
+
+#[test]
+fn a_copy_of_the_repository_leaves_the_worktree_of_the_original_alone() {
+    let mut world = stopped_with_unsaved_work();
+    let original = format!("cd {WORKTREES}/repo-*/*; cat .git calc.sh library/.git; git log -1");
+    let before = world.sh(&original);
+    world.sh("cp -R ../repo ../copy");
+    world.repo = world.root.join("copy");
+    assert_has(&world.vibe(&["clean"], 0), &["No run has a worktree"]);
+    world.script("review-0", verdict(&[finding("P0", "wrong-result")]));
+    world.script("fix-1", appends("# Fixed in the copy.")).resume(&[], 0);
+    assert_has(&world.sh(&format!("cat {WORKTREES}/copy-*/*/calc.sh")), &["in the copy"]);
+    assert_has(&world.vibe(&["clean"], 0), &["Removed"]);
+    assert_eq!(world.sh(&original), before);
+    assert_eq!(world.sh(&format!("cd {WORKTREES}/*/*/library; git status -s")), "?? notes");
+}
+
+#[test]
+fn clean_leaves_the_worktrees_of_another_checkout_of_the_repository() {
+    let world = world();
+    world.sh("git worktree add -q ../second; cd ../second; $VIBE run Double --worktree");
+    assert_has(&world.vibe(&["clean"], 0), &["No run has a worktree"]);
+    assert_has(&world.sh(&format!("cd {WORKTREES}/*/*; $VIBE list")), &["Double"]);
+    assert_has(&world.sh("cd ../second; $VIBE clean"), &["Removed"]);
+}
+
+#[test]
+fn a_worktree_that_an_earlier_release_made_in_the_project_keeps_its_place() {
+    for (meanwhile, repo, keeps_edit) in [
+        (":", "repo", true),
+        ("rm -rf .vibe/worktrees", "repo", false),
+        ("mv ../repo ../moved", "moved", true),
+        ("cp -R ../repo ../copy", "copy", true),
+    ] {
+        let mut world = world();
+        world.run(&["--worktree", "--gate", "implemented=stop"], 2);
+        world.sh(&format!(
+            "mkdir .vibe/worktrees; git worktree move {WORKTREES}/*/* .vibe/worktrees
+            rm -r ~/.local .git/worktrees/*/vibe-starter
+            (cd .vibe/worktrees/*; echo '# Unsaved.' >> calc.sh); {meanwhile}"
+        ));
+        world.repo = world.root.join(repo);
+        world.resume(&[], 0);
+        let inside = world.sh("cd .vibe/worktrees/*; $VIBE list; git show HEAD:calc.sh");
+        assert_has(&inside, &[&world.id(), DOUBLE]);
+        assert_eq!(inside.contains("# Unsaved."), keeps_edit, "{meanwhile}");
+        assert_has(&world.vibe(&["clean"], 0), &["Removed"]);
+        world.sh("test ! -e .vibe/worktrees; test ! -e ~/.local");
+        if repo == "copy" {
+            assert_eq!(world.sh("cd ../repo/.vibe/worktrees/*; git status -s"), "M calc.sh");
+        }
+    }
 }

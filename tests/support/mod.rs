@@ -17,6 +17,8 @@ use tempfile::TempDir;
 
 pub const TASK: &str = "Add a double function";
 pub const DOUBLE: &str = "double() { echo $(($1 * 2)); }";
+/// For a shell. It has a folder for each project, and in that one for each run.
+pub const WORKTREES: &str = "~/.local/state/vibe/worktrees";
 
 pub struct World {
     _dir: TempDir,
@@ -278,7 +280,7 @@ impl World {
             "{context}: a finished turn was taken again: {finished:?}"
         );
         let git =
-            |rest: &str| self.sh(&format!("cd .vibe/worktrees/* 2> /dev/null || :; git {rest}"));
+            |rest: &str| self.sh(&format!("cd {WORKTREES}/*/* 2> /dev/null || :; git {rest}"));
         assert_eq!(git("rev-list --count main..HEAD"), "4", "{context}: {}", git("log --oneline"));
         let added = git("diff -U0 main HEAD -- calc.sh | tail -n +6");
         assert_eq!(

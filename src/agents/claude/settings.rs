@@ -1,6 +1,6 @@
 //! What the user has configured in Claude, and the settings with which a turn overrides it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 use tempfile::NamedTempFile;
@@ -48,14 +48,20 @@ pub fn reader_settings(dir: &Path) -> Settings {
 
 /// The user's settings and the project's, which in a worktree include the main checkout's.
 fn settings_files(dir: &Path) -> impl Iterator<Item = Value> + use<> {
-    let linked = dir.join(".git").is_file().then(|| Repo::discover(dir).ok()?).flatten();
-    let main_checkout = linked.as_ref().and_then(|repo| repo.common_dir.parent());
+    let main_checkout = main_checkout(dir);
     let in_project = |root: &Path| {
         ["settings.json", "settings.local.json"].map(|name| root.join(".claude").join(name))
     };
-    let project: Vec<_> = [dir].into_iter().chain(main_checkout).flat_map(in_project).collect();
+    let project: Vec<_> =
+        [dir].into_iter().chain(main_checkout.as_deref()).flat_map(in_project).collect();
     let user = cli_home("CLAUDE_CONFIG_DIR", ".claude").map(|dir| dir.join("settings.json"));
     user.into_iter().chain(project).map(|file| read_json(&file))
+}
+
+/// The repository's main checkout, if `dir` is a worktree.
+fn main_checkout(dir: &Path) -> Option<PathBuf> {
+    let linked = dir.join(".git").is_file().then(|| Repo::discover(dir).ok()?)??;
+    Some(linked.common_dir.parent()?.to_owned())
 }
 
 /// The contents of `.claude.json`, where Claude keeps the user's MCP servers and other state.
@@ -71,7 +77,9 @@ pub fn granted_servers(agents: Agents, seat: &Seat) -> Result<Option<NamedTempFi
     }
     let user = user_state();
     let project = read_json(&agents.dir.join(".mcp.json"));
-    let local = agents.dir.ancestors().map(|dir| &user["projects"][&*dir.to_string_lossy()]);
+    let main_checkout = main_checkout(agents.dir);
+    let dirs = [agents.dir].into_iter().chain(main_checkout.as_deref()).flat_map(Path::ancestors);
+    let local = dirs.map(|dir| &user["projects"][&*dir.to_string_lossy()]);
     let scopes: Vec<&Value> = local.chain([&project, &user]).collect();
     let mut servers = Map::new();
     for name in &seat.mcp_servers {

@@ -2,9 +2,10 @@
 
 use super::after_write::notice_stashes;
 use super::commit::message;
+use super::worktree;
 use crate::engine::guards::{require_no_operation, wrong_branch};
 use crate::engine::job::Job;
-use crate::model::{Change, Checkout, Exit, Head, Stop, Work, folders_of};
+use crate::model::{Change, Checkout, Exit, Head, Stop, folders_of};
 use crate::repo::Repo;
 use crate::workflow::StepResult;
 
@@ -38,8 +39,8 @@ pub async fn checkout(job: &Job<'_>) -> Result<StepResult, Stop> {
             reached.short()
         )));
     }
-    if at.in_worktree && !repo.is_ready() {
-        set_up(job, &repo).await?;
+    if let Some(branch) = branch.as_ref().filter(|_| at.in_worktree) {
+        worktree::set_up(job, &repo, branch).await?;
     }
     notice_stashes(job, &repo, 0).await?;
     let target = repo.head()?;
@@ -93,36 +94,9 @@ async fn in_worktree(job: &Job<'_>, home: &Repo, branch: &str) -> Result<Repo, S
         }
         home.create_branch(branch, &start).await?;
     }
-    let repo = home.ensure_worktree(&job.dir, branch).await?;
+    let repo = worktree::open(job, home, branch).await?;
     let Some(problem) = wrong_branch(&job.state.checkout, &repo)? else { return Ok(repo) };
     Err(Exit::Precondition.because(format!("In {}: {problem}", job.dir.display())))
-}
-
-/// Gives a new worktree the run's uncommitted work, its submodules, and what the user's command adds.
-async fn set_up(job: &Job<'_>, repo: &Repo) -> Result<(), Stop> {
-    let found = repo.head_tree()?;
-    if let Some(Work { head: Some(head), tree, .. }) = &job.state.work
-        && ![head, &found].contains(&tree)
-        && repo.has_tree(tree)
-    {
-        match found == *head {
-            true => repo.replay(head, tree).await?,
-            false => job.warn(format!(
-                "The branch has moved on, so the run's uncommitted work has not been put back. \
-                 `git diff HEAD {tree}` shows the difference."
-            )),
-        }
-    }
-    repo.update_submodules().await?;
-    if let Some(command) = &job.config().git.worktree_command {
-        let timeout = job.config().verify.timeout_ms.duration();
-        let output = job.launcher.shell(command).dir(&job.dir).timeout(timeout).output().await?;
-        if !output.ending.is_success() {
-            let said = job.context.secrets.mask(&output.complaint());
-            return Err(Exit::Precondition.because(format!("git.worktreeCommand failed: {said}")));
-        }
-    }
-    Ok(repo.mark_ready()?)
 }
 
 /// Makes a branch that the run once had exist again. Returns whether the branch exists now.

@@ -6,6 +6,7 @@ mod checkout;
 mod commit;
 mod differences;
 mod scan;
+mod worktree;
 
 pub use baseline::{baseline, collect, start_tree};
 pub use checkout::checkout;

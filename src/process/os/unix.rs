@@ -1,7 +1,10 @@
 use std::ffi::OsStr;
+use std::fs::DirBuilder;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::os::unix::fs::DirBuilderExt;
+pub use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
 
 use process_wrap::tokio::{ChildWrapper, CommandWrap, ProcessSession};
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -9,6 +12,8 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use crate::model::Exit;
 
 pub const SHELL: &str = "/bin/sh";
+/// The folder of a Python virtual environment that holds its programs.
+pub const VENV_PROGRAMS: &str = "bin";
 
 /// In a session of its own, a child cannot prompt on the terminal or be stopped by it.
 pub fn isolate(command: &mut CommandWrap) {
@@ -22,6 +27,11 @@ pub fn ask_to_end(child: &mut dyn ChildWrapper) {
 /// A path as git prints it.
 pub fn path_from_bytes(bytes: &[u8]) -> PathBuf {
     OsStr::from_bytes(bytes).into()
+}
+
+/// Makes `dir` and any missing parents, for their owner alone.
+pub fn create_private_dir(dir: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(dir)
 }
 
 /// The signals that ask vibe to stop.

@@ -1,5 +1,5 @@
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use process_wrap::tokio::{ChildWrapper, CommandWrap, JobObject};
 use tokio::signal::windows::{CtrlC, ctrl_c};
@@ -17,10 +17,24 @@ pub fn ask_to_end(child: &mut dyn ChildWrapper) {
 
 /// Git for Windows ships this shell, so one config serves every platform.
 pub const SHELL: &str = "sh";
+/// The folder of a Python virtual environment that holds its programs.
+pub const VENV_PROGRAMS: &str = "Scripts";
 
 /// A path as git prints it, which here is always UTF-8.
 pub fn path_from_bytes(bytes: &[u8]) -> PathBuf {
     String::from_utf8_lossy(bytes).into_owned().into()
+}
+
+/// Makes `dir` and any missing parents. Under the user's profile they are private already.
+pub fn create_private_dir(dir: &Path) -> io::Result<()> {
+    std::fs::create_dir_all(dir)
+}
+
+pub fn symlink(target: &Path, link: &Path) -> io::Result<()> {
+    match link.with_file_name(target).is_dir() {
+        true => std::os::windows::fs::symlink_dir(target, link),
+        false => std::os::windows::fs::symlink_file(target, link),
+    }
 }
 
 pub struct Interrupts(CtrlC);
