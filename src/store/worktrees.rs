@@ -33,6 +33,8 @@ pub struct Worktrees {
 struct Starter {
     /// Relative to the common git directory, so that it still holds after the repository has moved.
     git_dir: PathBuf,
+    /// The device and inode of the record in which this was noted, if the platform has them.
+    record_id: Option<(u64, u64)>,
     root: PathBuf,
 }
 
@@ -96,9 +98,11 @@ impl Worktrees {
     /// Notes in git's record of the run's worktree that this checkout started the run.
     pub fn claim(&self, id: &RunId) -> Result<()> {
         let git_dir = self.git_dir.strip_prefix(&self.common_dir).unwrap_or(&self.git_dir);
-        let lines = [git_dir, &self.root].map(|path| path.as_os_str().as_encoded_bytes());
-        let file = self.record(id).join(STARTER);
-        fs::write(&file, lines.join(&b'\n')).at(&file)
+        let (record, bytes) =
+            (self.record(id), |path: &Path| path.as_os_str().as_encoded_bytes().to_vec());
+        let record_id = os::file_id(&record).map(|(device, inode)| format!("{device} {inode}"));
+        let lines = [bytes(git_dir), record_id.unwrap_or_default().into(), bytes(&self.root)];
+        fs::write(record.join(STARTER), lines.join(&b'\n')).at(&record.join(STARTER))
     }
 
     /// Removes those of vibe's folders that are empty, now that the worktrees at `removed` are gone.
@@ -139,8 +143,12 @@ impl Worktrees {
 impl Starter {
     fn read(record: &Path) -> Option<Self> {
         let note = fs::read(record.join(STARTER)).ok()?;
-        let mut lines = note.splitn(2, |&byte| byte == b'\n').map(path_from_bytes);
-        Some(Self { git_dir: lines.next()?, root: lines.next()? })
+        let mut lines = note.splitn(3, |&byte| byte == b'\n');
+        let (git_dir, record_id, root) = (lines.next()?, lines.next()?, lines.next()?);
+        let numbers = str::from_utf8(record_id).ok().and_then(|line| line.split_once(' '));
+        let record_id =
+            numbers.and_then(|(device, inode)| device.parse().ok().zip(inode.parse().ok()));
+        Some(Self { git_dir: path_from_bytes(git_dir), record_id, root: path_from_bytes(root) })
     }
 }
 
@@ -149,13 +157,22 @@ fn project_around(dir: &Path) -> Option<&Path> {
     dir.parent().filter(|folder| folder.ends_with(IN_PROJECT))?.ancestors().nth(2)
 }
 
-/// A copy of a repository has the same records as the original. Only the worktree's link back tells
-/// the two apart: after a move it leads nowhere, and after a copy it leads to the original.
+/// A copy of a repository has the same records as the original, so the worktree's link back has to
+/// tell the two apart. If that leads nowhere, the original has moved, and may be this repository.
 fn is_held_by_another(dir: &Path, our_record: &Path) -> bool {
     let is_same = |a: &Path, b: &Path| is_same_file(a, b).unwrap_or(false);
-    read_link(dir, ".git").is_some_and(|record| {
-        !is_same(&record, our_record) && worktree_of(&record).is_some_and(|it| is_same(&it, dir))
-    })
+    let leads_to_dir = |record: &PathBuf| worktree_of(record).is_some_and(|it| is_same(&it, dir));
+    match read_link(dir, ".git").filter(leads_to_dir) {
+        Some(holder) => !is_same(&holder, our_record),
+        None => is_copy(our_record),
+    }
+}
+
+/// A move keeps a directory's inode, unless it goes to another device. There it looks like a copy,
+/// and is given the benefit of the doubt.
+fn is_copy(record: &Path) -> bool {
+    let noted = Starter::read(record).and_then(|starter| starter.record_id);
+    noted.zip(os::file_id(record)).is_some_and(|(then, now)| then.0 == now.0 && then.1 != now.1)
 }
 
 /// The directory that git's record of a worktree names.

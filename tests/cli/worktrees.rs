@@ -221,8 +221,10 @@ fn a_worktree_is_in_the_state_directory_and_clean_leaves_nothing_there() {
 #[test]
 fn a_worktree_keeps_its_work_when_the_repository_moves() {
     let mut world = stopped_with_unsaved_work();
-    world.sh("mkdir ../deeper; mv ../repo ../deeper/renamed");
+    world.sh("mkdir ../deeper; cp -R ../repo ../copy; mv ../repo ../deeper/renamed");
     world.repo = world.root.join("deeper/renamed");
+    let in_copy = world.sh(&format!("cd $STAGE/copy; $VIBE resume {}; $VIBE clean", world.id()));
+    assert_has(&in_copy, &["worktrees/copy-", "Removed"]);
     world.resume(&[], 0);
     assert_has(&world.sh(&format!("git show vibe/{}:calc.sh", world.id())), &["# Unsaved."]);
     let inside = world.sh(&format!("cd {WORKTREES}/*/*; $VIBE list; git -C library status -s"));

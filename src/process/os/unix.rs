@@ -2,8 +2,8 @@ use std::ffi::OsStr;
 use std::fs::DirBuilder;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::DirBuilderExt;
 pub use std::os::unix::fs::symlink;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use process_wrap::tokio::{ChildWrapper, CommandWrap, ProcessSession};
@@ -32,6 +32,11 @@ pub fn path_from_bytes(bytes: &[u8]) -> PathBuf {
 /// Makes `dir` and any missing parents, for their owner alone.
 pub fn create_private_dir(dir: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(dir)
+}
+
+/// The device and the inode.
+pub fn file_id(path: &Path) -> Option<(u64, u64)> {
+    path.metadata().ok().map(|file| (file.dev(), file.ino()))
 }
 
 /// The signals that ask vibe to stop.

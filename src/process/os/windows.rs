@@ -37,6 +37,11 @@ pub fn symlink(target: &Path, link: &Path) -> io::Result<()> {
     }
 }
 
+/// The standard library gives no lasting identity of a file here.
+pub fn file_id(_path: &Path) -> Option<(u64, u64)> {
+    None
+}
+
 pub struct Interrupts(CtrlC);
 
 impl Interrupts {

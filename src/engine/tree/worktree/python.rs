@@ -70,6 +70,12 @@ pub async fn make_venv(job: &Job<'_>) -> Result<(), Stop> {
     // The paths go in as arguments, so that the shell reads nothing in them.
     let shown = create.replace("\"$1\"", &python.to_string_lossy());
     let mut wanted = requirements(&job.dir, packages);
+    if wanted.is_empty() {
+        job.warn(format!(
+            "The project declares no Python requirements, so the worktree's {name} will lack what \
+             you installed by hand. git.worktreeCommand can install it."
+        ));
+    }
     // Many projects do not declare pytest, and one from outside this environment would not see it.
     wanted.extend(has_pytest.then(|| "pytest".to_owned()));
     if attempt(job, &shown, job.launcher.shell(&create).arg(&python)).await? && !wanted.is_empty() {
