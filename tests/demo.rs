@@ -5,7 +5,7 @@ mod support;
 use std::process::{Command, ExitCode};
 
 use serde_json::{Value, json};
-use support::{TASK, World, appends, plan, quoted, verdict, writes};
+use support::{TASK, World, appends, plan_json, quoted, says, verdict, verdict_json, writes};
 
 fn main() -> ExitCode {
     let world = World::with_binary(build_vibe(), &std::env::temp_dir());
@@ -45,24 +45,31 @@ fn script(world: &World) {
         "suggested_fix": "Fail with a usage message.", "defer": false,
         "evidence": [{"path": "calc.sh", "line": 4, "excerpt": "double()", "ref": null, "kind": "code"}],
     });
+    let mut plan = plan_json("Add `double` to `calc.sh`, with a test in `test_calc.sh`.", &[]);
+    plan["acceptance_criteria"] = json!([
+        {"id": "doubles", "criterion": "double 21 prints 42", "check": "command",
+         "command": ". ./calc.sh; double 21 | grep -x 42", "how": "It calls the function."},
+        {"id": "style", "criterion": "double is written like add", "check": "inspection",
+         "command": null, "how": "Read calc.sh."},
+    ]);
+    let mut approval = verdict_json(&[]);
+    approval["criteria"] =
+        json!([{"id": "style", "status": "met", "reason": "Both use $((...))."}]);
     let test = quoted("expect \"$(double 3)\" 6");
     let mend = |from: &str, to: &str, subject: &str| {
         writes(&format!("sed 's/{from}/{to}/' calc.sh > calc.new && mv calc.new calc.sh"))
-            .reporting(json!({"commit_subject": subject}))
+            .reporting(json!({"commit_subject": subject, "summary": format!("{subject}.")}))
     };
     let turns = [
-        (
-            "planner",
-            plan("Add `double` to `calc.sh`, with a test in `test_calc.sh`.", &[]),
-            310_000,
-            2,
-        ),
+        ("planner", says(&plan.to_string()), 310_000, 2),
         ("critic", verdict(&[]), 420_000, 2),
         (
             "implement",
             appends("double() { echo $(($1 + 2)); }")
                 .doing(&format!("echo {test} >> test_calc.sh"))
-                .listing(&["calc.sh", "test_calc.sh"]),
+                .reporting(json!({
+                    "summary": "Adds `double` to calc.sh, with a test.", "files": ["calc.sh", "test_calc.sh"],
+                })),
             940_000,
             2,
         ),
@@ -83,7 +90,7 @@ fn script(world: &World) {
             220_000,
             1,
         ),
-        ("review-1", verdict(&[]), 90_000, 1),
+        ("review-1", says(&approval.to_string()), 90_000, 1),
     ];
     for (name, turn, tokens, seconds) in turns {
         world.script(
@@ -91,7 +98,7 @@ fn script(world: &World) {
             turn.spending(tokens).doing(&format!("open_tool 60000; sleep {seconds}")),
         );
     }
-    world.configure(json!({"verify": {"command": "sleep 0.4; sh test_calc.sh"}}));
+    world.commit("test_calc.sh", format!("sleep 0.4\n{}\n", world.sh("cat test_calc.sh")));
 }
 
 /// An example is not given the path of its package's binary.

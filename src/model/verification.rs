@@ -72,12 +72,18 @@ pub enum CheckKind {
     Criterion,
 }
 
+impl CheckKind {
+    pub fn is_gate(&self) -> bool {
+        *self == Self::Gate
+    }
+}
+
 /// The attempts of one check on the current tree.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Attempts {
     pub name: String,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "CheckKind::is_gate")]
     pub kind: CheckKind,
     pub command: String,
     pub passes: u32,
@@ -85,7 +91,7 @@ pub struct Attempts {
     /// The first attempt that failed.
     pub failure: Option<CheckFailure>,
     /// It is a detected suite that passed, and said that it has no tests.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_no_tests: bool,
 }
 

@@ -9,8 +9,9 @@ use regex::bytes::{Regex, RegexBuilder};
 use tokio::task::spawn_blocking;
 
 use super::artifacts;
+use super::files::INTERPRETERS;
 use crate::config::{Check, Config};
-use crate::model::{CheckFailure, CheckKind, RunState, Timestamp, Trial};
+use crate::model::{CheckFailure, RunState, Timestamp, Trial};
 use crate::process::{Ending, Launcher, ProcessError, SHELL_NAME};
 use crate::store::{At, Durability, RunDir, StoreError};
 use crate::text::{self, secrets::Secrets};
@@ -54,7 +55,7 @@ impl CheckRunner<'_> {
         let failure = self.run_once(check, &log, attempt).await?;
         let duration_ms = Timestamp::now().millis_since(began);
         let Some(mut failure) = failure else {
-            let is_detected = check.kind == CheckKind::Gate && self.config.detects_check();
+            let is_detected = check.kind.is_gate() && self.config.detects_check();
             let has_no_tests =
                 is_detected && attempt == 1 && self.run.open(&log).is_ok_and(ran_no_tests);
             return Ok(Attempt { duration_ms, failure: None, has_no_tests });
@@ -197,7 +198,6 @@ fn head_and_tail(file: &mut File) -> io::Result<String> {
 /// The error line, if the command itself could not start. A test suite that starts and then misses
 /// a program also exits with 127, but that is an ordinary failure for the implementer to fix.
 fn launch_problem(command: &str, failure: &CheckFailure, root: &Path) -> Option<String> {
-    const INTERPRETERS: [&str; 7] = ["sh", "bash", "node", "python", "python3", "ruby", "perl"];
     let words: Vec<&str> = command.split_whitespace().collect();
     let script = words.get(1).filter(|word| word.contains('.') && !word.starts_with('-'));
     let script = script.filter(|_| INTERPRETERS.contains(&words[0]));

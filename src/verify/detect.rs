@@ -13,7 +13,7 @@ const DEPTH: usize = 3;
 
 /// Folders whose packages are not the project's own, or are only there for its tests.
 const FOREIGN_FOLDERS: &str = "vendor third_party third-party external deps _build build dist \
-    target out examples example samples templates template fixtures testdata test tests docs";
+    target out examples example samples templates template fixtures __fixtures__ testdata test tests docs";
 
 #[derive(Debug, PartialEq)]
 pub struct Project {
@@ -36,11 +36,8 @@ pub fn detect(root: &Path) -> Vec<Project> {
         return found;
     }
     let is_own = |entry: &DirEntry| {
-        let name = entry.file_name().to_string_lossy();
-        let is_foreign = name.starts_with('.')
-            || text::file::is_dependency_folder(&name)
-            || FOREIGN_FOLDERS.split(' ').any(|foreign| foreign == name);
-        entry.file_type().is_dir() && !is_foreign && !entry.path().join(".git").exists()
+        let may_hold_one = entry.path().strip_prefix(root).is_ok_and(may_hold_package);
+        entry.file_type().is_dir() && may_hold_one && !entry.path().join(".git").exists()
     };
     let walk = WalkDir::new(root).min_depth(1).max_depth(DEPTH).sort_by_file_name();
     for entry in walk.into_iter().filter_entry(is_own).flatten() {
@@ -66,6 +63,15 @@ pub fn detect(root: &Path) -> Vec<Project> {
         }
     }
     found
+}
+
+/// Whether a package in this folder, which is relative to the root, would be one of the project's own.
+pub fn may_hold_package(folder: &Path) -> bool {
+    let is_foreign = |name: &str| {
+        let is_listed = FOREIGN_FOLDERS.split(' ').any(|foreign| foreign == name);
+        is_listed || name.starts_with('.') || text::file::is_dependency_folder(name)
+    };
+    folder.iter().count() <= DEPTH && !folder.iter().any(|name| is_foreign(&name.to_string_lossy()))
 }
 
 const PYTHON_PACKAGE_FILES: &str =
@@ -176,7 +182,7 @@ fn javascript(dir: &Dir) -> Option<Project> {
     let mut folders = dir.path.ancestors().take(checkout + 1);
     let locked =
         folders.find_map(|dir| locks.into_iter().find(|(_, lock)| dir.join(lock).exists()));
-    let declared = package["packageManager"].as_str().and_then(|pin| pin.split('@').next());
+    let declared = declared_manager(&package);
     let declared = locks.into_iter().find(|(name, _)| Some(*name) == declared);
     Some(match declared.or(locked).map_or("npm", |(name, _)| name) {
         // `bun test` is bun's own runner, not the package's script.
@@ -185,6 +191,11 @@ fn javascript(dir: &Dir) -> Option<Project> {
             .needing("node")
             .needing(tool),
     })
+}
+
+/// The package manager that a `package.json` names.
+pub fn declared_manager(package: &Value) -> Option<&str> {
+    package["packageManager"].as_str()?.split('@').next()
 }
 
 /// A task of the project's own knows which permissions the tests need.

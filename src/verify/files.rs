@@ -35,6 +35,8 @@ const LANGUAGES: [(&str, &str); 24] = [
     ("Zig", "zig"),
 ];
 
+pub const INTERPRETERS: [&str; 7] = ["sh", "bash", "node", "python", "python3", "ruby", "perl"];
+
 /// The files that say how a project is built and tested.
 const SETUP: &str = "package.json tsconfig*.json deno.json deno.jsonc *.config.{js,mjs,cjs,ts,mts} \
     karma.conf.* .mocharc* pyproject.toml setup.py setup.cfg requirements*.txt pytest.ini tox.ini \
@@ -49,7 +51,7 @@ const DOCUMENTS: &str = "*.{md,markdown,rst,adoc,txt,png,jpg,jpeg,gif,svg,pdf} \
 #[derive(Clone, Debug, PartialEq)]
 pub enum FileKind {
     Test,
-    /// Build or test configuration, or a script that a gate's command names.
+    /// Build or test configuration, or the script that a gate's command runs.
     Setup,
     Source(Language),
     Document,
@@ -60,8 +62,8 @@ pub struct FileKinds {
     tests: GlobSet,
     setup: GlobSet,
     documents: GlobSet,
-    /// The words of the gates' commands, some of which name the project's own files.
-    gate_words: Vec<String>,
+    /// The words of each simple command in the gates, some of which name the project's own files.
+    commands: Vec<Vec<String>>,
 }
 
 impl FileKinds {
@@ -71,19 +73,24 @@ impl FileKinds {
     }
 
     pub fn new<'a>(config: &Config, commands: impl Iterator<Item = &'a str>) -> Self {
-        let words = commands.flat_map(|command| command.split([' ', '\n', ';']));
+        let words = |simple: &str| {
+            simple.split_whitespace().map(|word| word.trim_start_matches("./").to_owned()).collect()
+        };
         Self {
             tests: glob_set(config.verify.test_paths.iter().map(|glob| glob.as_str())),
             setup: glob_set(SETUP.split(' ').chain([PROJECT_FILE])),
             documents: glob_set(DOCUMENTS.split(' ')),
-            gate_words: words.map(|word| word.trim_start_matches("./").to_owned()).collect(),
+            commands: commands
+                .flat_map(|all| all.split(['\n', ';', '&', '|']))
+                .map(words)
+                .collect(),
         }
     }
 
     pub fn of(&self, path: &str) -> FileKind {
         match language_of(path) {
             _ if self.tests.is_match(path) => FileKind::Test,
-            _ if self.is_configuration(path) || self.is_named_by_gate(path) => FileKind::Setup,
+            _ if self.is_configuration(path) || self.is_run_by_gate(path) => FileKind::Setup,
             Some(language) => FileKind::Source(language),
             None if self.documents.is_match(path) => FileKind::Document,
             None => FileKind::Other,
@@ -96,7 +103,15 @@ impl FileKinds {
     }
 
     pub fn is_named_by_gate(&self, path: &str) -> bool {
-        self.gate_words.iter().any(|word| word == path)
+        self.commands.iter().flatten().any(|word| word == path)
+    }
+
+    fn is_run_by_gate(&self, path: &str) -> bool {
+        let is_run = |words: &Vec<String>| match &words[..] {
+            [first, second, ..] if INTERPRETERS.contains(&first.as_str()) => second == path,
+            words => words.first().is_some_and(|first| first == path),
+        };
+        self.commands.iter().any(is_run)
     }
 }
 
@@ -143,7 +158,7 @@ mod tests {
 
     #[test]
     fn files_are_told_apart() {
-        let kinds = FileKinds::new(&Config::default(), ["sh ./check.sh; lint"].into_iter());
+        let kinds = FileKinds::new(&Config::default(), ["sh ./check.sh && lint a.py"].into_iter());
         let source = |name: &str| FileKind::Source(Language(name.into()));
         for (paths, expected) in [
             ("test_a.py tests/data.json a/b.spec.ts x_test.go tests/conftest.py", FileKind::Test),

@@ -10,6 +10,6 @@ pub mod suites;
 
 pub use changes::Changes;
 pub use check::{CheckError, CheckRunner};
-pub use detect::{Project, detect};
+pub use detect::{Project, declared_manager, detect, may_hold_package};
 pub use files::FileKinds;
 pub use risk::RiskRules;

@@ -4,8 +4,7 @@ use super::trials;
 use super::verification::HOOK;
 use crate::config::Config;
 use crate::model::{
-    Attempts, Change, CheckKind, Exit, Finding, Goal, Hold, Outcome, Round, RunState, Stop, Used,
-    Write,
+    Attempts, Change, Exit, Finding, Goal, Hold, Outcome, Round, RunState, Stop, Used, Write,
 };
 use crate::text::{self, units};
 
@@ -48,7 +47,7 @@ fn cannot_start(state: &RunState, check: &Attempts) -> Option<Stop> {
     let could_before = trials::baseline(state, &check.command).is_some_and(|before| {
         before.has_passed() || before.failure().is_some_and(|it| it.cannot_start.is_none())
     });
-    (check.kind == CheckKind::Gate && check.passes == 0 && !could_before).then(|| {
+    (check.kind.is_gate() && check.passes == 0 && !could_before).then(|| {
         Exit::Precondition.because(format!(
             "The {} cannot start, and no agent can mend that: {complaint}. Install what it needs, \
              or correct its command, `{}`.",

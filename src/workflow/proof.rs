@@ -83,7 +83,7 @@ pub fn unreached<'a>(state: &'a RunState, config: &Config) -> Vec<&'a Language> 
 /// A compiler rejects broken code whether or not a test runs it, so no trial can show this.
 pub fn has_no_tests(state: &RunState) -> bool {
     let checks = state.verification.checks.iter();
-    let mut gates = checks.filter(|check| check.kind == CheckKind::Gate).peekable();
+    let mut gates = checks.filter(|check| check.kind.is_gate()).peekable();
     gates.peek().is_some() && gates.all(|gate| gate.has_no_tests)
 }
 

@@ -3,7 +3,7 @@
 use super::{Step, TrialRun, proof};
 use crate::config::{Check, Config};
 use crate::model::{
-    Actor, CheckKind, EventKind, Footprint, Goal, RunState, Timestamp, Trial, TrialOutcome, Tried,
+    Actor, EventKind, Footprint, Goal, RunState, Timestamp, Trial, TrialOutcome, Tried,
 };
 use crate::text;
 
@@ -56,7 +56,7 @@ pub fn next(state: &RunState, config: &Config) -> Option<Step> {
     let passes =
         |check: &Check| verification.attempts_of(&check.name).is_some_and(|it| it.failures == 0);
     let (gates, mut criteria): (Vec<Check>, Vec<Check>) =
-        config.runnable_checks(state).partition(|check| check.kind == CheckKind::Gate);
+        config.runnable_checks(state).partition(|check| check.kind.is_gate());
     if gates.is_empty() || !gates.iter().all(passes) || proof::has_no_tests(state) {
         return None;
     }

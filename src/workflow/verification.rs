@@ -25,7 +25,7 @@ pub fn before_review(state: &RunState, config: &Config) -> Option<Step> {
             return Some(next_attempt(state, &check, false));
         };
         // A gate's failure ends the sequence. All criteria run, so that one turn can fix them all.
-        if check.kind == CheckKind::Gate && made.failure.is_some() {
+        if check.kind.is_gate() && made.failure.is_some() {
             let step = explain_failure(state, config, &check, made);
             if step.is_some() || verification.failed_checks().any(|it| it.name == check.name) {
                 return step.or_else(|| owed(Owed::AfterTrial));

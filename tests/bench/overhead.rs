@@ -14,7 +14,7 @@ const BY_HAND: &str = r#"
     git checkout -qb "by-hand-$$"
     turn claude planner; turn codex critic; turn claude implementer
     git add -A; git commit -qm Change
-    sh -c true; sh -c true; sh -c true
+    sh calc.sh; sh calc.sh; sh calc.sh; sh calc.sh; sh calc.sh
     turn codex reviewer
 "#;
 
@@ -26,7 +26,7 @@ const PROBES: &str = r#"
 
 fn instant_world() -> World {
     let world = world();
-    world.configure(json!({"verify": {"command": "true"}}));
+    world.configure(json!({"verify": {"command": ". ./calc.sh"}}));
     world
 }
 
@@ -53,8 +53,8 @@ pub fn four_turn_run() {
 pub fn memory() {
     let line = r"head -c 100000000 /dev/zero | tr '\0' x; echo";
     for (what, agent, gate) in [
-        ("Peak memory", "", "true"),
-        ("  with a 100 MB line from an agent", line, "true"),
+        ("Peak memory", "", ". ./calc.sh"),
+        ("  with a 100 MB line from an agent", line, ". ./calc.sh"),
         ("  with a 100 MB line from a gate", "", line),
     ] {
         let world = world();

@@ -20,35 +20,38 @@ fn pause(seconds: u32) -> String {
 }
 
 pub fn against_the_original() {
-    let small = planned(7);
-    small
-        .script("implementer", taking(262, appends(DOUBLE)))
-        .script("reviewer", taking(174, verdict(&[])));
-    race("Small change", &small, 262 + 7 * 3 + 174);
+    // A new test in an existing file calls for the two trials that each take a whole run of the suite.
+    let new_test = format!("echo {} >> test_calc.sh", quoted("expect \"$(double 2)\" 4"));
+    for (variation, test) in [("", ":"), (", with a new test", new_test.as_str())] {
+        let small = planned(7);
+        let implement = appends(DOUBLE).doing(test).listing(&["calc.sh", "test_calc.sh"]);
+        small
+            .script("implementer", taking(262, implement.clone()))
+            .script("reviewer", taking(174, verdict(&[])));
+        race(&format!("Small change{variation}"), &small, 262 + 7 * 3 + 174);
 
-    let large = planned(180);
-    let four_parts = "for n in 1 2 3 4; do yes 'a line of thirty-two characters' | head -n 9000 > part$n.txt; done";
-    large
-        .script(
-            "implement",
-            taking(
-                698,
-                writes(four_parts).listing(&["part1.txt", "part2.txt", "part3.txt", "part4.txt"]),
-            ),
-        )
-        .script("reviewer", taking(314, verdict(&[])))
-        .script("review-0-part1", taking(314, verdict(&[finding("P0", "double-is-missing")])))
-        .script("fix-1", taking(268, appends(DOUBLE)));
-    for part in 1..=4 {
-        large.script(&format!("review-1-part{part}"), taking(103, verdict(&[])));
+        let large = planned(180);
+        let four_parts = "for n in 1 2 3 4; do yes 'a line of thirty-two characters' | head -n 9000 > part$n.txt; done";
+        let files = ["calc.sh", "test_calc.sh", "part1.txt", "part2.txt", "part3.txt", "part4.txt"];
+        large
+            .script("implement", taking(698, implement.doing(four_parts).listing(&files)))
+            .script("reviewer", taking(314, verdict(&[])))
+            .script("review-0-part1", taking(314, verdict(&[finding("P0", "zero-is-missed")])))
+            .script("fix-1", taking(268, appends("# For zero too.")));
+        for part in 1..=4 {
+            large.script(&format!("review-1-part{part}"), taking(103, verdict(&[])));
+        }
+        let after_planning = 698 + 180 * 3 + 314 * 4 + 268 + 180 * 3 + 103 * 4;
+        race(&format!("Large change, slow suite{variation}"), &large, after_planning);
     }
-    race("Large change, slow suite", &large, 698 + 180 * 3 + 314 * 4 + 268 + 180 * 3 + 103 * 4);
 }
 
+/// The suite fails at once on code that cannot be loaded, and otherwise only at its end.
 fn planned(suite_seconds: u32) -> World {
-    let world = world();
+    let (world, gate) =
+        (world(), format!(". ./calc.sh; {}; sh test_calc.sh", pause(suite_seconds)));
     world
-        .configure(json!({"verify": {"command": pause(suite_seconds)}}))
+        .configure(json!({"verify": {"command": gate}}))
         .script("planner", taking(285, plan("Add double.", &[question("Integers only?", true)])))
         .script("answerer", taking(143, answers(&[Some("yes")])))
         .script("critic", taking(359, verdict(&[])));

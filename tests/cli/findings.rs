@@ -280,7 +280,8 @@ fn the_records_say_what_became_of_each_finding() {
     );
     assert_has(&world.vibe(&["show"], 0), &["review-1: disputed"]);
 
-    world.script("fix-2", lists(&[]).reporting(json!({"findings": responses[..1]})));
+    let better = response("wrong", "rebutted", "Callers check that. See line 2.");
+    world.script("fix-2", lists(&[]).reporting(json!({"findings": [better]})));
     world.resume(&[], 0);
     assert_has(&world.prompt("review-2"), &["Nothing in your part has changed"]);
     let fates = [

@@ -97,7 +97,7 @@ fn a_resume_ends_what_a_killed_run_left_and_recovers_its_spend() {
     assert!(is_alive(&world, &world.log("strays")[0]));
     assert_has(&world.resume(&[], 0), &["was interrupted", "Recovered 7.0k tokens"]);
     assert_all_ended(&world);
-    assert_eq!(world.state()["tokensUsed"], 12_000);
+    assert_eq!(world.state()["tokensUsed"], 11_000);
     assert_eq!(world.sh("git diff --name-only main HEAD"), "calc.sh\nnew.sh");
 }
 

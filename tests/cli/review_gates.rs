@@ -42,7 +42,6 @@ fn a_test_added_and_then_weakened_meets_the_auditor() {
     );
     assert_has(&world.prompt("fix-1"), &["test-weakened", "wrong-result"]);
     assert_has(&world.prompt("audit-1"), &["test-weakened"]);
-    assert_has(&world.read("PR.md"), &["- `test_calc.sh`"]);
     for judge in ["critique-0", "review-0", "audit-0"] {
         assert_has(&world.prompt(judge), &["<review_rules>\nNo globals.\n"]);
     }

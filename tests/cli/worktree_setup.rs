@@ -3,11 +3,11 @@
 use serde_json::json;
 
 use crate::support::*;
-use crate::{assert_has, assert_lacks, world};
+use crate::{assert_has, assert_lacks, world, world_without_trials};
 
 /// A world in which `tools` are stand-ins that log their calls to `installs` and then do `body`.
 fn with_tools(tools: &[&str], body: &str) -> World {
-    let mut world = world();
+    let mut world = world_without_trials();
     for tool in tools {
         let log = format!(r#"echo "${{PWD##*/}}: {tool} $*" >> "$STAGE/installs""#);
         world.write_program(&format!("../bin/{tool}"), &format!("{log}; {body}"));
@@ -116,7 +116,7 @@ fn hooks_under_an_ignored_relative_path_run_and_others_are_warned_of() {
 #[test]
 fn nothing_in_a_worktree_is_led_to_the_code_of_the_main_checkout() {
     for (venv, is_dropped) in [("repo/env", true), ("editable", true), ("unrelated", false)] {
-        let mut world = world();
+        let mut world = world_without_trials();
         let show = "echo $VIRTUAL_ENV, $PYTHONPATH, $NODE_PATH, $PATH >> $STAGE/environments";
         let mut config = gate(show);
         config["git"] = json!({"worktreeCommand": show});

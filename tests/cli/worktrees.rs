@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::*;
-use crate::{assert_has, assert_lacks, world};
+use crate::{assert_has, assert_lacks, world, world_without_trials};
 
 #[test]
 fn runs_in_worktrees_leave_the_checkout_alone_and_are_cleaned_up() {
@@ -158,13 +158,13 @@ fn a_stale_copy_of_the_branch_has_to_catch_up_but_a_reset_stands() {
 
 #[test]
 fn a_worktree_has_its_own_gate_and_lock_and_its_readers_reach_the_records() {
-    let world = world();
+    let world = world_without_trials();
     world.sh("git rm -q vibe.config.json; printf 'test:\\n\\ttrue\\n' > Makefile; git add .; git commit -qm Make; rm Makefile");
     let rivals = r#"$STAGE/vibe run Other 2> $STAGE/rival; rm $STAGE/repo/.vibe/runs/*/run.lock; $STAGE/vibe resume 2>> $STAGE/rival"#;
     world.sh("ln -s $VIBE $STAGE/vibe");
     world.script("implement", appends(DOUBLE).doing(rivals));
     world.run(&["--worktree", "--skip-probe"], 0);
-    assert_eq!(world.state()["verification"]["detectedCommand"], "make test");
+    assert_eq!(world.state()["gateOutcomes"][0]["command"], "make test");
     assert_eq!(world.log("rival").join("\n").matches("is writing in this checkout").count(), 2);
     assert_has(&world.args("plan"), &[&format!("--add-dir {}/.vibe/runs", world.repo.display())]);
 }

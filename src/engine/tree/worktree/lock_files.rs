@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use crate::text;
+use crate::verify::{declared_manager, may_hold_package};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Ecosystem {
@@ -36,12 +37,6 @@ const MANAGERS: [(Ecosystem, &str, &str, &str); 13] = [
     (Elixir, "mix.lock", "mix.exs", "mix deps.get"),
 ];
 
-/// How many folders down a package is looked for.
-const DEEPEST_PACKAGE: usize = 2;
-/// A lock file under one of these is a sample or somebody else's, and may not even install.
-const NOT_PACKAGES: &str =
-    "example examples fixtures __fixtures__ samples templates testdata third_party vendor";
-
 #[derive(Debug)]
 pub struct Install {
     pub ecosystem: Ecosystem,
@@ -57,14 +52,15 @@ pub fn names() -> Vec<&'static str> {
 /// The installs for the tracked `lock_files`. One covers all the folders below its own.
 pub fn installs(root: &Path, lock_files: &[PathBuf]) -> Vec<Install> {
     let folders = lock_files.iter().filter_map(|file| file.parent());
-    let mut folders: Vec<&Path> = folders.filter(|folder| may_be_package(folder)).collect();
+    let mut folders: Vec<&Path> = folders.filter(|folder| may_hold_package(folder)).collect();
     folders.sort_unstable();
     folders.dedup();
     let mut installs: Vec<Install> = Vec::new();
     for folder in folders {
-        let declared = declared_manager(&package_json(&root.join(folder)));
+        let package = package_json(&root.join(folder));
         let mut managers = MANAGERS;
-        managers.sort_by_key(|(.., command)| command.split(' ').next() != declared.as_deref());
+        managers
+            .sort_by_key(|(.., command)| command.split(' ').next() != declared_manager(&package));
         for (ecosystem, lock, manifest, command) in managers {
             let covers = |it: &Install| it.ecosystem == ecosystem && folder.starts_with(&it.folder);
             if lock_files.contains(&folder.join(lock))
@@ -84,7 +80,7 @@ pub fn unlocked_node_install(root: &Path) -> Option<&'static str> {
     let needs = ["dependencies", "devDependencies", "workspaces"];
     let is_pnpm_workspace = root.join("pnpm-workspace.yaml").exists();
     let has_needs = is_pnpm_workspace || needs.iter().any(|key| package.get(key).is_some());
-    has_needs.then(|| match declared_manager(&package).as_deref() {
+    has_needs.then(|| match declared_manager(&package) {
         Some("yarn") => "yarn install --no-lockfile",
         Some("bun") => "bun install --no-save",
         declared if declared == Some("pnpm") || is_pnpm_workspace => "pnpm install --no-lockfile",
@@ -92,21 +88,9 @@ pub fn unlocked_node_install(root: &Path) -> Option<&'static str> {
     })
 }
 
-fn may_be_package(folder: &Path) -> bool {
-    let is_foreign = |name: &str| {
-        NOT_PACKAGES.split(' ').any(|it| it == name) || text::file::is_dependency_folder(name)
-    };
-    folder.iter().count() <= DEEPEST_PACKAGE
-        && !folder.iter().any(|name| is_foreign(&name.to_string_lossy()))
-}
-
 fn package_json(dir: &Path) -> Value {
     let json = text::file::read_or_empty(&dir.join("package.json"), 4 << 20);
     serde_json::from_str(&json).unwrap_or_default()
-}
-
-fn declared_manager(package: &Value) -> Option<String> {
-    Some(package["packageManager"].as_str()?.split('@').next()?.to_owned())
 }
 
 #[cfg(test)]
@@ -134,6 +118,6 @@ mod tests {
         check("yarn.lock package-lock.json", r#"{"packageManager": "npm@10"}"#, &[": npm ci"]);
         check("uv.lock a/b/package-lock.json", "{}", &[": uv sync --frozen", "a/b: npm ci"]);
         check("a/uv.lock a/b/uv.lock c/pdm.lock", "", &["a: uv sync --frozen", "c: pdm sync"]);
-        check("a/b/c/uv.lock tests/fixtures/yarn.lock Gemfile.lock", "{}", &[]);
+        check("a/b/c/d/uv.lock tests/fixtures/yarn.lock Gemfile.lock", "{}", &[]);
     }
 }
