@@ -136,6 +136,8 @@ impl Invocation {
             start
                 .remarks
                 .extend(news.context("the files of an unfinished trial cannot be put back")?);
+        } else if context.workspace.repo.as_ref().is_some_and(|repo| repo.holds_variant()) {
+            start.remarks.push(EventKind::warning(engine::guards::ON_TRIAL));
         }
         Ok(Self { context, state, start, interrupts, locks })
     }

@@ -31,10 +31,7 @@ pub async fn review(global: &Global, args: ReviewArgs) -> Result<Exit> {
         return Err(unmet(problem));
     }
     if repo.holds_variant() {
-        return Err(unmet(
-            "A run's trial has put other versions of some files into this checkout. Wait for that \
-             run or, if it was killed, `vibe resume` it.",
-        ));
+        return Err(unmet(guards::ON_TRIAL));
     }
     let (name, base) = find_base(&repo, args.base)?;
     let work = engine::collect(&repo, base.as_ref(), args.fix).await?;

@@ -5,8 +5,10 @@ use super::guards;
 use super::job::Job;
 use super::tree::start_tree;
 use crate::config::Check;
-use crate::model::{EventKind, Exit, RunState, Stop, Timestamp, Trial, TrialOutcome, Work};
-use crate::repo::{Repo, RepoError};
+use crate::model::{
+    Change, EventKind, Exit, Revision, RunState, Stop, Timestamp, Trial, TrialOutcome, Work,
+};
+use crate::repo::{PutBack, Repo, RepoError};
 use crate::text;
 use crate::verify::{Changes, CheckError, FileKinds};
 use crate::workflow::{StepResult, TrialRun};
@@ -28,22 +30,38 @@ pub async fn trial(job: &Job<'_>, trial: &Trial, names: &[String]) -> Result<Ste
     job.context.protect_records().await;
     let Some(work) = &job.state.work else { return before_any_change(job, &repo, names).await };
     guards::require_target(&job.state.checkout, &repo)?;
-    let changes = changes(job, &repo, work)?;
-    let run = match repo.put_variant(changes.variant(trial)).await {
-        Ok(true) => until_one_fails(job, trial, names).await,
+    let edits = changes(job, &repo, work)?.variant(&repo, trial)?;
+    let paths = Vec::from_iter(edits.iter().map(|(entry, _)| entry.name()));
+    let run = match repo.put_variant(edits).await {
+        Ok(true) => until_one_fails(job, trial, names, &paths).await,
         Ok(false) => {
             Ok(TrialRun { outcome: Some(TrialOutcome::Impossible), ..TrialRun::default() })
         }
         Err(error) => Err(error.into()),
     };
-    let left = repo.put_back().await?;
-    if !left.is_empty() {
-        let ways_on = "A resume commits them as they are then. If it is a gate that rewrites them, \
-            add --set verify.trials=false.";
-        let problem = changed_on_trial(&left, work.tree.short());
-        return Err(Exit::Precondition.because(format!("{problem} {ways_on}")));
+    let back = repo.put_back(|path| is_rewritten_by_checks(work, path)).await?;
+    if let Some(problem) = describe_leftovers(&back) {
+        if !back.left.is_empty() {
+            let ways_on = "A resume commits the files as they are then. If it is a gate that edits \
+                them, copy those back first, and add --set verify.trials=false.";
+            return Err(Exit::Precondition.because(format!("{problem} {ways_on}")));
+        }
+        job.note(problem);
     }
-    Ok(StepResult::Tried(run?))
+    let mut run = run?;
+    if back.was_undone
+        && matches!(run.outcome, Some(TrialOutcome::Passed))
+        && *trial != Trial::CommitAlone
+    {
+        run.outcome = Some(TrialOutcome::Undone);
+    }
+    Ok(StepResult::Tried(run))
+}
+
+/// A formatter that has touched one file of the change may touch any.
+fn is_rewritten_by_checks(work: &Work, path: &str) -> bool {
+    let is_tidying = |revision: &Revision| revision.label == Change::Tidied.label();
+    work.others.byproducts.covers(path) || work.history.iter().any(is_tidying)
 }
 
 /// Puts back the files of a trial that was killed, whichever run it belonged to.
@@ -54,18 +72,25 @@ pub async fn end_abandoned_trial(
     let repo =
         context.workspace.repo.as_ref().and_then(|home| home.worktree_at(&context.work_dir(state)));
     let Some(repo) = repo.filter(Repo::holds_variant) else { return Ok(None) };
-    Ok(Some(match &repo.put_back().await?[..] {
-        [] => EventKind::note("A trial was cut short. The files that it had changed are back."),
-        left => EventKind::warning(changed_on_trial(left, "HEAD")),
+    Ok(Some(match describe_leftovers(&repo.put_back(|_| false).await?) {
+        None => EventKind::note("A trial was cut short. The files that it had changed are back."),
+        Some(problem) => EventKind::warning(problem),
     }))
 }
 
-fn changed_on_trial(files: &[String], source: &str) -> String {
-    format!(
-        "These were edited while a trial had put another version in their place, and have been \
-         left as they are: {}. To get the run's version: `git restore --source {source} -- <path>`.",
-        text::some_of(files)
-    )
+fn describe_leftovers(PutBack { left, set_aside, copies, .. }: &PutBack) -> Option<String> {
+    let (cause, copies) =
+        ("These changed while a trial had other versions in their place", copies.display());
+    match (text::some_of(left), text::some_of(set_aside)) {
+        (left, _) if !left.is_empty() => Some(format!(
+            "{cause}, and have been left as they are: {left}. The run's own versions are in {copies}/real."
+        )),
+        (_, names) if !names.is_empty() => Some(format!(
+            "{cause}, and a gate is known to rewrite files: {names}. They are back as they were, and \
+             what they held is in {copies}/edited."
+        )),
+        _ => None,
+    }
 }
 
 /// The working tree is still as the run found it, so it is its own baseline.
@@ -81,7 +106,7 @@ async fn before_any_change(
         true => repo.head_tree()?,
         false => start_tree(job, &repo, &repo.snapshot().await?).await?,
     };
-    let run = until_one_fails(job, &Trial::Baseline, names).await?;
+    let run = until_one_fails(job, &Trial::Baseline, names, &[]).await?;
     let [now_dirty, now_untracked] = repo.dirty_and_untracked().await?;
     let rewritten = Vec::from_iter(now_dirty.0.difference(&dirty.0).cloned());
     if !rewritten.is_empty() {
@@ -92,13 +117,27 @@ async fn before_any_change(
     Ok(StepResult::Tried(TrialRun { start: Some((tree, wrote)), ..run }))
 }
 
-async fn until_one_fails(job: &Job<'_>, trial: &Trial, names: &[String]) -> Result<TrialRun, Stop> {
+/// `paths` are the files of the variant.
+async fn until_one_fails(
+    job: &Job<'_>,
+    trial: &Trial,
+    names: &[String],
+    paths: &[String],
+) -> Result<TrialRun, Stop> {
     let began = Timestamp::now();
     let mut run = TrialRun { outcome: Some(TrialOutcome::Passed), ..TrialRun::default() };
     for check in names.iter().filter_map(|name| find(job, name)) {
         run.started += 1;
         run.outcome = match job.checks().on_trial(&check, trial).await {
             Ok(None) => continue,
+            // A gate that ends in `git diff --exit-code` objects to any variant, whatever is in it.
+            Ok(Some(failure))
+                if paths
+                    .iter()
+                    .any(|it| failure.excerpt.contains(&format!("diff --git a/{it} "))) =>
+            {
+                continue;
+            }
             Ok(Some(failure)) => Some(TrialOutcome::Failed(Box::new(failure))),
             Err(CheckError::Cancelled) => None,
             Err(error) => return Err(error.into()),

@@ -6,6 +6,8 @@ use crate::text;
 
 pub const NOT_A_REPOSITORY: &str = "This is not a git repository, and vibe needs one to commit and review. Run `git init`, or use `vibe plan`.";
 
+pub const ON_TRIAL: &str = "A run's trial has put other versions of some files into this checkout. Wait for that run or, if it was killed, `vibe resume` it.";
+
 pub fn dirty_tree(paths: &[String]) -> String {
     format!(
         "Tracked files have uncommitted changes: {}. Commit or stash them, pass --allow-dirty to carry \

@@ -43,7 +43,7 @@ pub struct Criterion {
     /// An observable condition on which two people would agree.
     pub criterion: String,
     pub check: CriterionKind,
-    /// A quick shell command that exits 0 only if the criterion holds, or null. It is run unattended from the repository's root after the change, perhaps more than once, so it must change nothing that lasts. Prefer one that runs the code to one that searches its text. Do not repeat a gate.
+    /// A quick shell command that exits 0 only if the criterion holds, or null. It is run unattended from the repository's root after the change, several times, so it must be safe to repeat and leave nothing behind. Prefer one that runs the code to one that searches its text. Do not repeat a gate.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub command: Option<String>,
     /// What the command shows, or what to look at if there is none.
@@ -176,9 +176,27 @@ impl PlanVersion {
     /// The list items, as Markdown, in the last section of the plan of record that has this title.
     pub fn items_under(&self, title: &str) -> Vec<String> {
         let document = self.document();
-        let section = document.rsplit_once(&format!("## {title}\n")).map_or("", |(_, rest)| rest);
-        let lines = section.lines().take_while(|line| !line.starts_with('#'));
-        lines.filter_map(|line| Some(line.strip_prefix(['-', '*'])?.trim().to_owned())).collect()
+        let is_title = |line: &str| {
+            line.starts_with('#') && line.trim_matches(['#', ' ', ':']).eq_ignore_ascii_case(title)
+        };
+        let start = document.lines().enumerate().filter(|(_, line)| is_title(line)).last();
+        let lines = document.lines().skip(start.map_or(usize::MAX, |(index, _)| index + 1));
+        let mut items: Vec<String> = Vec::new();
+        for line in
+            lines.take_while(|line| !line.starts_with('#')).filter(|it| !it.trim().is_empty())
+        {
+            let unnumbered = line.trim_start_matches(|c: char| c.is_ascii_digit());
+            match (
+                ["- ", "* ", "+ ", ". "].iter().find_map(|it| unnumbered.strip_prefix(it)),
+                items.last_mut(),
+            ) {
+                (Some(item), _) => items.push(item.trim().to_owned()),
+                // An editor may have wrapped the item.
+                (None, Some(item)) => *item += &format!(" {}", line.trim()),
+                (None, None) => {}
+            }
+        }
+        items
     }
 }
 

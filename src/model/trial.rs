@@ -25,11 +25,13 @@ pub struct Footprint {
     pub tests: Vec<String>,
     /// A file that had tests before has other tests now, or none.
     pub changes_old_tests: bool,
+    /// That is so by more than added lines.
+    pub rewrites_old_tests: bool,
     pub has_only_documents: bool,
     /// The names of the detected suites that have to run.
     pub suites: Vec<String>,
-    /// It changes with the tests, their setup and the list of source files, but not with the
-    /// source itself. A trial's result holds for as long as this does.
+    /// It changes with all but documents and the text of the source. Most results of trials hold for
+    /// as long as this does.
     pub kind: String,
 }
 
@@ -44,6 +46,8 @@ pub enum Trial {
     OldTests,
     /// The change, with a line that cannot be parsed at the top of this language's files.
     Broken(Language),
+    /// The change, without the uncommitted edits to code that lie beside it in the checkout.
+    CommitAlone,
 }
 
 /// A trial that has been made.
@@ -64,6 +68,8 @@ pub enum TrialOutcome {
     Failed(Box<CheckFailure>),
     /// The variant differs in a link, a submodule, or a file that has become a folder.
     Impossible,
+    /// The checks passed, but had first written the real files over the variant, as a generator does.
+    Undone,
 }
 
 impl Tried {
@@ -78,20 +84,29 @@ impl Tried {
     /// Whether the result is what one would hope for.
     pub fn is_reassuring(&self) -> bool {
         match self.trial {
-            Trial::Baseline | Trial::OldTests => self.has_passed(),
+            Trial::Baseline | Trial::OldTests | Trial::CommitAlone => self.has_passed(),
             Trial::WithoutChange | Trial::Broken(_) => self.failure().is_some(),
         }
     }
 
     /// The result in plain words, with the command as a Markdown code span.
     pub fn describe(&self) -> String {
-        use TrialOutcome::{Failed, Impossible, Passed};
+        use TrialOutcome::{Failed, Impossible, Passed, Undone};
         let command = text::markdown::code(&text::clip(&self.command, 120));
         match (&self.trial, &self.outcome) {
             (trial, Impossible) => {
                 format!(
                     "{trial} could not be made, since the change involves more than plain files"
                 )
+            }
+            (trial, Undone) => {
+                format!("{trial} shows nothing, since a gate generates its files anew")
+            }
+            (Trial::CommitAlone, Passed) => {
+                "The commit passes without the uncommitted edits beside it".to_owned()
+            }
+            (Trial::CommitAlone, Failed(_)) => {
+                format!("{command} fails without the uncommitted edits in the checkout")
             }
             (Trial::Baseline, Passed) => format!("{command} passed before the change"),
             (Trial::Baseline, Failed(failure)) if failure.cannot_start.is_some() => {
@@ -124,6 +139,7 @@ impl Trial {
             Self::Baseline => "the code before the change".into(),
             Self::WithoutChange => "new tests, old code".into(),
             Self::OldTests => "old tests, new code".into(),
+            Self::CommitAlone => "the commit, without uncommitted edits".into(),
             Self::Broken(language) => format!("the changed {language} code, broken on purpose"),
         }
     }
@@ -141,6 +157,7 @@ impl fmt::Display for Trial {
         match self {
             Self::Baseline => f.write_str("trial-baseline"),
             Self::WithoutChange => f.write_str("trial-without-change"),
+            Self::CommitAlone => f.write_str("trial-commit-alone"),
             Self::OldTests => f.write_str("trial-old-tests"),
             Self::Broken(language) => {
                 write!(f, "trial-broken-{}", text::slug(&language.0, 20, "code"))

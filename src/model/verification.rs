@@ -17,11 +17,13 @@ pub struct Verification {
     pub checked_tree: Option<ObjectId>,
     /// The fingerprints of the failures since each check last passed.
     pub failure_streak: Vec<String>,
-    /// The failing checks that the fixer has looked at and left: gates that failed before the
-    /// change, and criteria whose commands it holds to be wrong. They make the run unverified.
+    /// The failing commands that the fixer has looked at and left: those of gates that failed before
+    /// the change, and those of criteria that it holds to be wrong. They make the run unverified.
     pub excused: BTreeSet<String>,
     pub outcomes: Vec<CheckOutcome>,
     pub trials: Vec<Tried>,
+    /// The commands of criteria that pass only the first time, and so are of no use in a trial.
+    pub unrepeatable: BTreeSet<String>,
     /// The checks of the trial in flight.
     pub on_trial: Vec<String>,
     /// The checks whose latest run was on a variant, so that their build output may be of that.
@@ -37,7 +39,8 @@ impl Verification {
 
     /// The checks that have failed, and that the fixer has yet to answer for.
     pub fn failed_checks(&self) -> impl Iterator<Item = &Attempts> {
-        let is_open = |check: &&Attempts| check.is_flaky() || !self.excused.contains(&check.name);
+        let is_open =
+            |check: &&Attempts| check.is_flaky() || !self.excused.contains(&check.command);
         self.checks.iter().filter(|check| check.failure.is_some()).filter(is_open)
     }
 
@@ -90,7 +93,7 @@ pub struct Attempts {
     pub failures: u32,
     /// The first attempt that failed.
     pub failure: Option<CheckFailure>,
-    /// It is a detected suite that passed, and said that it has no tests.
+    /// It is a gate that passed, and said that it has no tests.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_no_tests: bool,
 }

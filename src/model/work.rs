@@ -63,6 +63,9 @@ pub struct OtherFiles {
     pub nested: PathSet,
     /// The tracked files among the by-products. If there are any, no check may run beside a judge.
     pub rewritten: PathSet,
+    /// The tracked source files and tests among those that are left out. The checks run with them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub uncommitted_code: Vec<String>,
 }
 
 /// Where the code stands. The first four stages end when their step does. The last four follow from

@@ -24,7 +24,6 @@ use crate::workflow::{self, trials};
 
 const REPORT_LIMIT: usize = 30_000;
 const LISTED_FILES: usize = 100;
-const MOST_FAILURES: usize = 4;
 const ASKED_FILES: usize = 300;
 
 macro_rules! templates {
@@ -209,7 +208,7 @@ fn writing(state: &RunState, config: &Config, write: Write, critique: Option<&Ro
     };
     let writing = work.and_then(Work::writing);
     let refusal = writing.and_then(|writing| Some(describe(writing.refusal.as_ref()?, None)));
-    let failed = state.verification.failed_checks().take(MOST_FAILURES);
+    let failed = state.verification.failed_checks();
     let failed = failed.filter_map(|check| Some(describe(check.failure.as_ref()?, Some(check))));
     let is_described =
         |gate: &Check| state.verification.failed_checks().any(|it| it.name == gate.name);

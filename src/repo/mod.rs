@@ -23,7 +23,7 @@ pub use diff::{FileDiff, Omission};
 use git2::{ErrorCode, Oid, Repository, RepositoryState};
 pub use snapshot::Snapshot;
 pub use tree::Entry;
-pub use variant::Edit;
+pub use variant::{Edit, PutBack};
 
 use crate::model::{Head, InvalidId, ObjectId};
 use crate::process::{self, Command, Ending, Launcher, Output, ProcessError};

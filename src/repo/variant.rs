@@ -13,7 +13,6 @@ use git2::MergeFileInput;
 
 use super::snapshot::nul_terminated;
 use super::{Entry, Repo, RepoError, io_error};
-use crate::model::ObjectId;
 use crate::process::os::path_from_bytes;
 
 /// What a variant does to the file that an [`Entry`] names.
@@ -22,6 +21,32 @@ pub enum Edit {
     Apply,
     Write(String),
     Prepend(&'static str),
+}
+
+/// What could not simply be put back.
+#[derive(Default)]
+pub struct PutBack {
+    /// Something had already put a real file back.
+    pub was_undone: bool,
+    /// These files were edited in a way that cannot be carried over, and stay as they are.
+    pub left: Vec<String>,
+    /// These were edited, presumably by a check, and are back as they were.
+    pub set_aside: Vec<String>,
+    /// If there are any of either, this folder keeps their `real` and `edited` versions.
+    pub copies: PathBuf,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum IfEdited {
+    Merge,
+    SetAside,
+}
+
+enum Exchanged {
+    Yes,
+    Needless,
+    OverEdit,
+    No,
 }
 
 /// The copies, in one working tree's git directory.
@@ -45,18 +70,17 @@ impl Repo {
 
     /// Returns false, and changes nothing, unless all the paths are plain files or absent.
     /// [`Self::put_back`] has to follow, even after an error.
-    pub async fn put_variant(&self, edits: Vec<(&Entry, Edit)>) -> Result<bool, RepoError> {
+    pub async fn put_variant(&self, edits: Vec<(Entry, Edit)>) -> Result<bool, RepoError> {
         let shelf = self.shelf();
         if !edits.iter().all(|(entry, _)| entry.is_plain() && shelf.can_hold_file(&entry.path)) {
             return Ok(false);
         }
         let _ = fs::remove_dir_all(&shelf.dir);
         let applied = edits.iter().filter(|(_, edit)| matches!(edit, Edit::Apply));
-        let applied: Vec<Entry> = applied.map(|(entry, _)| (*entry).clone()).collect();
+        let applied: Vec<Entry> = applied.map(|(entry, _)| entry.clone()).collect();
         self.export(&applied, &shelf.dir.join("variant")).await?;
-        let head = self.head_tree()?.to_string().into_bytes();
-        let edits =
-            Vec::from_iter(edits.into_iter().map(|(entry, edit)| (entry.path.clone(), edit)));
+        let head = self.head()?.to_string().into_bytes();
+        let edits = Vec::from_iter(edits.into_iter().map(|(entry, edit)| (entry.path, edit)));
         off_thread(move || {
             for (path, edit) in &edits {
                 shelf.stock(path, edit).map_err(shelf.blame(path))?;
@@ -65,7 +89,9 @@ impl Repo {
                 nul_terminated([&head].into_iter().chain(edits.iter().map(|(path, _)| path)));
             write_list(&shelf.list(), &list).map_err(io_error(&shelf.list()))?;
             for (path, _) in &edits {
-                shelf.exchange(path, "real", "variant").map_err(shelf.blame(path))?;
+                shelf
+                    .exchange(path, ["real", "variant"], IfEdited::Merge)
+                    .map_err(shelf.blame(path))?;
             }
             Ok(true)
         })
@@ -73,30 +99,51 @@ impl Repo {
     }
 
     /// Undoes [`Self::put_variant`], if there is anything to undo. An edit that was made to a variant
-    /// is carried over to the real file. Returns the files for which that fails, which stay as they are.
-    pub async fn put_back(&self) -> Result<Vec<String>, RepoError> {
+    /// is carried over to the real file, unless `is_rewritten` says that a check writes that file.
+    pub async fn put_back(
+        &self,
+        is_rewritten: impl Fn(&str) -> bool,
+    ) -> Result<PutBack, RepoError> {
         let shelf = self.shelf();
         let list = match fs::read(shelf.list()) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(PutBack::default()),
             list => list.map_err(io_error(&shelf.list()))?,
         };
         let mut paths = list.split(|&byte| byte == 0).filter(|path| !path.is_empty());
-        let head = String::from_utf8_lossy(paths.next().unwrap_or_default()).into_owned();
         // After a kill the user may have gone to another branch, whose files are not ours to replace.
-        let moved =
-            self.changes(&ObjectId::try_from(head)?, &self.head_tree()?).unwrap_or_default();
-        let paths = paths.filter(|path| moved.iter().all(|entry| entry.path != *path));
-        let paths = Vec::from_iter(paths.map(<[u8]>::to_vec));
+        let has_moved = paths.next() != Some(self.head()?.to_string().as_bytes());
+        let file = |path: &[u8]| {
+            let name = String::from_utf8_lossy(path).into_owned();
+            let if_edited = if is_rewritten(&name) { IfEdited::SetAside } else { IfEdited::Merge };
+            (path.to_vec(), name, if_edited)
+        };
+        let files = Vec::from_iter(paths.map(file));
         off_thread(move || {
-            let mut left = Vec::new();
-            for path in &paths {
-                if !shelf.exchange(path, "variant", "real").map_err(shelf.blame(path))? {
-                    left.push(String::from_utf8_lossy(path).into_owned());
+            let mut result = PutBack::default();
+            for (path, name, if_edited) in files {
+                let exchanged = match has_moved {
+                    true => shelf
+                        .holds(&path, "real")
+                        .map(|is_real| if is_real { Exchanged::Needless } else { Exchanged::No }),
+                    false => shelf.exchange(&path, ["variant", "real"], if_edited),
+                };
+                match exchanged.map_err(shelf.blame(&path))? {
+                    Exchanged::Yes => {}
+                    Exchanged::Needless => result.was_undone = true,
+                    Exchanged::OverEdit => result.set_aside.push(name),
+                    Exchanged::No => result.left.push(name),
                 }
             }
-            fs::remove_file(shelf.list()).map_err(io_error(&shelf.list()))?;
-            let _ = fs::remove_dir_all(&shelf.dir);
-            Ok(left)
+            if result.left.is_empty() && result.set_aside.is_empty() {
+                fs::remove_file(shelf.list()).map_err(io_error(&shelf.list()))?;
+                let _ = fs::remove_dir_all(&shelf.dir);
+            } else {
+                // The copies may be the only ones of work that was never committed.
+                result.copies =
+                    shelf.dir.with_file_name(format!("trial-{}", uuid::Uuid::new_v4().simple()));
+                fs::rename(&shelf.dir, &result.copies).map_err(io_error(&shelf.dir))?;
+            }
+            Ok(result)
         })
         .await
     }
@@ -148,24 +195,38 @@ impl Shelf {
         Ok(())
     }
 
-    /// Takes the file from one version to the other. Returns false if it is neither, and cannot be
-    /// brought along.
-    fn exchange(&self, path: &[u8], from: &str, to: &str) -> io::Result<bool> {
+    fn holds(&self, path: &[u8], version: &str) -> io::Result<bool> {
+        let file = self.root.join(path_from_bytes(path));
+        Ok(self.can_hold_file(path) && read(&file)? == read(&self.copy(version, path))?)
+    }
+
+    /// Takes the file from one version to the other.
+    fn exchange(
+        &self,
+        path: &[u8],
+        [from, to]: [&str; 2],
+        if_edited: IfEdited,
+    ) -> io::Result<Exchanged> {
         let file = self.root.join(path_from_bytes(path));
         if !self.can_hold_file(path) {
-            return Ok(false);
+            return Ok(Exchanged::No);
         }
         let _ = fs::remove_file(temporary_name(&file));
         let (found, from, to) =
             (read(&file)?, read(&self.copy(from, path))?, read(&self.copy(to, path))?);
-        let wanted = match (found, from, to) {
-            (found, _, to) if found == to => return Ok(true),
-            (found, from, to) if found == from => to,
+        let (wanted, exchanged) = match (found, from, to) {
+            (found, from, to) if found == from && from == to => return Ok(Exchanged::Yes),
+            (found, _, to) if found == to => return Ok(Exchanged::Needless),
+            (found, from, to) if found == from => (to, Exchanged::Yes),
+            (found, _, to) if if_edited == IfEdited::SetAside => {
+                found.map_or(Ok(()), |found| write(&self.copy("edited", path), &found))?;
+                (to, Exchanged::OverEdit)
+            }
             (Some(found), Some(from), Some(to)) => match merge(&from, &to, &found) {
-                None => return Ok(false),
-                merged => merged,
+                None => return Ok(Exchanged::No),
+                merged => (merged, Exchanged::Yes),
             },
-            _ => return Ok(false),
+            _ => return Ok(Exchanged::No),
         };
         match wanted {
             Some(contents) => write(&file, &contents)?,
@@ -176,7 +237,7 @@ impl Shelf {
                 let _ = folders.try_for_each(fs::remove_dir);
             }
         }
-        Ok(true)
+        Ok(exchanged)
     }
 }
 

@@ -31,6 +31,7 @@ struct ChangedFile {
     undo: Entry,
     /// The file before and after, if it is Rust source whose module of tests has changed.
     inline: Option<[Halves; 2]>,
+    loses_test_lines: bool,
 }
 
 struct Halves {
@@ -56,7 +57,14 @@ impl<'a> Changes<'a> {
             let is_rust = matches!(kind, FileKind::Source(_)) && path.ends_with(".rs");
             let halves = || Some([Halves::of(read(&work.base)?)?, Halves::of(read(&work.tree)?)?]);
             let inline = is_rust.then(halves).flatten().filter(|[old, new]| old.tests != new.tests);
-            ChangedFile { path, kind, change, undo, inline }
+            let loses_test_lines = match &inline {
+                Some([old, new]) => !only_adds_lines(&old.tests, &new.tests),
+                None if kind != FileKind::Test || change.is_added() => false,
+                None => read(&work.base)
+                    .zip(read(&work.tree))
+                    .is_none_or(|(old, new)| !only_adds_lines(&old, &new)),
+            };
+            ChangedFile { path, kind, change, undo, inline, loses_test_lines }
         };
         let changes = repo.changes(&work.base, &work.tree)?.into_iter();
         let files = changes.zip(repo.changes(&work.tree, &work.base)?).map(describe).collect();
@@ -75,7 +83,7 @@ impl<'a> Changes<'a> {
                 tests.push(path.clone());
             }
             kind.extend(match (&file.kind, &file.inline) {
-                (FileKind::Test | FileKind::Setup, _) => {
+                (FileKind::Test | FileKind::Setup | FileKind::Other, _) => {
                     Some(format!("{path} {}", file.change.version()))
                 }
                 (_, Some([_, new])) => Some(format!("{path} {}", new.tests)),
@@ -94,6 +102,7 @@ impl<'a> Changes<'a> {
             }),
             tests,
             changes_old_tests: any(ChangedFile::had_tests),
+            rewrites_old_tests: any(|file| file.loses_test_lines),
             has_only_documents: !any(|file| file.kind != FileKind::Document),
             suites: suites::touched(known, &files),
             kind: text::digest(kind.iter().map(String::as_str)),
@@ -101,11 +110,12 @@ impl<'a> Changes<'a> {
     }
 
     /// The edits that turn the change into the variant of `trial`.
-    pub fn variant(&self, trial: &Trial) -> Vec<(&Entry, Edit)> {
+    pub fn variant(&self, repo: &Repo, trial: &Trial) -> Result<Vec<(Entry, Edit)>, RepoError> {
         let splice = |code: &Halves, tests: &Halves| Edit::Write(code.code.clone() + &tests.tests);
         let edit = |file: &ChangedFile| match (trial, &file.inline) {
             // A resume after a kill would take another version of the config for the user's edit.
             (Trial::Baseline, _) => (file.path != PROJECT_FILE).then_some(Edit::Apply),
+            (Trial::CommitAlone, _) => None,
             (Trial::WithoutChange, Some([old, new])) => Some(splice(old, new)),
             (Trial::WithoutChange, None) => file.source_language().map(|_| Edit::Apply),
             (Trial::OldTests, Some([old, new])) => Some(splice(new, old)),
@@ -118,7 +128,12 @@ impl<'a> Changes<'a> {
                 is_in_it.then_some(Edit::Prepend(BROKEN_LINE))
             }
         };
-        self.files.iter().filter_map(|file| Some((&file.undo, edit(file)?))).collect()
+        if *trial == Trial::CommitAlone {
+            let mut undo = repo.changes(&self.work.seen, &self.work.tree)?;
+            undo.retain(|entry| self.work.others.uncommitted_code.contains(&entry.name()));
+            return Ok(undo.into_iter().map(|entry| (entry, Edit::Apply)).collect());
+        }
+        Ok(self.files.iter().filter_map(|file| Some((file.undo.clone(), edit(file)?))).collect())
     }
 
     /// A new test file that a gate's command or a `mod` line names cannot simply be taken away.
@@ -144,6 +159,11 @@ impl ChangedFile {
             None => self.kind == FileKind::Test && !self.change.is_added(),
         }
     }
+}
+
+fn only_adds_lines(old: &str, new: &str) -> bool {
+    let mut new_lines = new.lines();
+    old.lines().all(|line| new_lines.any(|kept| kept == line))
 }
 
 impl Halves {

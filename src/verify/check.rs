@@ -55,9 +55,9 @@ impl CheckRunner<'_> {
         let failure = self.run_once(check, &log, attempt).await?;
         let duration_ms = Timestamp::now().millis_since(began);
         let Some(mut failure) = failure else {
-            let is_detected = check.kind.is_gate() && self.config.detects_check();
-            let has_no_tests =
-                is_detected && attempt == 1 && self.run.open(&log).is_ok_and(ran_no_tests);
+            let has_no_tests = is_only_a_runner(check)
+                && attempt == 1
+                && self.run.open(&log).is_ok_and(ran_no_tests);
             return Ok(Attempt { duration_ms, failure: None, has_no_tests });
         };
         // Only the first failure is kept. Later attempts just show whether the check is flaky.
@@ -153,6 +153,14 @@ impl CheckRunner<'_> {
 
 fn without_noise(output: &str) -> String {
     String::from_utf8_lossy(&NOISE.replace_all(output.as_bytes(), b"")).into_owned()
+}
+
+/// Any other command may have tests of its own besides those of the runners below.
+fn is_only_a_runner(check: &Check) -> bool {
+    const PROGRAMS: [&str; 7] = ["cd", "cargo", "go", "cmake", "ctest", "mvn", "./mvnw"];
+    let commands = check.command.iter().flat_map(|all| all.split(['\n', ';', '&', '|']));
+    let mut programs = commands.filter_map(|command| command.split_whitespace().next());
+    check.kind.is_gate() && programs.all(|program| PROGRAMS.contains(&program))
 }
 
 /// Whether a runner that compiles the code, and passes when it finds no test, says that it found

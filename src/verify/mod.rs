@@ -11,5 +11,5 @@ pub mod suites;
 pub use changes::Changes;
 pub use check::{CheckError, CheckRunner};
 pub use detect::{Project, declared_manager, detect, may_hold_package};
-pub use files::FileKinds;
+pub use files::{FileKind, FileKinds};
 pub use risk::RiskRules;

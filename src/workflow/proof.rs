@@ -10,6 +10,7 @@ pub fn finish(state: &RunState, config: &Config) -> Stop {
     let mut gaps = Vec::from_iter(missing_commands(state));
     gaps.extend(excused_failures(state));
     gaps.extend(unrun_source(state, config));
+    gaps.extend(needs_uncommitted_code(state, config));
     let is_judged =
         state.rounds.last().is_some_and(|last| last.reviews.iter().any(Review::is_judged));
     match gaps.is_empty() {
@@ -61,7 +62,7 @@ fn unrun_source(state: &RunState, config: &Config) -> Option<Stop> {
     let files = text::some_of(&Vec::from_iter(sources.values().flatten()));
     let problem = match () {
         _ if sources.is_empty() => return None,
-        _ if has_no_tests(state) => "The project has no tests, so nothing runs",
+        _ if has_no_tests(state) => "The project has no tests, so no test runs",
         _ if unreached(state, config).len() == sources.len() => {
             "Every check passes even with the changed code broken, so none runs"
         }
@@ -71,10 +72,20 @@ fn unrun_source(state: &RunState, config: &Config) -> Option<Stop> {
     Some(Exit::Unverified.because(format!("{problem} {files}. {advice}")))
 }
 
+fn needs_uncommitted_code(state: &RunState, config: &Config) -> Option<Stop> {
+    let tried =
+        trials::current(state, config).into_iter().find(|it| it.trial == Trial::CommitAlone);
+    tried?.failure()?;
+    Some(Exit::Unverified.because(format!(
+        "The gates pass only with edits that are not committed: {}. Commit those, and resume.",
+        text::some_of(&state.work.as_ref()?.others.uncommitted_code)
+    )))
+}
+
 /// The languages whose changed code no check runs.
 pub fn unreached<'a>(state: &'a RunState, config: &Config) -> Vec<&'a Language> {
     let language = |tried: &'a Tried| match &tried.trial {
-        Trial::Broken(language) if !tried.is_reassuring() => Some(language),
+        Trial::Broken(language) if tried.has_passed() => Some(language),
         _ => None,
     };
     trials::current(state, config).into_iter().filter_map(language).collect()

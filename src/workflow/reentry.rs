@@ -4,7 +4,8 @@ use super::{questions, recompute, scans, trials, turns};
 use crate::config::Config;
 use crate::model::{
     Actor, Boundary, CheckFailure, Checkpoint, CodeStage, EventKind, Exit, FailureKind, ForkOrigin,
-    Goal, Hold, InFlight, PlanStage, Provider, RunId, RunState, Timestamp, TurnResult, Work,
+    Goal, Hold, InFlight, PlanStage, PlanVersion, Provider, RunId, RunState, Timestamp, Trial,
+    Tried, TurnResult, Work,
 };
 
 /// What the user did while the run was stopped.
@@ -52,6 +53,8 @@ pub fn reenter(state: &mut RunState, config: &Config, now: Timestamp, reentry: R
     let was_finished = state.is_finished();
     let is_moot = |failure: &CheckFailure| was_finished || failure.cannot_start.is_some();
     state.verification.checks.retain(|check| !check.failure.as_ref().is_some_and(is_moot));
+    let holds = |tried: &Tried| tried.is_reassuring() || tried.trial == Trial::Baseline;
+    state.verification.trials.retain(|tried| !was_finished || holds(tried));
     match (state.stop.take().and_then(|stop| stop.hold), reentry.answers) {
         (Some(Hold::Questions(asked)), Some(answers)) => {
             questions::take_user_answers(state, now, &asked, answers)
@@ -116,7 +119,11 @@ fn release_brake(state: &mut RunState) {
 fn adopt_plan(state: &mut RunState, now: Timestamp, text: String) {
     let is_approved = state.plan.is_approved();
     let Some(version) = state.plan.versions.last_mut() else { return };
+    let count_commands =
+        |plan: &PlanVersion| plan.criteria().iter().filter(|it| it.command.is_some()).count();
+    let before = count_commands(version);
     version.edited = Some(text);
+    let after = count_commands(version);
     if is_approved {
         state.plan.stage = PlanStage::Approved(version.criteria());
     } else {
@@ -128,6 +135,13 @@ fn adopt_plan(state: &mut RunState, now: Timestamp, text: String) {
     }
     state.agents.conversations.values_mut().for_each(|conversation| conversation.briefed.clear());
     state.record(now, EventKind::note("Your edits to PLAN.md are now the plan of record."));
+    if after < before {
+        let warning = format!(
+            "It has a command for {after} of its acceptance criteria, and had one for {before}. A \
+             command is read from the end of a list item, as Run: `<command>`."
+        );
+        state.record(now, EventKind::warning(warning));
+    }
 }
 
 /// Turns a checkpoint of one run into the start of another.

@@ -64,7 +64,7 @@ pub fn scanned(state: &mut RunState, config: &Config, now: Timestamp, actor: Act
     rewritten.retain(|path| others.byproducts.0.insert(path.clone()));
     others.byproducts.0.extend(ruled(|ruling| *ruling == Ruling::Byproduct));
     others.exposed.0.extend(scan.exposed);
-    others.nested = scan.nested;
+    (others.nested, others.uncommitted_code) = (scan.nested, scan.uncommitted_code);
     others.ignored.0.extend(ruled(|ruling| *ruling == Ruling::SendBack(Hazard::Ignored)));
     others.left_out = ruled(|_| true).into_iter().collect();
     // The user may have restored a contested file during another stop, or a fork may never have had it.

@@ -119,6 +119,7 @@ pub struct Scan {
     pub rulings: Vec<(String, Ruling)>,
     /// New files that are not in `tree`, though a writer has committed them.
     pub exposed: Vec<String>,
+    pub uncommitted_code: Vec<String>,
     pub nested: PathSet,
     /// `vibe.config.json`, if the actor may have changed it.
     pub project_config: Option<serde_json::Value>,

@@ -26,6 +26,15 @@ pub fn forget_baseline(state: &mut RunState, command: &str) {
     state.verification.trials.retain(|it| it.trial != Trial::Baseline || it.command != command);
 }
 
+/// Voids what `command` has shown in a trial, since it fails on the real tree too when it runs again.
+pub fn do_without(state: &mut RunState, command: String) {
+    state
+        .verification
+        .trials
+        .retain(|tried| tried.trial == Trial::Baseline || tried.command != command);
+    state.verification.unrepeatable.insert(command);
+}
+
 /// The baseline costs no time while the plan is made, and needs no variant then.
 pub fn beside_planning(state: &RunState, config: &Config) -> Option<Step> {
     let may_overlap = *config.rounds.max_parallel > 1 && state.goal == Goal::Change;
@@ -37,15 +46,27 @@ pub fn beside_planning(state: &RunState, config: &Config) -> Option<Step> {
 
 /// The results that hold for the change as it is now. Baselines are not among them.
 pub fn current<'a>(state: &'a RunState, config: &Config) -> Vec<&'a Tried> {
-    let about = about(state, config);
-    state.verification.trials.iter().filter(|tried| Some(&tried.about) == about.as_ref()).collect()
+    let holds = |tried: &&Tried| about(state, config, tried).is_some_and(|it| it == tried.about);
+    state.verification.trials.iter().filter(holds).collect()
 }
 
-fn about(state: &RunState, config: &Config) -> Option<String> {
-    let footprint = state.verification.footprint.as_ref()?;
+/// A digest of all that the result of `tried` depends on.
+fn about(state: &RunState, config: &Config, tried: &Tried) -> Option<String> {
+    let (work, footprint) = (state.work.as_ref()?, state.verification.footprint.as_ref()?);
+    let depends_on_source = match tried.trial {
+        Trial::Baseline => return None,
+        Trial::WithoutChange => false,
+        // Old tests that are still part of the suite run on each new version of the source anyway.
+        Trial::OldTests => !tried.is_reassuring() || footprint.rewrites_old_tests,
+        Trial::Broken(_) => !tried.is_reassuring(),
+        Trial::CommitAlone => true,
+    };
+    let uncommitted =
+        work.others.uncommitted_code.iter().filter(|_| tried.trial == Trial::CommitAlone);
+    let source = depends_on_source.then_some(footprint.tree.as_str());
     let commands = Vec::from_iter(config.runnable_checks(state).filter_map(|check| check.command));
-    let commands = commands.iter().map(String::as_str);
-    Some(text::digest([footprint.base.as_str(), &footprint.kind].into_iter().chain(commands)))
+    let details = commands.iter().chain(uncommitted).map(String::as_str).chain(source);
+    Some(text::digest([footprint.base.as_str(), &footprint.kind].into_iter().chain(details)))
 }
 
 /// The next trial, once every check has had an attempt on the real tree.
@@ -61,21 +82,25 @@ pub fn next(state: &RunState, config: &Config) -> Option<Step> {
         return None;
     }
     let made = current(state, config);
-    let trial =
-        wanted(footprint, &made).into_iter().find(|it| made.iter().all(|m| m.trial != *it))?;
+    let trial = wanted(state, footprint, &made)
+        .into_iter()
+        .find(|it| made.iter().all(|m| m.trial != *it))?;
     // Criteria come first because they are quicker, wherever their failure settles the question.
     let runs_a_new_test = |check: &Check| {
         footprint.tests.iter().any(|path| check.command.iter().any(|it| it.contains(path)))
     };
+    criteria.retain(|check| {
+        check.command.as_ref().is_some_and(|it| !verification.unrepeatable.contains(it))
+    });
     criteria.retain(|check| match trial {
         Trial::Broken(_) => passes(check),
         Trial::WithoutChange => passes(check) && runs_a_new_test(check),
-        Trial::Baseline | Trial::OldTests => false,
+        Trial::Baseline | Trial::OldTests | Trial::CommitAlone => false,
     });
     Some(Step::Trial(trial, criteria.into_iter().chain(gates).map(|check| check.name).collect()))
 }
 
-fn wanted(footprint: &Footprint, made: &[&Tried]) -> Vec<Trial> {
+fn wanted(state: &RunState, footprint: &Footprint, made: &[&Tried]) -> Vec<Trial> {
     let changes_source = !footprint.sources.is_empty() || footprint.deletes_source;
     let mut trials = Vec::new();
     trials.extend((changes_source && !footprint.tests.is_empty()).then_some(Trial::WithoutChange));
@@ -85,6 +110,8 @@ fn wanted(footprint: &Footprint, made: &[&Tried]) -> Vec<Trial> {
     if !is_shown || footprint.sources.len() > 1 {
         trials.extend(footprint.sources.keys().cloned().map(Trial::Broken));
     }
+    let is_mixed = state.work.as_ref().is_some_and(|work| !work.others.uncommitted_code.is_empty());
+    trials.extend(is_mixed.then_some(Trial::CommitAlone));
     trials
 }
 
@@ -97,19 +124,16 @@ pub fn record(
 ) {
     let last = checks.get(started.saturating_sub(1));
     let last = config.runnable_checks(state).find(|check| Some(&check.name) == last);
-    let about = match (trial, &start, &state.work) {
-        (_, Some((tree, _)), _) => Some(tree.to_string()),
-        (Trial::Baseline, _, work) => work.as_ref().map(|work| work.base.to_string()),
-        _ => about(state, config),
-    };
+    let base = state.work.as_ref().map(|work| &work.base);
+    let base = base.or(start.as_ref().map(|(tree, _)| tree)).map(ToString::to_string);
     state.verification.on_trial.clear();
     if let Some(work) = &mut state.work {
         work.unscanned = Some(Actor::Checks);
         state.verification.stale.extend(checks.iter().take(started).cloned());
     }
     state.verification.baseline_wrote.0.extend(start.into_iter().flat_map(|(_, wrote)| wrote));
-    let (Some(mut outcome), Some(about), Some(Check { name, command: Some(command), .. })) =
-        (outcome, about, last)
+    let (Some(mut outcome), Some(base), Some(Check { command: Some(command), .. })) =
+        (outcome, base, last)
     else {
         return;
     };
@@ -119,7 +143,8 @@ pub fn record(
     {
         failure.excerpt.clear();
     }
-    let tried = Tried { trial: trial.clone(), about, command, outcome };
+    let mut tried = Tried { trial: trial.clone(), about: base, command, outcome };
+    tried.about = about(state, config, &tried).unwrap_or(tried.about);
     let (label, reassuring, mut message) =
         (trial.to_string(), tried.is_reassuring(), tried.describe());
     if let Some(failure) = tried.failure().filter(|_| !reassuring) {
@@ -129,7 +154,7 @@ pub fn record(
     if *trial == Trial::Baseline {
         forget_baseline(state, &tried.command);
         // The base may have moved to one on which the gate passes.
-        state.verification.excused.retain(|it| *it != name || tried.failure().is_some());
+        state.verification.excused.retain(|it| *it != tried.command || tried.failure().is_some());
     } else {
         state.verification.trials.retain(|old| old.trial != *trial);
     }

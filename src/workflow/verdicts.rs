@@ -53,8 +53,10 @@ pub fn accept(
     // The judge was not asked about its sound blockers, so leaving one out does not withdraw it.
     let sound = earlier.filter(|finding| finding.is_blocker()).cloned();
     for finding in sound.chain(unmet_criteria(state, judge, &judgement)) {
-        if judgement.findings.iter().all(|kept| kept.id != finding.id) {
-            judgement.findings.push(finding);
+        match judgement.findings.iter_mut().find(|kept| kept.id == finding.id) {
+            Some(kept) if kept.severity <= finding.severity => {}
+            Some(milder) => *milder = finding,
+            None => judgement.findings.push(finding),
         }
     }
 

@@ -21,7 +21,9 @@ pub fn before_review(state: &RunState, config: &Config) -> Option<Step> {
     let owed =
         |which| owed(state, config, which, false).filter(|_| state.current_round().is_none());
     for check in config.runnable_checks(state) {
-        let Some(made) = verification.attempts_of(&check.name) else {
+        // A criterion runs again straight after its trial, because a failure now would void that.
+        let is_owed = !check.kind.is_gate() && verification.stale.contains(&check.name);
+        let Some(made) = verification.attempts_of(&check.name).filter(|_| !is_owed) else {
             return Some(next_attempt(state, &check, false));
         };
         // A gate's failure ends the sequence. All criteria run, so that one turn can fix them all.
@@ -103,7 +105,7 @@ pub fn after_writing(state: &mut RunState, was_asked_to_fix: bool) {
     };
     // If the tree had changed, its attempts would be gone.
     let left = state.verification.failed_checks().filter(may_be_wrong);
-    let left: Vec<String> = left.map(|check| check.name.clone()).collect();
+    let left: Vec<String> = left.map(|check| check.command.clone()).collect();
     state.verification.excused.extend(left);
     state.verification.checks.retain(|check| check.failure.is_none());
 }
@@ -118,6 +120,10 @@ pub fn record_attempt(
     let check = config.runnable_checks(state).find(|check| check.name == name);
     let Some(Check { name: gate, kind, command: Some(command), runs, .. }) = check else { return };
     state.verification.stale.remove(name);
+    let has_passed = state.verification.attempts_of(name).is_some_and(|made| made.passes > 0);
+    if kind == CheckKind::Criterion && has_passed && failure.is_some() {
+        return trials::do_without(state, command);
+    }
     let all = &mut state.verification.checks;
     let index = all.iter().position(|check| check.name == name).unwrap_or_else(|| {
         let (name, command) = (gate.clone(), command.clone());
@@ -141,7 +147,7 @@ pub fn record_attempt(
             trials::forget_baseline(state, &command);
         }
     } else if passed {
-        state.verification.excused.remove(name);
+        state.verification.excused.remove(&command);
         forget_failures(state, name);
     }
     match (passes, failures) {

@@ -55,7 +55,7 @@ pub fn memory() {
     for (what, agent, gate) in [
         ("Peak memory", "", ". ./calc.sh"),
         ("  with a 100 MB line from an agent", line, ". ./calc.sh"),
-        ("  with a 100 MB line from a gate", "", line),
+        ("  with a 100 MB line from a gate", "", &format!(". ./calc.sh; {line}")),
     ] {
         let world = world();
         // The notification is the last thing that a run does, and vibe is its parent.

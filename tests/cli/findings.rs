@@ -293,3 +293,16 @@ fn the_records_say_what_became_of_each_finding() {
     assert_has(&world.read("FOLLOW-UPS.md"), &["`later`", "It needs a new format.", "`left`"]);
     assert_lacks(&world.read("FOLLOW-UPS.md"), &["small", "right", "wrong"]);
 }
+
+#[test]
+fn a_criterion_that_is_not_met_blocks_however_mildly_it_is_raised() {
+    let world = world();
+    let mut answer = verdict_json(&[finding("P3", "doubles-is-not-met")]);
+    answer["criteria"] = json!([
+        {"id": "doubles", "status": "not_met", "reason": "It prints 5."},
+        {"id": "unknown", "status": "not_met", "reason": "There is no such criterion."},
+    ]);
+    world.script("reviewer", says(&answer.to_string()));
+    let output = world.run(&["--max-review-rounds", "1"], 3);
+    assert_has(&output, &["Open: doubles-is-not-met.", "double 2 prints 4: not met"]);
+}

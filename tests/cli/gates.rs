@@ -87,7 +87,7 @@ fn a_gate_that_hangs_is_a_failure_and_is_not_tried_again() {
 #[test]
 fn what_a_gate_mends_in_the_change_is_committed_and_verified_again() {
     let world = world();
-    let gate = "sed s/retrun/return/ calc.sh > ../mended; cat ../mended > calc.sh";
+    let gate = "sed s/retrun/return/ calc.sh > ../mended; cat ../mended > calc.sh; . ./calc.sh";
     world.script("implement", appends("# retrun")).run(&["--verify-command", gate], 0);
     assert_eq!(world.sh("git show HEAD:calc.sh | tail -n 1; git status --porcelain"), "# return");
     assert_has(&world.prompt("review-0"), &["+# return"]);
@@ -95,7 +95,7 @@ fn what_a_gate_mends_in_the_change_is_committed_and_verified_again() {
 
 #[test]
 fn a_gate_that_never_settles_does_not_hold_the_run() {
-    let output = world().run(&["--verify-command", "echo '# Again.' >> calc.sh"], 0);
+    let output = world().run(&["--verify-command", "echo '# Again.' >> calc.sh; . ./calc.sh"], 0);
     assert_has(&output, &["left uncommitted: calc.sh"]);
 }
 

@@ -269,7 +269,8 @@ fn a_gate_s_by_products_stay_out() {
 
 #[test]
 fn a_by_product_stays_out_when_the_fixer_runs_the_gate_unless_it_is_listed() {
-    let gate = "echo $$ | tee junk.log > stamp; echo 1 > wanted.lock; grep -q Fixed calc.sh";
+    let gate =
+        "echo $$ | tee junk.log > stamp; echo 1 > wanted.lock; . ./calc.sh; grep -q Fixed calc.sh";
     let world = world();
     let fix = appends("# Fixed.").doing(gate).listing(&["calc.sh", "wanted.lock"]);
     world.commit("stamp", "0\n").script("verify-fix-1", fix);

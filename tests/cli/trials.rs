@@ -115,7 +115,11 @@ fn a_criterion_s_command_goes_to_the_fixer_who_may_hold_that_it_is_wrong() {
     assert_has(&world.prompt("verify-fix-1"), &["<output>\nnot-so"]);
     assert_has(&world.prompt("review-0"), &["Rule on each", "- doubles: double 2 prints 4"]);
 
-    let corrected = world.read("PLAN.md").replace("echo not-so; false", "echo it  holds");
+    let corrected = world
+        .read("PLAN.md")
+        .replace("echo not-so; false", "echo it  holds")
+        .replace(" Run:", "\n  Run:")
+        .replace("Acceptance criteria", "Acceptance Criteria:");
     world.write(world.dir().join("PLAN.md"), corrected);
     assert_has(&world.resume(&[], 0), &["`echo it holds` passed"]);
 }
@@ -125,6 +129,7 @@ fn a_kill_during_a_trial_loses_nothing_whatever_comes_next() {
     for (meanwhile, next, tail) in [
         (":", "resume", DOUBLE),
         ("echo '# Mine.' >> calc.sh", "resume", "# Mine."),
+        ("echo '# Mine.' >> calc.sh; git commit -qam Mine", "resume", "# Mine."),
         ("git checkout -q .", "resume", DOUBLE),
         (":", "run", DOUBLE),
     ] {
@@ -155,7 +160,8 @@ fn a_killed_trial_does_not_follow_the_user_to_another_branch() {
     vibe.kill().unwrap();
     vibe.wait().unwrap();
     world.sh("git checkout -qf main");
-    world.run(&["--gate", "plan-approved=stop"], 2);
+    assert_has(&world.run(&["--gate", "plan-approved=stop"], 2), &["own versions are in"]);
+    assert_has(&world.sh("cat .git/vibe/trial-*/real/calc.sh"), &[DOUBLE]);
     assert_eq!(world.sh("git status --porcelain; git diff main"), "");
 }
 
@@ -252,5 +258,57 @@ fn the_suites_that_a_change_touches_run_and_one_without_tests_proves_nothing() {
     assert_eq!(world.log("ran"), ["mix"; 4]);
 
     world.script("implementer", writes("echo : > core/lib.rs"));
-    assert_has(&world.run(&flags, 7), &["has no tests, so nothing runs core/lib.rs"]);
+    assert_has(&world.run(&flags, 7), &["has no tests, so no test runs core/lib.rs"]);
+}
+
+#[test]
+fn gates_that_format_generate_or_compare_files_do_not_mislead_a_trial() {
+    let formatted = world();
+    formatted.commit("calc.sh", "add() { echo $(($1 + $2)); }   \n");
+    let wait = "until grep -q trial_ran .vibe/runs/*/state.json; do sleep 0.01; done";
+    formatted.script("planner", plan("Add double.", &[]).doing(wait));
+    formatted.script("implement", with_test(NEW_TEST));
+    let gate = "sed 's/ *$//' calc.sh > ../tidy; cat ../tidy > calc.sh; sh test_calc.sh";
+    formatted.run(&["--verify-command", gate], 0);
+    assert_eq!(formatted.sh("git status --porcelain; tail -1 calc.sh"), DOUBLE);
+
+    let generated = world();
+    generated.commit("calc.in", generated.sh("cat calc.sh") + "\n");
+    generated.script("implement", writes("echo '# More.' >> calc.in; cp calc.in calc.sh"));
+    let output = generated.run(&["--verify-command", "cp calc.in calc.sh; sh test_calc.sh"], 0);
+    assert_has(&output, &["a gate generates its files anew", "audit-0"]);
+
+    let compared = world();
+    compared.script("implement", writes("echo 'print(' > new.py"));
+    compared.run(&["--verify-command", "sh test_calc.sh && git diff --exit-code"], 7);
+}
+
+#[test]
+fn a_commit_that_needs_an_uncommitted_edit_is_unverified() {
+    let world = world();
+    // To vibe, this is just like the user saving a file while the baseline runs.
+    let save = format!("[ -e ../saved ] || echo {} >> calc.sh; touch ../saved", quoted(DOUBLE));
+    world.script(
+        "planner",
+        plan("Test double.", &[]).doing("until [ -e ../saved ]; do sleep 0.01; done"),
+    );
+    world.script("implement", writes(&format!("echo {} >> test_calc.sh", quoted(NEW_TEST))));
+    let output = world.run(&["--verify-command", &format!("{save}; sh test_calc.sh")], 7);
+    assert_has(&output, &["pass only with edits that are not committed: calc.sh"]);
+    world.sh("git commit -qam Double");
+    world.resume(&[], 0);
+}
+
+#[test]
+fn the_old_tests_are_tried_again_if_the_new_ones_no_longer_include_them() {
+    let world = world();
+    let drop_add = format!(
+        "grep -v 'add 1 2' test_calc.sh > t; mv t test_calc.sh; echo {} >> calc.sh",
+        quoted(DOUBLE)
+    );
+    world.script("implement", writes(&drop_add));
+    world.script("review-0", verdict(&[finding("P1", "loose-end")]));
+    world.script("final-fix-1", appends("add() { echo 0; }")).run(&[], 0);
+    assert_has(&world.prompt("audit-0"), &["The old tests pass"]);
+    assert_has(&world.prompt("audit-1"), &["The old tests fail"]);
 }

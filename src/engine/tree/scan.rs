@@ -1,5 +1,7 @@
 //! Compares the working tree with its last snapshot, and brings the run's tree up to date.
 
+use std::cell::LazyCell;
+
 use super::after_write::{nested_work, reclaim_head, require_reviewable, warn_of_losses};
 use super::differences::{Comparison, Rulings, ignored_at_start, record_ignored, shorten};
 use crate::config::read_project_file;
@@ -7,6 +9,7 @@ use crate::engine::guards;
 use crate::engine::job::Job;
 use crate::model::{Actor, Checkout, Exit, Head, ObjectId, Stop, Work};
 use crate::repo::{Entry, Repo, Snapshot};
+use crate::verify::{FileKind, FileKinds};
 use crate::workflow::{Scan, StepResult};
 
 pub async fn scan(job: &Job<'_>, actor: Actor) -> Result<StepResult, Stop> {
@@ -51,7 +54,11 @@ pub async fn scan(job: &Job<'_>, actor: Actor) -> Result<StepResult, Stop> {
     }
     let mut exposed = repo.changes(&tree, &head)?;
     exposed.retain(|file| file.is_added() && !repo.has_path(&work.tree, &file.name()));
+    let edited = repo.changes(&tree, &now.tree)?.into_iter().filter(|file| !file.is_added());
+    let kinds = LazyCell::new(|| FileKinds::of_run(job.config(), state));
+    let is_code = |path: &String| matches!(kinds.of(path), FileKind::Source(_) | FileKind::Test);
     Ok(StepResult::Scanned(Box::new(Scan {
+        uncommitted_code: edited.map(|file| file.name()).filter(is_code).collect(),
         rulings: shorten(&repo, &tree, named),
         exposed: exposed.iter().map(Entry::name).collect(),
         // A worktree's copy is never read. A file that no longer parses is recorded as null.

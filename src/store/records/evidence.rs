@@ -48,7 +48,8 @@ pub fn evidence(state: &RunState, config: &Config) -> Vec<EvidenceRow> {
                 Basis::NotChecked.row(true, "Only documents changed, which need no test".into()),
             );
         }
-        let is_tried = made.iter().any(|tried| tried.trial != Trial::OldTests);
+        let is_tried =
+            made.iter().any(|tried| matches!(tried.trial, Trial::WithoutChange | Trial::Broken(_)));
         let has_passed = |gate: &CheckOutcome| gate.status == CheckStatus::Passed;
         let has_passed = state.verification.outcomes.iter().any(has_passed);
         if state.is_finished() && has_passed && !is_tried && !footprint.has_only_documents {

@@ -180,6 +180,7 @@ impl World {
                 // A file that is left out is still there at the next scan.
                 rulings: std::mem::replace(&mut self.rulings, vec![("file".into(), Ruling::Leave)]),
                 exposed: Vec::new(),
+                uncommitted_code: Vec::new(),
                 nested: PathSet::default(),
                 project_config: None,
             })),
@@ -235,6 +236,7 @@ impl World {
             tree,
             sources: languages.into_iter().map(source).collect(),
             deletes_source: false,
+            rewrites_old_tests: false,
             changes_old_tests: tests.contains(&"old-test"),
             tests: tests.into_iter().map(str::to_owned).collect(),
             has_only_documents: self.touched.is_empty(),

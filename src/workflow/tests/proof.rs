@@ -40,7 +40,10 @@ fn a_trial_holds_until_the_change_is_of_another_kind() {
     let start = format!("{WRITTEN} check broken-py review-0 audit-0 check fix-1 check");
     let script =
         |fix| [("broken-py", Red("")), ("audit-0", Findings("P0:a")), ("fix-1", Touches(fix))];
-    expect(with_trials(), &script("py"), &format!("{start} review-1 audit-1 => 7"));
+    // Any edit may bring code within reach, but once it is reached it stays so.
+    let more = [script("py").to_vec(), vec![("review-1", Findings("P0:b"))]].concat();
+    let log = format!("{start} broken-py review-1 audit-1 check fix-2 check review-2 => 0");
+    expect(with_trials(), &more, &log);
     expect(
         with_trials(),
         &script("test"),
@@ -124,8 +127,12 @@ fn criteria_are_run_or_ruled_on() {
         expect(json!({}), &script, &format!("{start} {expected}"));
     }
     // The criterion is tried first, so it is the one that has to run again.
-    let log = format!("{WRITTEN} check criterion broken-py review-0 criterion => 0");
-    expect(with_trials(), &[("plan", Criterion(Some("x")))], &log);
+    let log = format!("{WRITTEN} check criterion broken-py criterion");
+    let plan = || ("plan", Criterion(Some("x")));
+    expect(with_trials(), &[plan()], &format!("{log} review-0 => 0"));
+    // One that passes only once has shown nothing by failing.
+    let once = [plan(), ("criterion", Fine), red()];
+    expect(with_trials(), &once, &format!("{log} broken-py review-0 check => 0"));
 }
 
 #[test]

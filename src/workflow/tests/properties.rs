@@ -151,7 +151,7 @@ proptest! {
             let mut by_label = |step: &Step| match step {
                 // A judge that fails stops the run, and then it matters which others had begun.
                 Step::Turn(turn) => match reply(step, u8::from_str_radix(&text::digest([&*format!("{salt}{turn}")])[..2], 16).unwrap() % 200) {
-                    Reply::Revise => Reply::Fine,
+                    Reply::Revise | Reply::NotMet => Reply::Fine,
                     reply => reply,
                 },
                 _ => Reply::Fine,
