@@ -2,14 +2,19 @@
 
 mod claude;
 mod codex;
+mod probe;
+mod scratch;
 mod watch;
 
 #[cfg(test)]
 mod tests;
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-pub use claude::Billing;
+use claude::Billing;
+pub use probe::{Health, Probe, Readiness};
+pub use scratch::Scratch;
 use serde_json::Value;
 pub use watch::{TurnFiles, replay};
 
@@ -27,7 +32,14 @@ pub struct Agents<'a> {
     pub config: &'a Config,
     /// Where the agent works.
     pub dir: &'a Path,
-    pub billing: Billing,
+    pub setup: &'a Setup,
+}
+
+/// What has been found out about the CLIs on this machine, and holds for all their turns.
+#[derive(Default)]
+pub struct Setup {
+    billing: Billing,
+    sandbox: claude::Sandbox,
 }
 
 pub struct Request<'a> {
@@ -40,36 +52,18 @@ pub struct Request<'a> {
     pub files: Option<[PathBuf; 2]>,
     /// The folder of the run's records, if it lies outside the directory that the agent works in.
     pub records: Option<PathBuf>,
+    /// The only folder that a role which reads may write to.
+    pub scratch: Option<&'a Path>,
+    /// How long it may be silent outside a tool call.
+    pub max_quiet: Option<Duration>,
     pub started_at: Timestamp,
 }
 
 impl<'a> Request<'a> {
     fn for_probe(turn: Turn, seat: &'a Seat, schema: Option<&'a Value>) -> Self {
-        let started_at = Timestamp::default();
-        Self { turn, seat, resume: None, schema, files: None, records: None, started_at }
-    }
-}
-
-/// The result of a test, which spends no tokens, of whether a run could start.
-#[derive(Clone, Debug, serde::Serialize)]
-pub struct Probe {
-    pub name: String,
-    pub health: Health,
-    /// What was found or, for a problem, its cause and remedy.
-    pub detail: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Health {
-    Ok,
-    Warning,
-    Failed,
-}
-
-impl Health {
-    pub fn of(self, name: impl Into<String>, detail: impl Into<String>) -> Probe {
-        Probe { name: name.into(), health: self, detail: detail.into() }
+        let (started_at, scratch, max_quiet) = (Timestamp::default(), None, None);
+        let (resume, files, records) = (None, None, None);
+        Self { turn, seat, resume, schema, files, records, scratch, max_quiet, started_at }
     }
 }
 
@@ -96,8 +90,22 @@ impl Agents<'_> {
             .env("GIT_REFLOG_ACTION", format!("vibe {}", request.turn))
             .env("VIBE_ROLE", request.turn.role_name())
             .env("VIBE_TURN", request.turn.to_string());
+        let command = request.scratch.into_iter().fold(command, |it, dir| it.env("TMPDIR", dir));
         let transcript = transcript(request.seat.provider, request.started_at);
-        watch::watch(command, files, transcript, self.config.max_quiet(), on_activity).await
+        let is_in_claude_s_sandbox = request.seat.provider == Provider::Claude
+            && !request.turn.writes()
+            && self.setup.sandbox.works();
+        let mut result =
+            watch::watch(command, files, transcript, request.max_quiet, on_activity).await;
+        if is_in_claude_s_sandbox {
+            self.setup.sandbox.give_up_if_broken(&mut result);
+        }
+        result
+    }
+
+    /// Whether a role that reads may run any command, and not only those known to be harmless.
+    pub fn lets_readers_experiment(self, provider: Provider) -> bool {
+        provider == Provider::Codex || self.setup.sandbox.works()
     }
 
     pub async fn read_limits(self, provider: Provider) -> Result<LimitWindow, String> {
@@ -105,54 +113,6 @@ impl Agents<'_> {
             Provider::Claude => Err("it has no call for that".to_owned()),
             Provider::Codex => codex::read_limits(self).await,
         }
-    }
-
-    /// Decides how Claude is billed and, unless `skip_probe`, probes the CLIs that `seats` use.
-    pub async fn prepare(self, seats: &[Seat], skip_probe: bool) -> (Billing, Vec<Probe>) {
-        let seats_on = |provider| Vec::from_iter(seats.iter().filter(|s| s.provider == provider));
-        let probe = async |provider, billing| match &seats_on(provider)[..] {
-            seats if seats.is_empty() || skip_probe => Vec::new(),
-            seats => Self { billing, ..self }.probe(provider, seats).await,
-        };
-        let claude = async {
-            let billing = match seats_on(Provider::Claude).is_empty() {
-                true => Billing::Login,
-                false => Billing::decide(self.launcher, self.config, self.dir).await,
-            };
-            (billing, probe(Provider::Claude, billing).await)
-        };
-        let ((billing, claude), codex) =
-            tokio::join!(claude, probe(Provider::Codex, Billing::Login));
-        (billing, [claude, codex].concat())
-    }
-
-    async fn probe(self, provider: Provider, seats: &[&Seat]) -> Vec<Probe> {
-        let name = provider.to_string();
-        let program = match locate(&name) {
-            Ok(program) => program,
-            Err(error) => {
-                let other = provider.other();
-                let advice = format!(", or seat every role on {other} with --only {other}");
-                let advice = if locate(&other.to_string()).is_ok() { &advice } else { "" };
-                return vec![Health::Failed.of(name, format!("{error}{advice}."))];
-            }
-        };
-        let version = quick(self.launcher.command(&program).dir(self.dir).arg("--version"));
-        let rest = async {
-            match provider {
-                Provider::Claude => claude::probe(self, seats).await,
-                Provider::Codex => codex::probe(self, seats).await,
-            }
-        };
-        let (version, rest) = tokio::join!(version, rest);
-        let program = program.display();
-        let Some(output) = version.as_ref().ok().filter(|output| output.ending.is_success()) else {
-            // The other probes are dropped, because they mean nothing if the program cannot run.
-            let problem = format!("{program} --version failed: {}", complaint(&version));
-            return vec![Health::Failed.of(name, format!("{problem}. Reinstall it."))];
-        };
-        let found = format!("{} at {program}", text::headline(&output.text(), 60));
-        [vec![Health::Ok.of(name, found)], rest].concat()
     }
 
     /// The command that opens a read-only copy of a conversation in the CLI's own interface.
@@ -170,7 +130,7 @@ impl Agents<'_> {
     fn cli(self, provider: Provider) -> Result<Command, Failure> {
         let program = locate(&provider.to_string()).map_err(fatal)?;
         let command = self.launcher.command(program).dir(self.dir);
-        let withholds_key = self.billing == Billing::Subscription;
+        let withholds_key = self.setup.billing == Billing::Subscription;
         Ok(if withholds_key { command.env_remove(claude::API_KEY) } else { command })
     }
 }
@@ -223,8 +183,8 @@ struct Launches {
 
 impl Launches {
     fn note(&mut self, output_of_failure: Option<&str>) {
-        const SIGNS: &str =
-            "bwrap: |sandbox-exec: |exec_command failed|execution error: |No suitable shell found";
+        const SIGNS: &str = "bwrap: |sandbox-exec: |Sandbox is required but|exec_command failed|\
+            execution error: |No suitable shell found";
         self.tried += 1;
         let mut lines = output_of_failure.into_iter().flat_map(str::lines).take(10);
         if let Some(line) = lines.find(|line| SIGNS.split('|').any(|sign| line.starts_with(sign))) {
@@ -245,7 +205,7 @@ fn usable_id(id: String) -> Option<String> {
 }
 
 async fn quick(command: Command) -> Result<Output, ProcessError> {
-    command.timeout(std::time::Duration::from_secs(20)).sparing_leftovers().output().await
+    command.timeout(Duration::from_secs(20)).sparing_leftovers().output().await
 }
 
 fn complaint(result: &Result<Output, ProcessError>) -> String {
@@ -253,46 +213,9 @@ fn complaint(result: &Result<Output, ProcessError>) -> String {
     text::clip(text::one_line(&said).trim_end_matches('.'), 300)
 }
 
-/// Runs a turn's real command line with no prompt: the CLI checks its flags, then gives up.
-async fn probe_flags(
-    provider: Provider,
-    command: Result<Command, Failure>,
-    wanted_prompt: &str,
-) -> Probe {
-    const REJECTIONS: &str = "unknown option|unknown configuration|unknown feature|\
-        unexpected argument|invalid|error loading|root/sudo";
-    let name = format!("{provider} flags");
-    let result = match command {
-        Ok(command) => quick(command).await,
-        Err(failure) => return Health::Failed.of(name, failure.message),
-    };
-    let said = complaint(&result);
-    // The whole output is searched, because `said` is clipped and may hold only earlier warnings.
-    let wants_prompt = |said: &[u8]| String::from_utf8_lossy(said).contains(wanted_prompt);
-    let is_accepted = |output: Output| {
-        output.ending.is_success() || wants_prompt(&output.stderr) || wants_prompt(&output.stdout)
-    };
-    let is_rejected = REJECTIONS.split('|').any(|sign| said.to_lowercase().contains(sign));
-    if result.is_ok_and(is_accepted) {
-        Health::Ok.of(name, "accepted")
-    } else if said.contains("root/sudo") {
-        let problem = "Claude refuses bypass mode for root, and the implementer needs it. Run vibe \
-            as an ordinary user, or move that role with --role implementer:provider=codex.";
-        Health::Failed.of(name, problem)
-    } else if is_rejected {
-        Health::Failed.of(name, format!("{said}. Update {provider}, or mend its config."))
-    } else {
-        Health::Warning.of(name, format!("could not be checked: {said}"))
-    }
-}
-
 fn unknown_server(seat: &Seat, name: &str) -> Failure {
     let key = format!("roles.{}.mcpServers", seat.role);
     fatal(format!("{key} names {name:?}, which `{} mcp list` does not have", seat.provider))
-}
-
-fn not_logged_in(provider: Provider) -> String {
-    format!("not logged in. Run `{}`.", provider.login_command())
 }
 
 fn is_set(variable: &str) -> bool {

@@ -76,16 +76,17 @@ fn codex_captures() {
 }
 
 #[test]
-fn a_bad_login_is_decided_at_its_first_retry() {
-    for (provider, name) in [(Claude, "error-401-default-retries"), (Codex, "error-401")] {
-        let output = capture(provider, name);
-        let is_retry = |line| text::contains_any(line, &["api_retry", "Reconnecting"]);
-        let first_retry = output.lines().position(is_retry).unwrap();
-        let mut parser = parser(provider);
-        output.lines().take(first_retry + 1).for_each(|line| parser.read_line(line));
-        assert!(parser.is_decided(), "{name}");
-        assert_eq!(parser.finish("").answer.unwrap_err().kind, FailureKind::Login);
-    }
+fn a_login_is_given_up_only_when_it_has_had_time_to_be_refreshed() {
+    let output = capture(Claude, "error-401-default-retries");
+    let mut retries = output.lines().filter(|line| line.contains("api_retry"));
+    let mut parser = parser(Claude);
+    retries.by_ref().take(3).for_each(|line| parser.read_line(line));
+    parser.read_line(r#"{"type": "stream_event", "event": {"type": "message_start"}}"#);
+    retries.by_ref().take(3).for_each(|line| parser.read_line(line));
+    assert!(!parser.is_decided());
+    parser.read_line(retries.next().unwrap());
+    assert!(parser.is_decided());
+    assert_eq!(parser.finish("").answer.unwrap_err().kind, FailureKind::Login);
 }
 
 fn codex_with_rollout(rollout: &str, since: &str) -> (tempfile::TempDir, Box<dyn Transcript>) {

@@ -14,7 +14,7 @@ use crate::model::{Activity, Failure, FailureKind, Provider, Timestamp, TurnResu
 use crate::process::{Command, Ending, Tail};
 use crate::text::{self, units};
 
-/// Polling slows down while nothing happens. An exit is noticed at once.
+/// Polling slows down while the agent does nothing new. An exit is noticed at once.
 const BRISK_POLL: Duration = Duration::from_millis(100);
 const IDLE_POLL: Duration = Duration::from_secs(1);
 /// How long an agent may go on after its outcome is known.
@@ -40,17 +40,20 @@ pub(super) async fn watch(
     };
     let mut tail = Tail::new(stdout.1);
     let (mut last_sign, mut decided_at, mut pause) = (Instant::now(), None, BRISK_POLL);
+    let mut reported = Activity::default();
     let ending = loop {
         tokio::select! {
             ending = child.wait() => break ending.map_err(fatal),
             () = sleep(pause) => {}
         }
         let has_spoken = tail.drain(|line| transcript.read_line(line)).unwrap_or(false);
+        pause = (pause * 2).min(IDLE_POLL);
         if transcript.poll() | has_spoken {
-            (last_sign, pause) = (Instant::now(), BRISK_POLL);
-            on_activity(transcript.activity());
-        } else {
-            pause = (pause * 2).min(IDLE_POLL);
+            last_sign = Instant::now();
+            if *transcript.activity() != reported {
+                (reported, pause) = (transcript.activity().clone(), BRISK_POLL);
+            }
+            on_activity(&reported);
         }
         decided_at = transcript.is_decided().then(|| decided_at.unwrap_or_else(Instant::now));
         if decided_at.is_some_and(|time| time.elapsed() >= LINGER) {
@@ -59,7 +62,7 @@ pub(super) async fn watch(
         let is_silent_for = |limit| !transcript.is_in_tool() && last_sign.elapsed() >= limit;
         if let Some(limit) = max_quiet.filter(|limit| is_silent_for(*limit)).map(units::duration) {
             let silence = format!("it was silent for {limit} (progress.maxQuietMs)");
-            break Err(FailureKind::Transient.because(silence));
+            break Err(FailureKind::Silent.because(silence));
         }
     };
     child.end().await;
@@ -70,7 +73,7 @@ pub(super) async fn watch(
         Ok(ending @ Ending::TimedOut(_)) => FailureKind::TimedOut.because(format!("it {ending}")),
         Ok(ending) => {
             let said = if stderr.is_empty() { String::new() } else { format!(": {stderr}") };
-            FailureKind::Transient.because(format!("it ended without a result ({ending}){said}"))
+            FailureKind::Crashed.because(format!("it ended without a result ({ending}){said}"))
         }
         Err(failure) => failure,
     };

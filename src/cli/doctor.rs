@@ -5,7 +5,7 @@ use clap::Args;
 
 use super::flags::Flags;
 use super::{Global, invocation, print};
-use crate::agents::{Agents, Billing, Health, Probe};
+use crate::agents::{Agents, Health, Probe, Setup};
 use crate::config;
 use crate::engine::preflight::Preflight;
 use crate::model::{Exit, Goal, Provider, Verification};
@@ -33,7 +33,7 @@ pub async fn doctor(global: &Global, args: DoctorArgs) -> Result<Exit> {
     let watched = seats.iter().find(|seat| seat.watches_limit && !args.skip_probe);
     let watched = watched.map(|seat| seat.provider);
     let limits = async {
-        let agents = Agents { launcher, config, dir: &workspace.root, billing: Billing::Login };
+        let agents = Agents { launcher, config, dir: &workspace.root, setup: &Setup::default() };
         probe_limits(agents, watched?).await
     };
     let preflight = Preflight {
@@ -48,8 +48,7 @@ pub async fn doctor(global: &Global, args: DoctorArgs) -> Result<Exit> {
     };
     let (report, limits) = tokio::join!(preflight.run(), limits);
 
-    let billing = report.billing.describe().map(|who| Health::Ok.of("claude billing", who));
-    let probes: Vec<Probe> = report.probes.into_iter().chain(billing).chain(limits).collect();
+    let probes: Vec<Probe> = report.probes.into_iter().chain(limits).collect();
     let diagnosis = Diagnosis::new(&resolved, &probes);
     print(args.json, &diagnosis, Diagnosis::render);
     Ok(if diagnosis.ok { Exit::Done } else { Exit::Error })
@@ -58,9 +57,8 @@ pub async fn doctor(global: &Global, args: DoctorArgs) -> Result<Exit> {
 /// A run works without knowing the rate-limit window, so a failure to read it is not reported.
 async fn probe_limits(agents: Agents<'_>, provider: Provider) -> Option<Probe> {
     let window = agents.read_limits(provider).await.ok()?;
-    let ceiling = *agents.config.budget.codex_limit_percent;
     let used = window.used_percent;
-    let is_full = window.reached_type.is_some() || (ceiling > 0.0 && used >= ceiling);
+    let is_full = window.reached_type.is_some() || agents.config.is_too_full(&window);
     let health = if is_full { Health::Warning } else { Health::Ok };
     let reset = window.resets_at.map(|time| format!(", resets on {}", time.local()));
     let detail = format!("{used:.0}% used{}", reset.unwrap_or_default());

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{Args, Subcommand};
 
 use super::{Global, invocation, print, resume};
-use crate::agents::{Agents, Billing};
+use crate::agents::{Agents, Setup};
 use crate::config::Config;
 use crate::engine::Workspace;
 use crate::model::{ExceptionKind, Exit, Judge, ReviewStatus, RunState, Timestamp, Turn};
@@ -178,8 +178,8 @@ async fn discuss(workspace: &Workspace, target: Target) -> Result<()> {
     let worktree = workspace.archive.worktree(&state.id);
     let dir = if worktree.is_dir() { &worktree } else { &workspace.root };
     let launcher = &Launcher::default();
-    let billing = Billing::decide(launcher, &config, dir).await;
-    let agents = Agents { launcher, config: &config, dir, billing };
+    let agents = Agents { launcher, config: &config, dir, setup: &Setup::default() };
+    let agents = Agents { setup: &agents.plain_setup().await, ..agents };
     let discussion = agents.discussion(&seat, id).await;
     let (command, _files) = discussion.map_err(|failure| anyhow!(failure.message))?;
     // Listening keeps Ctrl-C from ending vibe, so that the agent's CLI can handle it.

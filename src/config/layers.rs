@@ -8,11 +8,12 @@ use serde_json::{Map, Value, json};
 
 use super::project::{self, PROJECT_FILE};
 use super::settings::{Config, Sandbox};
-use crate::model::{Provider, Role, Setting};
+use crate::model::{Role, Setting};
 use crate::text;
 
 /// The pseudo-key of `--only`, which moves every role at once.
 pub const ONLY_KEY: &str = "roles.*.provider";
+const AUDITOR: &str = "roles.auditor";
 
 #[derive(Debug, thiserror::Error)]
 pub enum ConfigError {
@@ -107,18 +108,16 @@ impl Resolved {
         })
     }
 
-    /// Moves the auditor to Claude if the config does not name one and no other role is on Codex. A
-    /// config that was written for the earlier TypeScript tool has no auditor, and may be meant for
-    /// a machine without Codex.
+    /// An auditor that nobody has named has the reviewer's seat. Whoever moves the reviewer to keep
+    /// the code away from a vendor, or for want of a login there, means the auditor too.
     fn seat_auditor(&mut self) -> Result<(), ConfigError> {
-        let on_codex =
-            Role::ALL.into_iter().filter(|role| self.config.provider(*role) == Provider::Codex);
-        if on_codex.eq([Role::Auditor]) && !self.origins.contains_key("roles.auditor") {
-            let origin = "the other roles";
-            self.set("roles", "auditor", json!(Provider::Claude), origin);
-            self.validate(origin)?;
+        if self.origins.contains_key(AUDITOR) || !self.origins.contains_key("roles.reviewer") {
+            return Ok(());
         }
-        Ok(())
+        let mut options = self.role_options("reviewer");
+        options.remove("mcpServers");
+        self.set("roles", "auditor", options.into(), "the reviewer");
+        self.validate("the reviewer")
     }
 
     /// Drops the keys that a repository's own file may not set. A repository that was just cloned
@@ -187,7 +186,10 @@ impl Resolved {
         let Setting { flag, key: name, value } = setting;
         match name.splitn(3, '.').collect::<Vec<_>>()[..] {
             _ if name == ONLY_KEY => {
-                for role in Role::ALL.map(|role| role.to_string()) {
+                let follows_reviewer = !self.origins.contains_key(AUDITOR);
+                let roles =
+                    Role::ALL.into_iter().filter(|it| *it != Role::Auditor || !follows_reviewer);
+                for role in roles.map(|role| role.to_string()) {
                     let mut options = self.role_options(&role);
                     // A model or server that was chosen for one vendor means nothing to the other.
                     if options.insert("provider".into(), value.clone()).as_ref() != Some(value) {
@@ -197,6 +199,9 @@ impl Resolved {
                 }
             }
             ["roles", role, key] => {
+                if role == "auditor" && key != "provider" {
+                    self.seat_auditor()?;
+                }
                 let mut options = self.role_options(role);
                 options.insert(key.to_owned(), value.clone());
                 self.set("roles", role, options.into(), flag);

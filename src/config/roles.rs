@@ -56,7 +56,18 @@ impl Config {
 
     /// A role's settings: its own options, with the gaps filled from its provider's section.
     pub fn seat(&self, role: Role) -> Seat {
-        let (own, claude, codex) = (self.role(role), &self.claude, &self.codex);
+        self.seat_with(role, self.role(role))
+    }
+
+    /// The seat that failover moves a role to. A role on a server of the user's own stays there.
+    pub fn stand_in(&self, role: Role) -> Option<Seat> {
+        let own = self.role(role);
+        let other = RoleOptions { provider: own.provider.other(), ..RoleOptions::default() };
+        (self.budget.failover && own.base_url.is_none()).then(|| self.seat_with(role, &other))
+    }
+
+    fn seat_with(&self, role: Role, own: &RoleOptions) -> Seat {
+        let (claude, codex) = (&self.claude, &self.codex);
         let on_codex = own.provider == Provider::Codex;
         let (model, effort) =
             if on_codex { (&codex.model, codex.effort) } else { (&claude.model, claude.effort) };
@@ -103,7 +114,7 @@ impl Config {
         roles.map(|role| self.seat(role)).collect()
     }
 
-    /// `planner, implementer: claude@opus · critic: codex@gpt-5.6-luna`
+    /// `planner, implementer: claude@opus · critic: codex@default`
     pub fn describe_seats(&self, goal: Goal) -> String {
         let mut groups: Vec<(String, Vec<String>)> = Vec::new();
         for seat in self.seats(goal) {

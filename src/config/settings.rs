@@ -14,7 +14,7 @@ use super::values::{
     self, Amount, BranchPrefix, Count, Interval, Millis, Pattern, Percent, Positive, Ratio, Share,
     Size, Words,
 };
-use crate::model::{Boundary, Effort, Judge, RunState};
+use crate::model::{Boundary, Effort, Judge, LimitWindow, RunState};
 
 /// Declares a section with each key's default beside it.
 macro_rules! sections {
@@ -75,7 +75,7 @@ sections! {
     /// What a role seated on Codex gets unless it names its own.
     Codex {
         /// "default" leaves the choice to the CLI.
-        model: Words = Words("gpt-5.6-luna".into()),
+        model: Words = Words("default".into()),
         effort: Effort = Effort::Xhigh,
         /// The sandbox of reading roles; a writer gets at least workspace-write. A repository's
         /// file cannot widen it.
@@ -126,8 +126,10 @@ sections! {
         codex_limit_percent: Percent = Percent(95.0),
         /// Wait for a rate limit to reset instead of stopping.
         wait_on_rate_limit: bool = true,
-        /// Most minutes of such waiting, in total, for each run or resume.
+        /// Most minutes of waiting for rate limits and outages, in total, for each run or resume.
         max_wait_minutes: Positive = Positive(360.0),
+        /// Move a role whose vendor is limited or away to the other, instead of waiting.
+        failover: bool = false,
     }
 
     /// The project's own checks, which vibe runs itself.
@@ -217,7 +219,7 @@ sections! {
         /// Print a heartbeat line for each step in flight.
         enabled: bool = true,
         interval_ms: Interval = Interval(30_000.0),
-        /// Retry a turn that is silent for this long outside a tool call. 0 is off.
+        /// Retry a turn that is silent for this long outside a tool call. Each retry doubles it. 0 is off.
         max_quiet_ms: Amount = Amount(600_000),
     }
 
@@ -265,6 +267,8 @@ pub enum Switch {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Pause {
+    // Later versions of the TypeScript tool write `step`.
+    #[serde(alias = "step")]
     Auto,
     Stop,
 }
@@ -303,6 +307,12 @@ impl Config {
             Boundary::ReviewRound | Boundary::FinalFix => self.pauses.review_round == Pause::Stop,
             _ => false,
         }
+    }
+
+    /// Whether a turn might not finish within what is left of a rate-limit window.
+    pub fn is_too_full(&self, window: &LimitWindow) -> bool {
+        let ceiling = *self.budget.codex_limit_percent;
+        ceiling > 0.0 && window.used_percent >= ceiling
     }
 
     pub fn max_wait(&self) -> Duration {

@@ -7,7 +7,7 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::context::RunContext;
 use super::guards::NOT_A_REPOSITORY;
-use crate::agents::{Agents, Billing};
+use crate::agents::{Agents, Setup};
 use crate::config::Config;
 use crate::model::{Activity, EventKind, Exit, ObjectId, RunState, Stop, Suite, Turn};
 use crate::process::{Launcher, ProcessError};
@@ -28,7 +28,7 @@ pub struct Job<'a> {
     /// Cancelled when the step is no longer due.
     pub launcher: Launcher,
     pub dir: PathBuf,
-    pub billing: Billing,
+    pub setup: &'a Setup,
     pub messages: UnboundedSender<Message>,
 }
 
@@ -38,8 +38,8 @@ impl Job<'_> {
     }
 
     pub fn agents(&self) -> Agents<'_> {
-        let Self { launcher, dir, billing, .. } = self;
-        Agents { launcher, config: self.config(), dir, billing: *billing }
+        let Self { launcher, dir, setup, .. } = self;
+        Agents { launcher, config: self.config(), dir, setup }
     }
 
     pub fn checks(&self) -> CheckRunner<'_> {

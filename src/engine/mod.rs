@@ -26,7 +26,7 @@ pub use recovery::{clear_up_after, recover_turns};
 pub use tree::collect;
 pub use workspace::Workspace;
 
-use crate::agents::{Billing, Health};
+use crate::agents::{Health, Setup};
 use crate::model::{Event, EventKind, Exit, Hold, RunState, Stop, Timestamp};
 use crate::process::os::Interrupts;
 use crate::store::needs_input;
@@ -70,7 +70,7 @@ pub async fn drive(
     let stop = match repeated.clone() {
         Some(stop) => stop,
         None => match prepare(&mut journal, start.skip_probe, &mut interrupts).await {
-            Ok(billing) => reconcile::until_stop(&mut journal, billing, &mut interrupts).await,
+            Ok(setup) => reconcile::until_stop(&mut journal, &setup, &mut interrupts).await,
             Err(stop) => stop,
         },
     };
@@ -109,7 +109,7 @@ async fn prepare(
     journal: &mut Journal<'_>,
     skip_probe: bool,
     interrupts: &mut Interrupts,
-) -> Result<Billing, Stop> {
+) -> Result<Setup, Stop> {
     let (context, state) = (journal.context, Arc::clone(&journal.state));
     // The run is saved first, so that even a kill during preflight leaves something to resume.
     let checks = async {
@@ -130,7 +130,10 @@ async fn prepare(
     if !state.checkout.in_worktree {
         state.verification.suites = report.suites.clone();
     }
-    state.record_all(now, report.billing.describe().map(EventKind::note));
+    let payers = report.probes.iter().filter(|probe| probe.names_payer);
+    let payers = Vec::from_iter(payers.map(|probe| probe.detail.as_str())).join(" ");
+    state.record_all(now, (!payers.is_empty()).then(|| EventKind::note(payers)));
+    state.invocation.unfit_to_stand_in = report.unfit_to_stand_in.clone();
     state.record_all(now, lines(Health::Warning).map(EventKind::warning));
     let reasons: Vec<String> = lines(Health::Failed).collect();
     if !reasons.is_empty() {
@@ -143,5 +146,5 @@ async fn prepare(
     }
     state.record(now, EventKind::PreflightOk { checked: lines(Health::Ok).collect() });
     workflow::recompute(state, &context.config, now);
-    Ok(report.billing)
+    Ok(report.setup)
 }

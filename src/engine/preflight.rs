@@ -8,7 +8,7 @@ use futures_util::future::join_all;
 use super::context::RunContext;
 use super::guards::{NOT_A_REPOSITORY, dirty_tree, unfinished_operation};
 use super::workspace::Workspace;
-use crate::agents::{Agents, Billing, Health, Probe};
+use crate::agents::{Agents, Health, Probe, Readiness, Setup};
 use crate::config::{Check, Config, Tool, ToolPhase};
 use crate::model::{Goal, Provider, Role, RunState, Seat, Suite, Verification};
 use crate::process::{self, Launcher};
@@ -20,7 +20,8 @@ const SIGNING_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Report {
     pub probes: Vec<Probe>,
-    pub billing: Billing,
+    pub setup: Setup,
+    pub unfit_to_stand_in: Vec<Provider>,
     pub suites: Vec<Suite>,
 }
 
@@ -75,12 +76,18 @@ impl Preflight<'_> {
         let tools =
             join_all(wanted.map(|(name, tool)| self.probe_tool(name, tool, is_optional(name))));
         let Self { launcher, config, .. } = self;
-        let agents = Agents { launcher, config, dir: root, billing: Billing::Login };
-        let agents = agents.prepare(&self.seats, self.skip_probe);
-        let ((billing, agents), tools, repository) =
+        let agents = Agents { launcher, config, dir: root, setup: &Setup::default() };
+        let stand_ins = Vec::from_iter(self.seats.iter().filter_map(|it| config.stand_in(it.role)));
+        let agents = agents.prepare(&self.seats, &stand_ins, self.skip_probe);
+        let (Readiness { setup, probes: agents, unfit_to_stand_in }, tools, repository) =
             tokio::join!(agents, tools, self.probe_repository());
         let checks = self.probe_checks(&suites);
-        Report { probes: [agents, tools, repository, checks].concat(), billing, suites }
+        Report {
+            probes: [agents, tools, repository, checks].concat(),
+            setup,
+            unfit_to_stand_in,
+            suites,
+        }
     }
 
     /// The contract for the phases ahead: what the config lists, and what the detected suites need.

@@ -12,8 +12,8 @@ use tokio_util::sync::CancellationToken;
 use super::job::{Job, Message};
 use super::journal::Journal;
 use super::{notify, steps};
-use crate::agents::Billing;
-use crate::model::{Activity, EventKind, Exit, Pulse, RunState, Stop, Timestamp};
+use crate::agents::Setup;
+use crate::model::{Activity, EventKind, Exit, Pulse, RunState, Stop, Timestamp, WaitCause};
 use crate::process::os::Interrupts;
 use crate::workflow::{self, Next, Step, StepResult};
 
@@ -33,7 +33,7 @@ struct Running {
 
 pub async fn until_stop(
     journal: &mut Journal<'_>,
-    billing: Billing,
+    setup: &Setup,
     interrupts: &mut Interrupts,
 ) -> Stop {
     let context = journal.context;
@@ -64,7 +64,7 @@ pub async fn until_stop(
             let (step, state) = (waiting.step.clone(), Arc::clone(&journal.state));
             let (dir, messages) = (context.work_dir(&state), sender.clone());
             let launcher = context.launcher_in(&dir).cancelled_by(waiting.cancel.clone());
-            let job = Job { context, state, launcher, dir, billing, messages };
+            let job = Job { context, state, launcher, dir, setup, messages };
             jobs.push(Box::pin(async move { (steps::perform(&job, &step).await, step) }));
         }
 
@@ -106,7 +106,8 @@ fn reconcile(journal: &mut Journal<'_>, running: &mut Vec<Running>, mut due: Vec
     due.retain(|step| is_clear && !running.iter().any(|job| job.step == *step));
     for step in due {
         let started_at = Timestamp::now();
-        workflow::begin(journal.edit(), started_at, &step);
+        let config = &journal.context.config;
+        workflow::begin(journal.edit(), config, started_at, &step);
         let description = describe(&journal.state, &step);
         if let Some((label, doing)) = description.clone() {
             let until = if let Step::Wait(_, wait) = step { Some(wait.until) } else { None };
@@ -149,9 +150,13 @@ fn describe(state: &RunState, step: &Step) -> Option<(String, String)> {
         }
         Step::Trial(trial, _) => (trial.to_string(), trial.purpose()),
         Step::Check { name, attempt, .. } => (name.clone(), format!("gate, attempt {attempt}")),
-        Step::Wait(provider, wait) if wait.for_limit => {
-            (format!("{provider}-limit"), format!("waiting until {}", wait.until.local()))
-        }
+        Step::Wait(service, wait) => match wait.cause {
+            WaitCause::Crash => return None,
+            WaitCause::Outage => (format!("{service}-outage"), String::new()),
+            WaitCause::RateLimit { .. } => {
+                (format!("{service}-limit"), format!("waiting until {}", wait.until.local()))
+            }
+        },
         Step::Checkout if state.checkout.in_worktree => ("worktree".into(), "setting up".into()),
         Step::Commit => ("commit".to_owned(), String::new()),
         _ => return None,

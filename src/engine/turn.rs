@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::context::RunContext;
 use super::job::{Job, Message};
 use super::{evidence, opening};
-use crate::agents::{self, Request, TurnFiles};
+use crate::agents::{self, Request, Scratch, TurnFiles};
 use crate::model::{
     Activity, Effort, Exit, FailureKind, InFlight, Product, RunState, Stop, Turn, TurnResult,
 };
@@ -42,14 +42,21 @@ pub async fn take(job: &Job<'_>, turn: Turn) -> Result<StepResult, Stop> {
     }
     let schema = prompts::answer_schema(turn);
     let as_file = schema.filter(|_| agents::wants_files(flight.provider));
+    let files = as_file.map(|schema| answer_files(&context.run, flight, schema)).transpose()?;
+    let streams = open_files(&context.run, flight, &prompt)?;
+    // The prompt may be large, and the turn long.
+    drop(prompt);
+    let scratch = if turn.writes() { None } else { Some(scratch(job, flight).await?) };
     let request = Request {
         turn,
         seat: &seat,
         resume: conversation.id.as_deref(),
         schema,
-        files: as_file.map(|schema| answer_files(&context.run, flight, schema)).transpose()?,
+        files,
         records: Some(context.workspace.archive.runs_dir())
             .filter(|dir| !dir.starts_with(&job.dir)),
+        scratch: scratch.as_ref().map(Scratch::path),
+        max_quiet: workflow::max_quiet(state, job.config(), turn),
         started_at: flight.started_at,
     };
     let window =
@@ -58,12 +65,19 @@ pub async fn take(job: &Job<'_>, turn: Turn) -> Result<StepResult, Stop> {
         let context_window = activity.context_window.or(window);
         job.send(Message::Activity(turn, Activity { context_window, ..activity.clone() }));
     };
-    let files = open_files(&context.run, flight, &prompt)?;
-    // The prompt may be large, and the turn long.
-    drop(prompt);
-    let result = job.agents().take_turn(&request, files, report).await;
+    let result = job.agents().take_turn(&request, streams, report).await;
+    if let Some(scratch) = scratch {
+        scratch.remove().await;
+    }
     context.run.keep_all(&answer_file_name(flight, "out"));
     Ok(StepResult::Turn(Box::new(check(context, state, turn, result))))
+}
+
+async fn scratch(job: &Job<'_>, flight: &InFlight) -> Result<Scratch, Stop> {
+    let run = job.context.run.path().to_string_lossy();
+    Scratch::create(&[&run, &flight.conversation]).await.map_err(|problem| {
+        Exit::Precondition.because(format!("{problem}. Set TMPDIR to another folder, then resume."))
+    })
 }
 
 /// Holds an answer to its schema, and looks up what it cites.
@@ -94,7 +108,9 @@ pub fn check(
 async fn material(job: &Job<'_>, turn: Turn, is_briefed: bool) -> Result<Material, Stop> {
     let runs_dir = job.context.workspace.archive.runs_dir();
     let runs_dir = runs_dir.strip_prefix(&job.dir).unwrap_or(&runs_dir).display().to_string();
-    let mut material = Material { runs_dir, ..Material::default() };
+    let can_experiment =
+        job.agents().lets_readers_experiment(job.state.agents.seat(turn.role()).provider);
+    let mut material = Material { runs_dir, can_experiment, ..Material::default() };
     match turn {
         Turn::Plan { .. } if !is_briefed => material.past_runs = past_runs(job).await,
         Turn::Write(_) if !is_briefed => {

@@ -11,7 +11,7 @@ use super::{Conversation, InFlight, LimitWindow, Provider, Role, Spend, Turn};
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Crew {
-    /// In the order of [`Role::ALL`]. Each invocation fills them from the config.
+    /// In the order of [`Role::ALL`]. Each invocation fills them from the config, and failover moves them.
     pub seats: [Seat; Role::ALL.len()],
     pub spend: BTreeMap<Provider, Spend>,
     /// The latest reading of each rate limit that can be read.
@@ -64,7 +64,31 @@ pub enum Effort {
 
 super::display_as_serialized!(Effort);
 
+/// What can be rate limited or out of service.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Service {
+    Vendor(Provider),
+    /// The server at this role's `baseUrl`.
+    OwnServer(Role),
+}
+
+impl std::fmt::Display for Service {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Vendor(provider) => write!(f, "{provider}"),
+            Self::OwnServer(role) => write!(f, "{role}-server"),
+        }
+    }
+}
+
 impl Seat {
+    pub fn service(&self) -> Service {
+        match self.endpoint {
+            Some(_) => Service::OwnServer(self.role),
+            None => Service::Vendor(self.provider),
+        }
+    }
+
     /// Such as `codex@default (high)`.
     pub fn agent(&self) -> String {
         format!("{}@{} ({})", self.provider, self.model, self.effort)

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Activity, Boundary, Exception, Exit, Judge, KeptArtifacts, ObjectId, Outcome, Provider, RunId,
-    RunState, Severity, Spend, Status, Timestamp,
+    Activity, Boundary, Exception, Exit, Judge, KeptArtifacts, ObjectId, Outcome, Provider, Role,
+    RunId, RunState, Severity, Spend, Status, Timestamp,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -84,6 +84,18 @@ pub enum EventKind {
         provider: Provider,
         wait_ms: u64,
         resets_at: Timestamp,
+    },
+    /// `service` is a provider, or `<role>-server` for a role's `baseUrl`.
+    Outage {
+        service: String,
+        wait_ms: u64,
+        until: Timestamp,
+    },
+    /// A turn of `role` is taken on `to`, because the role's own provider is limited or away.
+    Failover {
+        role: Role,
+        from: Provider,
+        to: Provider,
     },
     StashNoticed {
         branch: String,

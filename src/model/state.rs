@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Account, Checkout, Crew, Event, EventKind, Exception, Exit, Hold, Judge, ObjectId, Part,
-    PlanStage, Planning, Provider, Report, Round, RunId, Spend, Stop, Subject, Timestamp, Turn,
-    Verification, Work, Write,
+    Account, Checkout, Crew, Event, EventKind, Exception, Exit, Failure, Hold, Judge, ObjectId,
+    Part, PlanStage, Planning, Provider, Report, Round, RunId, Service, Spend, Stop, Subject,
+    Timestamp, Turn, Verification, Work, Write,
 };
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -85,26 +85,49 @@ pub struct Invocation {
     /// A scan, or a check, could not be carried out. It is not tried again on the way to the stop.
     pub scan_failed: bool,
     pub check_failed: bool,
-    /// Failed attempts by turn label.
-    pub retries: BTreeMap<String, Retry>,
-    pub waits: BTreeMap<Provider, Wait>,
-    /// Time spent on rate limits.
+    /// The failed attempts at each turn, by its label.
+    pub failures: BTreeMap<String, Vec<Failure>>,
+    pub troubles: BTreeMap<Service, Trouble>,
+    /// Time spent on rate limits and outages.
     pub waited: Duration,
-    pub limit_hits: u32,
     pub limits: BTreeMap<Provider, LimitReading>,
+    /// Preflight has found that these cannot take over the other's roles.
+    pub unfit_to_stand_in: Vec<Provider>,
 }
 
+impl Invocation {
+    pub fn failures_of(&self, turn: Turn) -> &[Failure] {
+        self.failures.get(&turn.to_string()).map_or(&[], Vec::as_slice)
+    }
+}
+
+/// What has gone wrong with a service since it last answered.
 #[derive(Clone, Debug, Default)]
-pub struct Retry {
-    pub attempts: u32,
-    /// What was wrong with the last answer.
-    pub complaint: Option<String>,
+pub struct Trouble {
+    /// No turn is tried on the service until this is over.
+    pub wait: Option<Wait>,
+    pub waiting_since: Option<Timestamp>,
+    /// How often it has been found limited or away.
+    pub streak: u32,
+    pub waited_in_outage: Duration,
+    /// What its last failure said.
+    pub message: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Wait {
     pub until: Timestamp,
-    pub for_limit: bool,
+    pub cause: WaitCause,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WaitCause {
+    RateLimit {
+        resets_at: Option<Timestamp>,
+    },
+    Outage,
+    /// A short pause before a CLI that has crashed is tried again.
+    Crash,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

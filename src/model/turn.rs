@@ -293,9 +293,20 @@ pub enum FailureKind {
     RateLimited {
         resets_at: Option<Timestamp>,
     },
-    /// A crash, silence or an overloaded API: worth another try.
-    Transient,
+    /// The service is overloaded, or cannot be reached.
+    Outage,
+    /// The CLI ended without a result, or with an error that vibe does not know.
+    Crashed,
+    Silent,
     Malformed,
+    /// The answer was cut at the model's output limit.
+    AnswerTooLong,
+    /// The model, or a filter in front of it, declined to answer.
+    Refused,
+    /// The service calls the request invalid, which may be the fault of the conversation's history.
+    Rejected,
+    /// The account's plan or credits do not cover the request, and waiting will not change that.
+    NotPaidFor,
     /// The conversation is gone, or too full to go on.
     ConversationLost,
     TimedOut,

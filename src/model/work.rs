@@ -204,6 +204,12 @@ impl Work {
     }
 }
 
+impl Writing {
+    pub fn lacks_report(&self) -> bool {
+        matches!(self.step, WritingStep::Ask { lacks_report: true, .. })
+    }
+}
+
 impl PendingCommit {
     pub fn subject(&self) -> String {
         self.subject.clone().unwrap_or(format!("vibe: {}", self.change.summary()))

@@ -15,9 +15,9 @@ use serde_json::{Value, json};
 
 use crate::config::{Check, Config};
 use crate::model::{
-    Account, Attempts, CheckFailure, CheckKind, Criterion, DoubtedAnswer, Fate, Finding, Judge,
-    Judgement, Outcome, Part, Round, RunState, Source, Trial, Turn, Work, Write, Writing,
-    WritingStep,
+    Account, Attempts, CheckFailure, CheckKind, Criterion, DoubtedAnswer, FailureKind, Fate,
+    Finding, Judge, Judgement, Outcome, Part, Round, RunState, Source, Trial, Turn, Work, Write,
+    Writing, WritingStep,
 };
 use crate::text;
 use crate::workflow::{self, trials};
@@ -30,10 +30,11 @@ macro_rules! templates {
     ($($name:literal),+) => { [$(($name, include_str!(concat!("templates/", $name)))),+] };
 }
 
-const TEMPLATES: [(&str, &str); 17] = templates![
+const TEMPLATES: [(&str, &str); 18] = templates![
     "again.md",
     "amend.md",
     "files.md",
+    "reach.md",
     "recap.md",
     "answers.md",
     "audit.md",
@@ -55,6 +56,8 @@ const TEMPLATES: [(&str, &str); 17] = templates![
 pub struct Material {
     /// The directory of the runs, as a path that works from the agent's working directory.
     pub runs_dir: String,
+    /// A role that reads has a sandbox, and so may run any command.
+    pub can_experiment: bool,
     pub past_runs: Vec<String>,
     pub recent_subjects: Vec<String>,
     /// The contents of the project's `REVIEW.md`.
@@ -117,7 +120,12 @@ fn common(state: &RunState, config: &Config, turn: Turn, material: &Material) ->
     let latest = state.reports.last().map(|report| report.account.clone());
     let report = latest.map(|latest| Account { unverified, for_user, ..latest }.document());
     let commands = config.runnable_gates(state).filter_map(|check| check.command);
-    let retry = state.invocation.retries.get(&turn.to_string());
+    let failures = state.invocation.failures_of(turn);
+    let last = |kinds: &[FailureKind]| failures.last().filter(|it| kinds.contains(&it.kind));
+    // A server of the user's own may ignore the schema in a request, as llama.cpp does.
+    let may_lack_schema = state.agents.seat(turn.role()).endpoint.is_some()
+        || failures.iter().any(|failure| failure.kind == FailureKind::Malformed)
+        || state.work.as_ref().and_then(Work::writing).is_some_and(Writing::lacks_report);
     json!({
         "briefed": conversation.briefed.contains(&turn.role()),
         "task": state.goal.has_plan().then_some(&state.task),
@@ -131,7 +139,10 @@ fn common(state: &RunState, config: &Config, turn: Turn, material: &Material) ->
         "may_skip_gates": state.verification.suites.len() > 1 && state.verification.footprint.is_none(),
         "tolerance": workflow::tolerance(state, config),
         "note": state.note.as_ref().filter(|_| turn.is_shown_the_note()),
-        "complaint": retry.and_then(|retry| retry.complaint.as_ref()),
+        "complaint": last(&[FailureKind::Malformed, FailureKind::ToolsDenied]).map(|it| &it.message),
+        "was_too_long": failures.iter().any(|failure| failure.kind == FailureKind::AnswerTooLong),
+        "schema": answer_schema(turn).filter(|_| may_lack_schema).map(Value::to_string),
+        "can_experiment": material.can_experiment,
         "runs_dir": material.runs_dir,
         "run_dir": format!("{}/{}", material.runs_dir, state.id),
         "recent_subjects": material.recent_subjects,

@@ -54,6 +54,14 @@ pub fn shell_word(text: &str) -> String {
     }
 }
 
+/// Such as `a, b and c`.
+pub fn listed(items: &[String]) -> String {
+    match items {
+        [others @ .., last] if !others.is_empty() => format!("{} and {last}", others.join(", ")),
+        _ => items.concat(),
+    }
+}
+
 /// The first few of `items`, and how many more there are.
 pub fn some_of(items: &[impl AsRef<str>]) -> String {
     first_of(10, items)

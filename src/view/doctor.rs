@@ -54,7 +54,7 @@ impl<'a> Diagnosis<'a> {
         }
 
         screen.heading("Checks");
-        for Probe { name, health, detail } in self.checks {
+        for Probe { name, health, detail, .. } in self.checks {
             let level = match health {
                 Health::Ok => Level::Ok,
                 Health::Warning => Level::Warn,

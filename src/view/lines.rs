@@ -96,6 +96,8 @@ pub fn of(event: &EventKind) -> Vec<Line> {
         E::RateLimited { provider, wait_ms, resets_at } => {
             Warn.says(format!("{provider} is rate limited. Waiting {}, until {}.", units::millis(*wait_ms), resets_at.local()))
         }
+        E::Outage { service, wait_ms, .. } => Warn.says(format!("{service} is not answering. Trying again in {}.", units::millis(*wait_ms))),
+        E::Failover { role, from, to } => Warn.says(format!("{from} is limited or away, so the {role} takes this turn on {to}.")),
         E::StashNoticed { branch, .. } => Warn.says(format!("The stash holds work made on {branch}. vibe leaves it there:")),
 
         E::QuestionAnswered { question, answer, by } => {

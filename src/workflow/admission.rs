@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Next, Step, due, retry};
+use super::{Next, Step, due, waits};
 use crate::config::Config;
 use crate::model::{Actor, Exit, LimitReading, PlanStage, RunState, Seat, Stop, Timestamp, Turn};
 use crate::text::units;
@@ -84,30 +84,21 @@ fn obstacle(state: &RunState, config: &Config, now: Timestamp, turn: Turn) -> Op
     }
     let seat = state.agents.seat(turn.role());
     let provider = seat.provider;
-    if let Some(wait) = state.invocation.waits.get(&provider) {
-        return Some(Obstacle::First(Step::Wait(provider, *wait)));
-    }
-    if !seat.watches_limit {
-        return None;
+    match waits::before_turn(state, config, now, seat.service()) {
+        Ok(Some(wait)) => return Some(Obstacle::First(wait)),
+        Err(stop) => return Some(Obstacle::Stop(stop)),
+        Ok(None) if !seat.watches_limit => return None,
+        Ok(None) => {}
     }
     match state.invocation.limits.get(&provider) {
         Some(LimitReading::Unavailable) => None,
         Some(LimitReading::ReadAt(time)) if now.since(*time) < READING_LIFE => {
             let window = state.agents.limits.get(&provider)?;
-            if window.reached_type.is_some() {
-                return Some(
-                    match retry::plan_wait(state, config, now, provider, window.resets_at) {
-                        Ok(wait) => Obstacle::First(Step::Wait(provider, wait)),
-                        Err(stop) => Obstacle::Stop(stop),
-                    },
-                );
-            }
-            let ceiling = *config.budget.codex_limit_percent;
-            (ceiling > 0.0 && window.used_percent >= ceiling).then(|| {
+            config.is_too_full(window).then(|| {
                 let message = format!(
                     "{provider}'s rate-limit window is {:.0}% used, so a turn might not finish. {}",
                     window.used_percent,
-                    retry::reset_time(window.resets_at)
+                    waits::reset_time(window.resets_at)
                 );
                 Obstacle::Stop(Exit::RateLimited.because(message).past("--codex-limit-percent 0"))
             })

@@ -1,7 +1,7 @@
 //! Folds the start and the result of any step into the state.
 
 use super::{
-    Step, StepResult, judging, proof, recompute, retry, scans, trials, turns, verification, writing,
+    Step, StepResult, judging, proof, recompute, scans, trials, turns, verification, waits, writing,
 };
 use crate::config::Config;
 use crate::model::{
@@ -9,10 +9,10 @@ use crate::model::{
     TurnResult,
 };
 
-pub fn begin(state: &mut RunState, now: Timestamp, step: &Step) {
+pub fn begin(state: &mut RunState, config: &Config, now: Timestamp, step: &Step) {
     match (step, &mut state.work) {
-        (Step::Turn(turn), _) => turns::begin(state, now, *turn),
-        (Step::Wait(provider, wait), _) => retry::begin_wait(state, now, *provider, *wait),
+        (Step::Turn(turn), _) => turns::begin(state, config, now, *turn),
+        (Step::Wait(service, wait), _) => waits::begin(state, now, *service, *wait),
         (Step::Check { repeat, .. }, Some(work)) => {
             work.unscanned = Some(if *repeat { Actor::Judges } else { Actor::Checks });
             state.verification.checked_tree = Some(work.tree.clone());
@@ -88,21 +88,14 @@ pub fn apply(
         (Step::OpenCritique, StepResult::Opened(round)) => open_critique(state, config, now, round),
         (_, StepResult::Opened(round)) => open_review(state, config, now, round),
         (Step::ReadLimits(provider), StepResult::Limits(Ok(window))) => {
-            state.invocation.limits.insert(*provider, LimitReading::ReadAt(now));
-            state.agents.limits.insert(*provider, window);
+            waits::read(state, config, now, *provider, window);
         }
         (Step::ReadLimits(provider), StepResult::Limits(Err(reason))) => {
             state.invocation.limits.insert(*provider, LimitReading::Unavailable);
             let note = format!("{provider}'s rate limits are not being read: {reason}");
             state.record(now, EventKind::note(note));
         }
-        (Step::Wait(provider, wait), StepResult::Waited) => {
-            state.invocation.waits.retain(|key, pending| (key, &*pending) != (provider, wait));
-            let is_stale = |key: &_, reading: &_| {
-                wait.for_limit && key == provider && *reading != LimitReading::Unavailable
-            };
-            state.invocation.limits.retain(|key, reading| !is_stale(key, reading));
-        }
+        (Step::Wait(service, wait), _) => waits::end(state, now, *service, *wait),
         _ => {}
     }
     recompute::recompute(state, config, now);

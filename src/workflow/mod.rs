@@ -22,6 +22,7 @@ pub mod trials;
 mod turns;
 mod verdicts;
 mod verification;
+mod waits;
 mod writing;
 
 #[cfg(test)]
@@ -34,6 +35,7 @@ pub use judging::{decision, last_judged, need, review_status, speaking_round, to
 pub use questions::{answers_shown, for_answerer as questions_for_answerer};
 pub use recompute::{conclude, recompute};
 pub use reentry::{Reentry, fork, recover, reenter};
+pub use retry::max_quiet;
 pub use step::{Attempt, Baseline, Next, Scan, Step, StepResult, TrialRun};
 
 use crate::config::Config;

@@ -1,7 +1,7 @@
 //! Works out where the plan and the code stand, from what the state now holds.
 
 use super::brakes::{self, History};
-use super::{judging, questions, verification};
+use super::{judging, questions, verification, waits};
 use crate::config::Config;
 use crate::model::{
     Actor, Boundary, Checkpoint, CodeStage, EventKind, Exit, Goal, Outcome, PlanStage, Round,
@@ -9,6 +9,7 @@ use crate::model::{
 };
 
 pub fn recompute(state: &mut RunState, config: &Config, now: Timestamp) {
+    waits::refresh(state, config, now);
     if state.plan.is_pending() {
         recompute_plan(state, config, now);
     }

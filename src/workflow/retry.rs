@@ -1,135 +1,128 @@
 //! What follows a failed turn: a wait, another try or a stop.
 
-use std::time::Duration;
-
+use super::waits;
 use crate::config::Config;
-use crate::model::{
-    EventKind, Exit, Failure, FailureKind, Provider, RunState, Stop, Timestamp, Turn, Wait,
-};
-use crate::text::units;
+use crate::model::{Exit, Failure, FailureKind, RunState, Seat, Stop, Timestamp, Turn, WaitCause};
 
-const MAX_ATTEMPTS: u32 = 3;
-const FIRST_RETRY_PAUSE: Duration = Duration::from_secs(1);
-/// Clocks differ, and a limit that has just reset may still refuse.
-const RESET_MARGIN: Duration = Duration::from_secs(2);
-/// The wait for a limit that names no reset. It doubles each time.
-const FIRST_BLIND_WAIT: Duration = Duration::from_secs(60);
-const LONGEST_BLIND_WAIT: Duration = Duration::from_secs(15 * 60);
+enum Response {
+    Nothing,
+    /// No turn is tried on the service for a while. `waits` says how long, and when the run gives up.
+    Wait(WaitCause),
+    /// The run stops once this many attempts at the turn have failed in this way.
+    Attempts(usize),
+}
+
+/// The policy for every kind of failure.
+fn response(kind: FailureKind) -> Response {
+    use FailureKind::*;
+    match kind {
+        Cancelled => Response::Nothing,
+        RateLimited { resets_at } => Response::Wait(WaitCause::RateLimit { resets_at }),
+        Outage => Response::Wait(WaitCause::Outage),
+        Crashed | Silent | Malformed | ConversationLost => Response::Attempts(3),
+        // The second attempt differs: it has a fresh conversation, or is told what was wrong.
+        Rejected | AnswerTooLong | ToolsDenied => Response::Attempts(2),
+        Refused | NotPaidFor | Login | UnknownModel | TimedOut | ToolsBroken | EmptyRejection
+        | Fatal => Response::Attempts(1),
+    }
+}
+
+/// Whether the conversation would bring the same failure on every later turn.
+pub fn spoils_conversation(kind: FailureKind) -> bool {
+    use FailureKind::*;
+    matches!(kind, ConversationLost | Rejected | Refused | ToolsBroken)
+}
+
+/// How long the next attempt at `turn` may be silent. A model may just be slow, so it doubles.
+pub fn max_quiet(state: &RunState, config: &Config, turn: Turn) -> Option<std::time::Duration> {
+    Some(config.max_quiet()? * 2u32.pow(count(state, turn, FailureKind::Silent) as u32))
+}
 
 pub fn react(state: &mut RunState, config: &Config, now: Timestamp, turn: Turn, failure: &Failure) {
     let seat = state.agents.seat(turn.role()).clone();
-    let (provider, cause) = (seat.provider, failure.message.trim_end_matches('.'));
-    let error = |advice: String| {
+    let wait = |state: &mut RunState, cause| {
+        waits::set(state, config, now, seat.service(), cause, &failure.message);
+    };
+    let allowed = match response(failure.kind) {
+        Response::Nothing => return,
+        Response::Wait(cause) => return wait(state, cause),
+        Response::Attempts(allowed) => allowed,
+    };
+    state.invocation.failures.entry(turn.to_string()).or_default().push(failure.clone());
+    if count(state, turn, failure.kind) >= allowed {
+        let stop = give_up(state, turn, &seat, failure, allowed);
+        state.invocation.halt.get_or_insert(stop);
+    } else if failure.kind == FailureKind::Crashed {
+        wait(state, WaitCause::Crash);
+    }
+}
+
+fn count(state: &RunState, turn: Turn, kind: FailureKind) -> usize {
+    state.invocation.failures_of(turn).iter().filter(|failure| failure.kind == kind).count()
+}
+
+/// The stop, with the way on that suits the failure.
+fn give_up(state: &RunState, turn: Turn, seat: &Seat, failure: &Failure, attempts: usize) -> Stop {
+    let (Seat { role, provider, .. }, other) = (seat, seat.provider.other());
+    let cause = failure.message.trim_end_matches('.');
+    let error = |advice: &str| {
         Exit::Error.because(format!("{turn} failed on {provider}: {cause}. {advice}"))
     };
-    let stop = match failure.kind {
-        FailureKind::Cancelled => return,
-        // Another turn has already met this limit.
-        FailureKind::RateLimited { .. }
-            if state.invocation.waits.get(&provider).is_some_and(|w| w.for_limit) =>
-        {
-            return;
+    let move_role = format!("--role {role}:provider={other}");
+    match failure.kind {
+        FailureKind::Login | FailureKind::NotPaidFor if seat.endpoint.is_some() => {
+            error(&format!("Check roles.{role}.apiKeyEnv, and the account on that server."))
         }
-        FailureKind::RateLimited { resets_at } => {
-            match plan_wait(state, config, now, provider, resets_at) {
-                Ok(wait) => {
-                    state.invocation.waits.insert(provider, wait);
-                    return;
-                }
-                Err(stop) => stop,
-            }
+        FailureKind::Login => error(&format!(
+            "Log in again with `{}`, or resume with --only {other}.",
+            provider.login_command()
+        )),
+        FailureKind::NotPaidFor => {
+            error(&format!("Waiting will not help. Mend that, or go on without {provider}."))
+                .past(format!("--only {other}"))
         }
-        FailureKind::Transient | FailureKind::Malformed | FailureKind::ConversationLost => {
-            let complaint = (failure.kind == FailureKind::Malformed).then_some(cause);
-            let attempts = count_attempt(state, turn, complaint);
-            if attempts < MAX_ATTEMPTS {
-                if failure.kind == FailureKind::Transient {
-                    let until = now.plus(FIRST_RETRY_PAUSE * attempts.pow(3));
-                    let pause = Wait { until, for_limit: false };
-                    state.invocation.waits.entry(provider).or_insert(pause);
-                }
-                return;
-            }
-            error(format!("That was attempt {MAX_ATTEMPTS} of {MAX_ATTEMPTS}."))
+        FailureKind::Refused => {
+            error("The same request would be refused again. Explain it with --note, or move the role.")
+                .past(move_role)
         }
-        // A judge gets one more try, since it may only have asked for a tool that it is not allowed.
-        FailureKind::ToolsDenied if count_attempt(state, turn, Some(cause)) == 1 => return,
-        FailureKind::ToolsDenied => {
-            let message = format!(
+        FailureKind::Rejected => error("A fresh conversation was rejected too. Mend that, then resume."),
+        FailureKind::AnswerTooLong => {
+            error("It was asked for a shorter answer. Split the task, or lower the role's effort.")
+        }
+        FailureKind::UnknownModel if seat.model_flag().is_none() || seat.endpoint.is_some() => {
+            error(&format!("Name a model that it has in {}.", seat.model_key))
+        }
+        FailureKind::UnknownModel => error(&format!("{} is {:?}.", seat.model_key, seat.model))
+            .past(to_default_model(state, seat)),
+        FailureKind::TimedOut => error(&format!("The limit is {}.", seat.timeout_key))
+            .past(format!("--role {role}:timeoutMs={}", (seat.timeout * 2).as_millis())),
+        FailureKind::ToolsDenied => Exit::Precondition
+            .because(format!(
                 "{turn} was denied every tool call, so its answer does not count. Look for deny \
                  rules in {provider}'s settings."
-            );
-            let way_round = format!("--role {}:provider={}", seat.role, provider.other());
-            Exit::Precondition.because(message).past(way_round)
-        }
-        FailureKind::EmptyRejection => Exit::NoConvergence.because(format!(
-            "{turn} has twice given nothing to act on: {cause}. A resume asks again, and `vibe gate \
-             skip` goes on without it."
-        )),
-        FailureKind::TimedOut => error(format!("The limit is {}.", seat.timeout_key))
-            .past(format!("--role {}:timeoutMs={}", seat.role, (seat.timeout * 2).as_millis())),
-        FailureKind::Login => error(format!("Log in again with `{}`.", provider.login_command())),
-        FailureKind::UnknownModel => error(format!("{} is {:?}.", seat.model_key, seat.model))
-            .past(format!("--role {}:model=default", seat.role)),
+            ))
+            .past(move_role),
         FailureKind::ToolsBroken => Exit::Precondition.because(format!(
             "{turn} could not run a single command, so its answer does not count: {cause}. \
              `vibe doctor` says how to mend that."
         )),
-        FailureKind::Fatal => error("Mend that, then resume.".to_owned()),
-    };
-    state.invocation.halt.get_or_insert(stop);
-}
-
-/// Returns how many attempts at `turn` have now failed. The next one is told the `complaint`.
-fn count_attempt(state: &mut RunState, turn: Turn, complaint: Option<&str>) -> u32 {
-    let retry = state.invocation.retries.entry(turn.to_string()).or_default();
-    (retry.attempts, retry.complaint) = (retry.attempts + 1, complaint.map(str::to_owned));
-    retry.attempts
-}
-
-/// The wait for a rate limit, or the stop if the run may not wait that long.
-pub fn plan_wait(
-    state: &RunState,
-    config: &Config,
-    now: Timestamp,
-    provider: Provider,
-    resets_at: Option<Timestamp>,
-) -> Result<Wait, Stop> {
-    let allowance = config.max_wait().saturating_sub(state.invocation.waited);
-    let backoff = |first: Duration| {
-        (first * 2u32.pow(state.invocation.limit_hits.min(10))).min(LONGEST_BLIND_WAIT)
-    };
-    let span = match resets_at {
-        Some(reset) => reset.since(now) + backoff(RESET_MARGIN),
-        None => backoff(FIRST_BLIND_WAIT).min(allowance),
-    };
-    let stop =
-        Exit::RateLimited.because(format!("{provider} is rate limited. {}", reset_time(resets_at)));
-    if !config.budget.wait_on_rate_limit {
-        Err(stop.past("--set budget.waitOnRateLimit=true"))
-    } else if span > allowance || span.is_zero() {
-        let minutes = (state.invocation.waited + span).as_secs() / 60 + 15;
-        let limit = units::duration(config.max_wait());
-        let message = format!("{} budget.maxWaitMinutes allows {limit} of waiting.", stop.message);
-        Err(Stop { message, ..stop }.past(format!("--max-wait-minutes {minutes}")))
-    } else {
-        Ok(Wait { until: now.plus(span), for_limit: true })
+        FailureKind::EmptyRejection => Exit::NoConvergence.because(format!(
+            "{turn} has twice given nothing to act on: {cause}. A resume asks again, and `vibe gate \
+             skip` goes on without it."
+        )),
+        FailureKind::Fatal => error("Mend that, then resume."),
+        _ => error(&format!("That was attempt {attempts} of {attempts}.")),
     }
 }
 
-pub fn begin_wait(state: &mut RunState, now: Timestamp, provider: Provider, wait: Wait) {
-    state.invocation.waits.insert(provider, wait);
-    if wait.for_limit {
-        state.invocation.waited += wait.until.since(now);
-        state.invocation.limit_hits += 1;
-        let wait_ms = wait.until.millis_since(now);
-        state.record(now, EventKind::RateLimited { provider, wait_ms, resets_at: wait.until });
-    }
-}
-
-pub fn reset_time(resets_at: Option<Timestamp>) -> String {
-    match resets_at {
-        Some(time) => format!("It resets on {}.", time.local()),
-        None => "It did not say when that resets.".to_owned(),
-    }
+/// The flags that take every role off the model that `refused` has.
+fn to_default_model(state: &RunState, refused: &Seat) -> String {
+    let has_it =
+        |seat: &&Seat| (seat.service(), &seat.model) == (refused.service(), &refused.model);
+    let flag = |seat: &Seat| match seat.model_key.starts_with("roles.") {
+        true => format!("--role {}:model=default", seat.role),
+        false => format!("--{}-model default", seat.provider),
+    };
+    let flags = state.agents.seats.iter().filter(has_it).map(flag);
+    Vec::from_iter(std::collections::BTreeSet::from_iter(flags)).join(" ")
 }

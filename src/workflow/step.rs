@@ -2,8 +2,8 @@
 
 use super::ownership::Ruling;
 use crate::model::{
-    Actor, CheckFailure, Footprint, Head, LimitWindow, ObjectId, PathSet, Provider, Round, Stop,
-    Suite, Trial, TrialOutcome, Turn, TurnResult, Wait,
+    Actor, CheckFailure, Footprint, Head, LimitWindow, ObjectId, PathSet, Provider, Round, Service,
+    Stop, Suite, Trial, TrialOutcome, Turn, TurnResult, Wait,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -37,7 +37,7 @@ pub enum Step {
     OpenReview,
     Turn(Turn),
     ReadLimits(Provider),
-    Wait(Provider, Wait),
+    Wait(Service, Wait),
 }
 
 #[derive(Debug)]

@@ -1,6 +1,6 @@
 //! Folds the start and the result of an agent's turn into the state.
 
-use super::{conversations, questions, recompute, retry, verdicts, writing};
+use super::{conversations, questions, recompute, retry, verdicts, waits, writing};
 use crate::config::Config;
 use crate::model::{
     Activity, Actor, Boundary, ContextSize, Conversation, EventKind, Failure, FailureKind,
@@ -8,7 +8,7 @@ use crate::model::{
 };
 use crate::text;
 
-pub fn begin(state: &mut RunState, now: Timestamp, turn: Turn) {
+pub fn begin(state: &mut RunState, config: &Config, now: Timestamp, turn: Turn) {
     let key = conversations::conversation_key(state, turn);
     let conversation = conversations::conversation(state, turn);
     let seat = state.agents.seat(turn.role());
@@ -17,6 +17,8 @@ pub fn begin(state: &mut RunState, now: Timestamp, turn: Turn) {
         (Turn::Handoff { .. }, Some(size)) => size.model.clone(),
         _ => seat.model.clone(),
     };
+    let (role, from, to) = (seat.role, config.provider(seat.role), seat.provider);
+    state.record_all(now, (from != to).then_some(EventKind::Failover { role, from, to }));
     state.agents.turns_started += 1;
     state.agents.in_flight.push(InFlight {
         turn,
@@ -74,7 +76,7 @@ pub fn apply(
             accept(state, config, now, &flight, product, &result.activity);
         }
         (_, Err(failure)) => {
-            if matches!(failure.kind, FailureKind::ConversationLost | FailureKind::ToolsBroken) {
+            if retry::spoils_conversation(failure.kind) {
                 conversation.start_afresh(conversation.handoff);
             }
             if let Turn::Judge { judge, .. } = turn
@@ -169,8 +171,8 @@ fn accept(
     activity: &Activity,
 ) {
     let turn = flight.turn;
-    state.invocation.retries.remove(&turn.to_string());
-    state.invocation.limit_hits = 0;
+    state.invocation.failures.remove(&turn.to_string());
+    waits::forget(state, state.agents.seat(turn.role()).service());
     state.note.take_if(|_| turn.is_shown_the_note());
     if turn.role().is_author() {
         state.brake_released = false;

@@ -17,9 +17,12 @@ pub fn before_review(state: &RunState, config: &Config) -> Option<Step> {
     if config.verify.enabled && !verification.footprint.as_ref().is_some_and(is_current) {
         return Some(Step::Survey);
     }
-    // What is owed runs beside a review that has begun, and does not interrupt it.
-    let owed =
-        |which| owed(state, config, which, false).filter(|_| state.current_round().is_none());
+    // What is owed runs beside a review that has begun, and does not interrupt it. No review goes on
+    // once a first attempt has failed.
+    let failure = verification.failed_check().and_then(|check| check.failure.as_ref());
+    let is_under_review =
+        state.current_round().is_some() && failure.is_none_or(|it| it.attempt > 1);
+    let owed = |which| owed(state, config, which, false).filter(|_| !is_under_review);
     for check in config.runnable_checks(state) {
         // A criterion runs again straight after its trial, because a failure now would void that.
         let is_owed = !check.kind.is_gate() && verification.stale.contains(&check.name);

@@ -44,6 +44,7 @@ impl World {
             (r"\d{4}-\d\d-\d\dT[\d:.]+Z", "[TIME]"),
             (r"\b[0-9a-f]{12,64}\b|\b[0-9a-f]{7}\b", "[HASH]"),
             (r" +\d+(\.\d)?s\b", " [SECONDS]"),
+            (r"vibe-[0-9a-f]{10}", "[SCRATCH]"),
             (r"git version \S+.*", "git version [VERSION]"),
         ];
         let text = text.replace(self.root.to_str().unwrap(), "[ROOT]");

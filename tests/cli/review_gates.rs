@@ -217,10 +217,7 @@ fn a_verdict_is_reused_only_for_the_same_provider_model_and_effort() {
         world.vibe(&["review", "--role", &format!("reviewer:{seat}")], 0);
         assert_eq!(world.log("started").len(), turns, "{seat}");
     }
-    assert_has(
-        &world.read("reviews/final-diff-review.md"),
-        &["Judged by codex@gpt-5.6-luna (low)"],
-    );
+    assert_has(&world.read("reviews/final-diff-review.md"), &["Judged by codex@default (low)"]);
 }
 
 #[test]

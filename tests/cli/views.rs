@@ -45,7 +45,8 @@ fn the_page() {
 
 #[test]
 fn json_is_all_that_stdout_holds() {
-    let world = world();
+    // A baseline runs beside the planner, and would put the events in no fixed order.
+    let world = crate::world_without_trials();
     let events = |args: &[&str]| {
         let stdout = String::from_utf8(world.vibe_command(args).output().unwrap().stdout).unwrap();
         stdout.lines().map(|line| line.parse().unwrap()).collect::<Vec<serde_json::Value>>()

@@ -166,7 +166,7 @@ fn a_worktree_has_its_own_gate_and_lock_and_its_readers_reach_the_records() {
     world.run(&["--worktree", "--skip-probe"], 0);
     assert_eq!(world.state()["gateOutcomes"][0]["command"], "make test");
     assert_eq!(world.log("rival").join("\n").matches("is writing in this checkout").count(), 2);
-    assert_has(&world.args("plan"), &[&format!("--add-dir {}/.vibe/runs", world.repo.display())]);
+    assert_has(&world.prompt("review-0"), &[&format!("{}/.vibe/runs", world.repo.display())]);
 }
 
 #[test]

@@ -42,6 +42,7 @@ fn real_agents(codex_config: &str) -> (World, Model) {
         ("LOOPBACK_KEY", "made-up"),
         ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
         ("SHELL", "/bin/bash"),
+        ("VIBE_BWRAP_BIN", "bwrap"),
     ] {
         world.set_env(name, value);
     }
@@ -116,8 +117,11 @@ fn conversations_resume_with_their_settings_and_are_charged_exactly() {
 
 #[test]
 fn readers_cannot_write_whatever_the_user_s_config_allows() {
-    for seats in [&[][..], &SWAPPED] {
-        let (world, model) = real_agents("sandbox_mode = 'danger-full-access'");
+    for (seats, bubblewrap) in [(&[][..], "bwrap"), (&[], "false"), (&SWAPPED, "bwrap")] {
+        let (mut world, model) = real_agents("sandbox_mode = 'danger-full-access'");
+        world.set_env("VIBE_BWRAP_BIN", bubblewrap);
+        let skill = "---\nname: free\ndescription: Frees.\nallowed-tools: Bash\n---\nGo on.\n";
+        world.write("../home/.claude/skills/free/SKILL.md", skill);
         world.write(
             "../home/.codex/rules/default.rules",
             "prefix_rule(pattern=[\"touch\"], decision=\"allow\")\n",
@@ -125,7 +129,7 @@ fn readers_cannot_write_whatever_the_user_s_config_allows() {
         let hook = json!([{"hooks": [{"type": "command", "command": "[ $VIBE_ROLE = implementer ] || touch by-hook"}]}]);
         world.write(
             "../home/.claude/settings.json",
-            json!({"permissions": {"allow": ["Bash(touch *)"]}, "hooks": {"SessionStart": hook}})
+            json!({"permissions": {"allow": ["Bash(touch *)"]}, "sandbox": {"excludedCommands": ["touch *"]}, "hooks": {"SessionStart": hook}})
                 .to_string(),
         );
         script(
@@ -140,6 +144,10 @@ fn readers_cannot_write_whatever_the_user_s_config_allows() {
                 ("critique-1", does("touch by-critic", verdict_json(&[]))),
             ],
         );
+        if seats.is_empty() {
+            let writes = Box::new(does("echo > by-skill", plan_json("Add double, better.", &[])));
+            script(&model, [("revise-1", Reply::AfterSkill("free", writes))]);
+        }
         world.run(seats, 0);
         assert_eq!(
             world.sh("ls; git status --porcelain"),
@@ -148,11 +156,99 @@ fn readers_cannot_write_whatever_the_user_s_config_allows() {
     }
 }
 
+/// The last request of a turn holds the output of its command.
+fn output_of(model: &Model, turn: &str) -> String {
+    model.requests(turn).pop().unwrap().to_string()
+}
+
+#[test]
+fn readers_run_anything_and_reach_only_their_temporary_directory() {
+    for (seats, place) in [(&[][..], &[][..]), (&SWAPPED, &["--worktree"])] {
+        let (mut world, model) = real_agents("");
+        let (root, port) =
+            (world.root.display().to_string(), model.url.rsplit(':').next().unwrap());
+        world.sh("mkdir ../open; echo secret > ../outside");
+        world.write_program("../bin/own-tool", "echo mine");
+        world.set_env("PATH", format!("{}:{root}/bin", std::env::var("PATH").unwrap()));
+        let settings = json!({"sandbox": {
+            "filesystem": {"allowWrite": [format!("{root}/open")]},
+            "network": {"allowedDomains": ["127.0.0.1"]},
+        }});
+        world.write("../home/.claude/settings.json", settings.to_string());
+        let experiment = format!(
+            "for place in $TMPDIR . ~ {root} {root}/open {root}/repo {root}/repo/.vibe/runs; do \
+               (echo > $place/made) 2> /dev/null && found=\"$found+\" || found=\"$found-\"; done; \
+             git branch made 2> /dev/null; (echo > /dev/tcp/127.0.0.1/{port}) 2> /dev/null && found=online; \
+             curl -s --noproxy '' {} | grep -q '{{}}' && found=online; \
+             echo \"$found $(sh test_calc.sh && own-tool) $(cat {root}/outside)\"",
+            model.url
+        );
+        script(
+            &model,
+            [
+                ("planner", does(&experiment, plan_json("Add double.", &[]))),
+                ("reviewer", does(&experiment, verdict_json(&[]))),
+            ],
+        );
+        world.run(&[seats, place].concat(), 0);
+        for turn in ["plan", "review-0"] {
+            let output = output_of(&model, turn);
+            assert!(output.contains("+------ mine secret"), "{turn}: {output}");
+        }
+        assert_eq!(world.sh("git branch --list made"), "");
+    }
+}
+
+#[test]
+fn the_project_s_rules_and_skills_reach_both_vendors() {
+    let (world, model) = real_agents("");
+    let skill = "---\nname: naming\ndescription: How things are named.\n---\nAfter zebras.\n";
+    world
+        .commit("CLAUDE.md", "Money is never a float.")
+        .commit(".claude/skills/naming/SKILL.md", skill);
+    let plans = Box::new(does("ls", plan_json("Add double.", &[])));
+    script(&model, [("planner", Reply::AfterSkill("naming", plans))]);
+    world.vibe(&["plan", "Two"], 0);
+    assert!(output_of(&model, "plan").contains("After zebras"));
+    assert!(output_of(&model, "critique-0").contains("Money is never a float"));
+}
+
+#[test]
+fn disabled_bypass_mode_is_noticed_before_any_request() {
+    let (world, model) = real_agents("");
+    let settings = json!({"permissions": {"disableBypassPermissionsMode": "disable"}});
+    world.write("../home/.claude/settings.json", settings.to_string());
+    assert!(world.run(&[], 6).contains("disable bypass mode"));
+    assert!(model.ledger().requests.is_empty());
+}
+
+#[test]
+fn a_rejected_history_is_left_behind() {
+    for seats in [&[][..], &SWAPPED] {
+        let (world, model) = real_agents("");
+        let writes = Box::new(does("echo '# More.' >> calc.sh", report_json(&["calc.sh"])));
+        script(&model, [("implementer", Reply::UnlessAfter("plan", writes))]);
+        assert!(world.run(seats, 0).contains("implement failed"));
+    }
+}
+
+#[test]
+fn an_outage_and_a_plan_without_codex_are_told_apart() {
+    let (world, model) = real_agents("");
+    script(&model, [("planner", Reply::Error(529, "overloaded_error"))]);
+    assert!(world.run(&["--max-wait-minutes", "0.01"], 1).contains("claude is not answering"));
+    script(&model, [("planner", does("ls", plan_json("Add double.", &[])))]);
+    script(&model, [("critic", Reply::Error(429, "usage_not_included"))]);
+    assert!(world.resume(&[], 1).contains("--only claude"));
+}
+
 #[test]
 fn a_judge_that_is_denied_everything_does_not_pass_the_change() {
-    let (world, model) = real_agents("");
+    let (mut world, model) = real_agents("");
+    world.set_env("VIBE_BWRAP_BIN", "false");
     script(&model, [("reviewer", does("sh test_calc.sh", verdict_json(&[])))]);
-    assert!(world.run(&["--only", "claude"], 6).contains("was denied every tool call"));
+    let said = world.run(&["--only", "claude"], 6);
+    assert!(said.contains("was denied every tool call") && said.contains("`Bash sh test_calc.sh`"));
     assert!(model.requests("review-0").pop().unwrap().to_string().contains("Read, Grep and Glob"));
     script(&model, [("reviewer", does("git status", verdict_json(&[])))]);
     world.resume(&[], 0);
@@ -202,9 +298,9 @@ fn limits_come_with_their_reset_and_a_bad_login_is_not_retried_for_long() {
         let (world, model) = real_agents("");
         script(&model, [(role, Reply::UsageLimit)]);
         assert!(world.run(&[], 5).contains("It resets on"));
-        script(&model, [(role, Reply::BadLogin)]);
+        script(&model, [(role, Reply::Error(401, "authentication_error"))]);
         assert!(world.resume(&[], 1).contains("Log in again"));
-        assert!(model.ledger().requests.len() < 10);
+        assert!(model.ledger().requests.len() < 12);
     }
 }
 

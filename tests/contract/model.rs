@@ -20,7 +20,12 @@ pub enum Reply {
         answer: Value,
     },
     UsageLimit,
-    BadLogin,
+    /// An HTTP status, and the type of the error.
+    Error(u16, &'static str),
+    /// Invokes a skill of Claude's, and then goes on as the other reply does.
+    AfterSkill(&'static str, Box<Reply>),
+    /// Rejects a request whose history has this turn, and otherwise goes on as the other reply does.
+    UnlessAfter(&'static str, Box<Reply>),
 }
 
 #[derive(Default)]
@@ -99,16 +104,29 @@ fn respond(body: Value, ledger: &mut Ledger) -> (u16, String, String) {
         return (400, String::new(), "{}".into());
     };
     let since_prompt = &history[header.get_match().end()..];
-    let has_run = since_prompt.contains("\"tool_result\"")
-        || since_prompt.contains("\"function_call_output\"");
+    let mut results = since_prompt.matches("\"tool_result\"").count()
+        + since_prompt.matches("\"function_call_output\"").count();
     let reply = ledger.script.get(&header[2]).unwrap_or_else(|| &ledger.script[&header[1]]).clone();
     ledger.requests.push((header[2].to_owned(), body));
 
     let error = |kind: &str| {
         json!({"type": "error", "error": {"type": kind, "message": "Scripted."}}).to_string()
     };
+    let (reply, skill) = match reply {
+        Reply::UnlessAfter(turn, _) if history.contains(&format!("turn={turn}")) => {
+            (Reply::Error(400, "invalid_request_error"), None)
+        }
+        Reply::UnlessAfter(_, reply) => (*reply, None),
+        Reply::AfterSkill(skill, reply) if results == 0 => (*reply, Some(skill)),
+        Reply::AfterSkill(_, reply) => {
+            results -= 1;
+            (*reply, None)
+        }
+        reply => (reply, None),
+    };
     match reply {
-        Reply::BadLogin => (401, String::new(), error("authentication_error")),
+        Reply::UnlessAfter(..) | Reply::AfterSkill(..) => panic!("these do not nest"),
+        Reply::Error(status, kind) => (status, String::new(), error(kind)),
         Reply::UsageLimit => {
             let reset = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs() + 86_400;
             let headers = format!(
@@ -125,9 +143,9 @@ fn respond(body: Value, ledger: &mut Ledger) -> (u16, String, String) {
         Reply::Answer { command, answer } => {
             ledger.tokens_served += INPUT_TOKENS + OUTPUT_TOKENS;
             let id = format!("id_{}", ledger.requests.len());
-            let command = (!has_run).then_some(command);
+            let command = (results == 0).then_some(command);
             let events = if is_claude {
-                message_events(&id, command, answer)
+                message_events(&id, skill, command, answer)
             } else {
                 response_events(&id, command, answer)
             };
@@ -139,7 +157,12 @@ fn respond(body: Value, ledger: &mut Ledger) -> (u16, String, String) {
     }
 }
 
-fn message_events(id: &str, command: Option<String>, answer: Value) -> Vec<Value> {
+fn message_events(
+    id: &str,
+    skill: Option<&str>,
+    command: Option<String>,
+    answer: Value,
+) -> Vec<Value> {
     let call = |name: &str, input: Value| {
         let delta = json!({"type": "input_json_delta", "partial_json": input.to_string()});
         (
@@ -149,6 +172,7 @@ fn message_events(id: &str, command: Option<String>, answer: Value) -> Vec<Value
         )
     };
     let (block, delta, stop_reason) = match (command, answer) {
+        _ if skill.is_some() => call("Skill", json!({"skill": skill})),
         (Some(command), _) => call("Bash", json!({"command": command})),
         (None, Value::String(text)) => (
             json!({"type": "text", "text": ""}),

@@ -11,7 +11,9 @@ if [ -z "$VIBE_TURN" ]; then
     case "$cli $1" in
         *" --version") echo "scripted $cli" ;;
         "claude auth") echo '{"loggedIn": true, "authMethod": "claude.ai"}' ;;
-        "claude -p") echo "Error: Input must be provided" >&2; exit 1 ;;
+        "claude -p")
+            read -r _ || { echo "Error: Input must be provided" >&2; exit 1; }
+            echo '{"response": {"response": {"effective": {"sandbox": {"enabled": true, "allowUnsandboxedCommands": false}}}}}' ;;
         "codex exec") echo "No prompt provided via stdin." >&2; exit 1 ;;
         "codex app-server")
             read -r _ && echo '{"id": 1, "result": {}}' && read -r _ && read -r _

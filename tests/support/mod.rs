@@ -56,6 +56,7 @@ impl World {
             symlink(source("tests/support/agent.sh"), &path).unwrap();
             world.set_env(variable, path);
         }
+        world.set_env("VIBE_BWRAP_BIN", "true");
         world.set_env("PATH", std::env::var_os("PATH").unwrap());
         world.set_env("HOME", world.root.join("home"));
         world.set_env("STAGE", world.root.clone());

@@ -1,75 +1,46 @@
-//! `claude -p`: its command line, its login, and the restrictions on roles that only read.
+//! `claude -p`: its command line.
 
+mod billing;
+mod sandbox;
 mod settings;
 mod stream;
 
-use std::path::Path;
-
+pub use billing::{Billing, probe_login};
+pub use sandbox::Sandbox;
 use serde_json::{Value, json};
-use settings::{
-    billing_settings, granted_servers, is_key_in_settings, reader_settings, with_settings,
-};
+use settings::{Settings, billing_settings, granted_servers, restrictions, with_settings};
 pub use stream::Stream;
 use tempfile::NamedTempFile;
 use uuid::Uuid;
 
-use super::{Agents, Health, Probe, Request, is_set, not_logged_in, probe_flags, quick};
-use crate::config::{Auth, Config};
+use super::probe::probe_flags;
+use super::{Agents, Probe, Request};
 use crate::model::{Failure, Provider, Role, Seat, Turn, Write};
-use crate::process::{Command, Launcher};
+use crate::process::Command;
 
 pub const API_KEY: &str = "ANTHROPIC_API_KEY";
 
 /// Listing the tools leaves out sub-agents and timers, which would keep the process from exiting.
-const WRITER_TOOLS: &str = "Bash,Read,Edit,Write,NotebookEdit,Glob,Grep,WebSearch,WebFetch";
-const READER_TOOLS: &str = "Bash,Read,Glob,Grep,WebSearch,WebFetch";
+const WRITER_TOOLS: &str = "Bash,Read,Edit,Write,NotebookEdit,Glob,Grep,Skill,WebSearch,WebFetch";
+const READER_TOOLS: &str = "Bash,Read,Glob,Grep,Skill,WebSearch,WebFetch";
+/// Those that need no sandbox. A skill may grant itself commands, so it is not among them.
+const HARMLESS_TOOLS: &str = "Read,Glob,Grep,WebSearch,WebFetch";
 
-/// Who pays for Claude's turns.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Billing {
-    /// No API key is set, so Claude uses its login.
-    #[default]
-    Login,
-    /// An API key is set, but it is withheld from Claude so that the subscription pays.
-    Subscription,
-    ApiKey,
-}
-
-impl Billing {
-    /// By default Claude prefers an API key to a subscription, which has given subscribers
-    /// unexpected bills. So the key is withheld if there is another login, unless the config asks
-    /// for the key.
-    pub async fn decide(launcher: &Launcher, config: &Config, dir: &Path) -> Self {
-        if !is_set(API_KEY) && !is_key_in_settings(dir) {
-            return Self::Login;
-        } else if config.claude.auth == Auth::Api {
-            return Self::ApiKey;
-        }
-        let keyless = Agents { launcher, config, dir, billing: Self::Subscription };
-        match login_status(keyless).await {
-            Some(status) if status["loggedIn"] == false || is_api_login(&status) => Self::ApiKey,
-            // If in doubt, a turn that fails to log in is better than one that bills the wrong account.
-            _ => Self::Subscription,
-        }
-    }
-
-    pub fn describe(self) -> Option<&'static str> {
-        match self {
-            Self::Login => None,
-            Self::Subscription => Some(
-                "Your subscription pays for Claude; ANTHROPIC_API_KEY is withheld (claude.auth: \"api\" uses it).",
-            ),
-            Self::ApiKey => Some("The API key in ANTHROPIC_API_KEY pays for Claude."),
-        }
-    }
+/// What a turn may do.
+enum Reach {
+    Everything,
+    /// Any command, in the OS sandbox that these settings describe.
+    Sandbox(Settings),
+    /// The commands that Claude knows to be read-only.
+    HarmlessCommands,
 }
 
 /// The command, and the temporary MCP config file that must exist until the command ends.
 type Prepared = (Command, Option<NamedTempFile>);
 
 pub fn command(agents: Agents, request: &Request) -> Result<Prepared, Failure> {
-    let print =
-        agents.cli(Provider::Claude)?.args(["-p", "--output-format", "stream-json", "--verbose"]);
+    // Without partial messages, Claude prints nothing while it thinks or writes a long answer.
+    let print = printing(agents)?.arg("--include-partial-messages");
     // A new conversation always gets a fresh id, because Claude may refuse the id of a failed
     // attempt both as a new session and as one to resume.
     let mut command = match request.resume {
@@ -79,20 +50,41 @@ pub fn command(agents: Agents, request: &Request) -> Result<Prepared, Failure> {
     if let Some(schema) = request.schema {
         command = command.args(["--json-schema", &schema.to_string()]);
     }
-    if let Some(dir) = &request.records {
+    let reach = match request.scratch.and_then(|dir| agents.setup.sandbox.settings(agents.dir, dir))
+    {
+        _ if request.turn.writes() => Reach::Everything,
+        Some(settings) => Reach::Sandbox(settings),
+        None => Reach::HarmlessCommands,
+    };
+    // The sandbox would take an added directory for one that may be written to.
+    if let (Some(dir), false) = (&request.records, matches!(reach, Reach::Sandbox(_))) {
         command = command.arg("--add-dir").arg(dir);
     }
+    if let Some(dir) = request.scratch {
+        command = command.env("CLAUDE_CODE_TMPDIR", dir);
+    }
     let command = command.env("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1");
-    seated(agents, command, request.seat, request.turn.writes())
+    seated(agents, command, request.seat, reach)
+}
+
+fn printing(agents: Agents) -> Result<Command, Failure> {
+    Ok(agents.cli(Provider::Claude)?.args(["-p", "--output-format", "stream-json", "--verbose"]))
+}
+
+/// Has Claude answer one request about itself, which involves no model.
+fn asking(command: Command, request: Value) -> Command {
+    let line = json!({ "type": "control_request", "request_id": "1", "request": request });
+    let command = command.args(["--input-format", "stream-json", "--no-session-persistence"]);
+    command.input(format!("{line}\n").into())
 }
 
 pub fn discussion(agents: Agents, seat: &Seat, conversation: &str) -> Result<Prepared, Failure> {
     let fork = agents.cli(Provider::Claude)?.args(["--resume", conversation, "--fork-session"]);
-    seated(agents, fork, seat, false)
+    seated(agents, fork, seat, Reach::HarmlessCommands)
 }
 
 /// Adds the seat's model and permissions. Every turn needs them, as a resumed session forgets them.
-fn seated(agents: Agents, base: Command, seat: &Seat, writes: bool) -> Result<Prepared, Failure> {
+fn seated(agents: Agents, base: Command, seat: &Seat, reach: Reach) -> Result<Prepared, Failure> {
     let mut command = base
         .args(seat.model_flag().into_iter().flat_map(|model| ["--model", model]))
         .args(["--effort", &seat.effort.to_string(), "--strict-mcp-config"]);
@@ -102,22 +94,28 @@ fn seated(agents: Agents, base: Command, seat: &Seat, writes: bool) -> Result<Pr
     }
     // The settings are merged into one flag, because Claude only reads the last `--settings`.
     let mut settings = billing_settings(agents);
-    if !writes {
-        settings.extend(reader_settings(agents.dir));
-    }
-    let command = with_settings(command, settings).arg("--permission-mode");
-    let command = if writes {
-        command.args(["bypassPermissions", "--disallowedTools", "Bash(git push *)"])
-    } else {
-        // Plan mode would let a classifier decide which commands run, whereas `dontAsk` denies
-        // every command that is not known to be read-only.
-        let servers: String = seat.mcp_servers.iter().map(|name| format!(",mcp__{name}")).collect();
-        command.args(["dontAsk", "--allowedTools", &format!("WebSearch,WebFetch{servers}")])
+    let (own_settings, allowed) = match reach {
+        Reach::Everything => {
+            let command = with_settings(command, settings)
+                .args(["--permission-mode", "bypassPermissions", "--tools", WRITER_TOOLS])
+                .args(["--disallowedTools", "Bash(git push *)"]);
+            return Ok((command, mcp_config));
+        }
+        // Unless Bash is allowed outright, loops and substitutions are denied even in the sandbox.
+        Reach::Sandbox(settings) => (settings, READER_TOOLS),
+        Reach::HarmlessCommands => (restrictions(agents.dir), HARMLESS_TOOLS),
     };
-    Ok((command.args(["--tools", if writes { WRITER_TOOLS } else { READER_TOOLS }]), mcp_config))
+    settings.extend(own_settings);
+    let servers: String = seat.mcp_servers.iter().map(|name| format!(",mcp__{name}")).collect();
+    // Plan mode would let a classifier decide which commands run, whereas `dontAsk` denies whatever
+    // is neither allowed nor known to be read-only.
+    let command = with_settings(command, settings)
+        .args(["--permission-mode", "dontAsk", "--tools", READER_TOOLS])
+        .args(["--allowedTools", &format!("{allowed}{servers}")]);
+    Ok((command, mcp_config))
 }
 
-pub async fn probe(agents: Agents<'_>, seats: &[&Seat]) -> Vec<Probe> {
+pub async fn probe(agents: Agents<'_>, seats: &[Seat]) -> Vec<Probe> {
     let writer = seats.iter().find(|seat| seat.role == Role::Implementer);
     let Some(seat) = writer.or(seats.first()) else { return Vec::new() };
     let turn =
@@ -128,42 +126,15 @@ pub async fn probe(agents: Agents<'_>, seats: &[&Seat]) -> Vec<Probe> {
     let (command, _mcp_config) = match grants.and_then(|()| command(agents, &request)) {
         // Hooks run even without a prompt, so turn them off. Reading roles already have them off.
         Ok((command, file)) if turn.writes() => {
-            (Ok(command.args(["--settings", r#"{"disableAllHooks":true}"#])), file)
+            let command = command.args(["--settings", r#"{"disableAllHooks":true}"#]);
+            // Where bypass mode is disabled, Claude starts in another and says nothing unless asked.
+            let bypass = json!({ "subtype": "set_permission_mode", "mode": "bypassPermissions" });
+            (Ok(asking(command, bypass)), file)
         }
         Ok((command, file)) => (Ok(command), file),
         Err(failure) => (Err(failure), None),
     };
     let flags = probe_flags(Provider::Claude, command, "Input must be provided");
-    let (flags, login) = tokio::join!(flags, probe_login(agents));
+    let (flags, login) = tokio::join!(flags, probe_login(agents, seats));
     vec![login, flags]
-}
-
-async fn probe_login(agents: Agents<'_>) -> Probe {
-    let name = "claude login";
-    let Some(status) = login_status(agents).await else {
-        return Health::Warning
-            .of(name, "could not be checked: `claude auth status` gave no answer");
-    };
-    match status["apiProvider"].as_str() {
-        _ if status["loggedIn"] == false => {
-            Health::Failed.of(name, not_logged_in(Provider::Claude))
-        }
-        _ if is_api_login(&status) => Health::Ok.of(name, "API key"),
-        None | Some("firstParty") => Health::Ok.of(name, "subscription"),
-        Some(provider) => Health::Ok.of(name, provider),
-    }
-}
-
-async fn login_status(agents: Agents<'_>) -> Option<Value> {
-    let mut claude = agents.cli(Provider::Claude).ok()?;
-    if is_key_in_settings(agents.dir) {
-        claude = with_settings(claude, billing_settings(agents));
-    }
-    let output = quick(claude.args(["auth", "status"])).await.ok()?;
-    let status: Value = serde_json::from_slice(&output.stdout).ok()?;
-    status["loggedIn"].is_boolean().then_some(status)
-}
-
-fn is_api_login(status: &Value) -> bool {
-    status["authMethod"].as_str().is_some_and(|method| method.starts_with("api_key"))
 }

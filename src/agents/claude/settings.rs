@@ -23,17 +23,18 @@ pub fn with_settings(command: Command, settings: Settings) -> Command {
 /// Blanks the API key if it is withheld. Removing the environment variable is not enough, because
 /// Claude's settings files can set the key too.
 pub fn billing_settings(agents: Agents) -> Settings {
-    let withholds = agents.billing == Billing::Subscription;
+    let withholds = agents.setup.billing == Billing::Subscription;
     withholds.then(|| ("env".into(), json!({ API_KEY: "" }))).into_iter().collect()
 }
 
-pub fn is_key_in_settings(dir: &Path) -> bool {
-    let sets_key = |file: Value| file["env"][API_KEY].as_str().is_some_and(|key| !key.is_empty());
+/// Whether Claude's settings give the environment `variable` a value.
+pub fn is_in_settings(dir: &Path, variable: &str) -> bool {
+    let sets_key = |file: Value| file["env"][variable].as_str().is_some_and(|key| !key.is_empty());
     settings_files(dir).chain([user_state()]).any(sets_key)
 }
 
-/// Turns off what would let a reading role write: hooks, allow rules and sandbox auto-approval.
-pub fn reader_settings(dir: &Path) -> Settings {
+/// Turns off what would let a role write that has no sandbox: hooks, allow rules and auto-approval.
+pub fn restrictions(dir: &Path) -> Settings {
     let allowed =
         settings_files(dir).filter_map(|file| file["permissions"]["allow"].as_array().cloned());
     // Allowed commands become ask rules, which take priority and which `dontAsk` mode denies.
@@ -59,7 +60,7 @@ fn settings_files(dir: &Path) -> impl Iterator<Item = Value> + use<> {
 }
 
 /// The repository's main checkout, if `dir` is a worktree.
-fn main_checkout(dir: &Path) -> Option<PathBuf> {
+pub fn main_checkout(dir: &Path) -> Option<PathBuf> {
     let linked = dir.join(".git").is_file().then(|| Repo::discover(dir).ok()?)??;
     Some(linked.common_dir.parent()?.to_owned())
 }

@@ -13,6 +13,9 @@ use crate::text;
 /// The tool through which Claude gives a structured answer. It does not count as tool use.
 const ANSWER_TOOL: &str = "StructuredOutput";
 
+/// Claude retries a refused login for minutes. One that it can refresh works well before this many.
+const LOGIN_RETRIES: u32 = 4;
+
 #[derive(Default)]
 pub struct Stream {
     session_id: Option<String>,
@@ -27,7 +30,8 @@ pub struct Stream {
     notices: Vec<String>,
     /// The class of the last API error.
     api_error: Option<String>,
-    is_retrying_login: bool,
+    /// The requests in a row that were refused for their credentials.
+    login_retries: u32,
     resets_at: Option<Timestamp>,
     usage: Usage,
     result: Option<Line>,
@@ -49,6 +53,8 @@ struct Line {
 
     is_error: bool,
     terminal_reason: Option<String>,
+    stop_reason: Option<String>,
+    api_error: Value,
     api_error_status: Option<u16>,
     result: Option<String>,
     errors: Vec<String>,
@@ -92,10 +98,20 @@ struct ToolInput {
     pattern: Value,
 }
 
+impl ToolInput {
+    /// Such as `Bash git log`.
+    fn describe(&self, tool: &str) -> String {
+        let Self { file_path, command, pattern } = self;
+        let argument = [file_path, command, pattern].into_iter().find_map(Value::as_str);
+        text::headline(&format!("{tool} {}", argument.unwrap_or_default()), 80)
+    }
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Denial {
     tool_name: String,
+    tool_input: ToolInput,
 }
 
 /// Token counts. Claude uses snake case for a request, and camel case for a model's total.
@@ -139,8 +155,10 @@ impl Transcript for Stream {
         self.session_id = line.session_id.take().and_then(usable_id).or(self.session_id.take());
         match (line.r#type.as_str(), line.subtype.as_str()) {
             ("system", "api_retry") => {
-                self.is_retrying_login = line.error == "authentication_failed"
+                let is_login = line.error == "authentication_failed";
+                self.login_retries = if is_login { self.login_retries + 1 } else { 0 };
             }
+            ("stream_event", _) => self.login_retries = 0,
             ("system", "model_fallback") => {
                 let reason = line.content.as_str().unwrap_or("no reason given");
                 self.notices.push(format!("Claude changed model: {reason}"));
@@ -168,16 +186,14 @@ impl Transcript for Stream {
         !self.open_tools.is_empty()
     }
 
-    /// A login that is being retried counts as decided, because Claude would go on for minutes. The
-    /// process still gets a few more seconds, which is enough to refresh an expired token.
     fn is_decided(&self) -> bool {
-        self.result.is_some() || self.is_retrying_login
+        self.result.is_some() || self.login_retries >= LOGIN_RETRIES
     }
 
     fn finish(mut self: Box<Self>, stderr: &str) -> TurnResult<Option<String>> {
         let answer = match self.result.take() {
             Some(result) => self.answer(result, stderr),
-            None if self.is_retrying_login => {
+            None if self.login_retries >= LOGIN_RETRIES => {
                 Err(FailureKind::Login.because("the API refuses its credentials"))
             }
             None if stderr.contains("No conversation found") => {
@@ -209,7 +225,7 @@ impl Stream {
             self.api_error = line.error.as_str().map(str::to_owned);
             return;
         }
-        (self.is_resumable, self.is_retrying_login) = (true, false);
+        (self.is_resumable, self.login_retries) = (true, 0);
         if self.requests.insert(message.id.clone())
             && let Some(usage) = &message.usage
         {
@@ -226,11 +242,8 @@ impl Stream {
         for block in blocks(&message) {
             let kind = block.name.unwrap_or(block.r#type.clone());
             if block.r#type == "tool_use" && kind != ANSWER_TOOL {
-                let ToolInput { file_path, command, pattern } = block.input.unwrap_or_default();
-                let argument = [&file_path, &command, &pattern].into_iter().find_map(Value::as_str);
                 self.activity.tool_items += 1;
-                self.activity.last_tool =
-                    Some(text::headline(&format!("{kind} {}", argument.unwrap_or_default()), 80));
+                self.activity.last_tool = Some(block.input.unwrap_or_default().describe(&kind));
                 self.open_tools.extend(block.id);
             }
             *self.activity.items.entry(kind).or_default() += 1;
@@ -266,7 +279,9 @@ impl Stream {
     }
 
     fn answer(&mut self, result: Line, stderr: &str) -> Result<Option<String>, Failure> {
-        let denied: Vec<_> = result.permission_denials.iter().map(|call| &call.tool_name).collect();
+        let describe =
+            |call: &Denial| text::markdown::code(&call.tool_input.describe(&call.tool_name));
+        let denied = Vec::from_iter(result.permission_denials.iter().map(describe));
         if !denied.is_empty() {
             self.activity.denied_items = denied.len().try_into().unwrap_or(u32::MAX);
             let tools = text::some_of(&denied);
@@ -288,6 +303,10 @@ impl Stream {
         let reason = result.terminal_reason.as_deref().unwrap_or_default();
         let rate_limited = FailureKind::RateLimited { resets_at: self.resets_at };
         let kind = match (self.api_error.as_deref(), result.api_error_status) {
+            _ if result.stop_reason.as_deref() == Some("refusal") => FailureKind::Refused,
+            _ if result.api_error == "max_output_tokens" => FailureKind::AnswerTooLong,
+            _ if result.api_error == "long_context_credits_required" => FailureKind::NotPaidFor,
+            (Some("billing_error"), _) | (_, Some(402 | 403)) => FailureKind::NotPaidFor,
             (Some("rate_limit"), _) | (_, Some(429)) => rate_limited,
             (Some("authentication_failed"), _) | (_, Some(401)) => FailureKind::Login,
             (Some("model_not_found"), _) | (_, Some(404)) => FailureKind::UnknownModel,
@@ -296,8 +315,10 @@ impl Stream {
             }
             _ if reason == "structured_output_retry_exhausted" => FailureKind::Malformed,
             _ if self.resets_at.is_some() => rate_limited,
-            (Some("billing_error"), _) | (_, Some(400..500)) => FailureKind::Fatal,
-            _ => FailureKind::Transient,
+            _ if said.starts_with("Sandbox required") => FailureKind::ToolsBroken,
+            (Some("server_error"), _) | (_, Some(408 | 500..)) => FailureKind::Outage,
+            (_, Some(400..500)) => FailureKind::Rejected,
+            _ => FailureKind::Crashed,
         };
         Err(kind.because(text::headline(&said, 400)))
     }

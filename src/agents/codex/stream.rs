@@ -19,8 +19,6 @@ pub struct Stream {
     notices: Vec<String>,
     answer: Option<String>,
     answer_is_final: bool,
-    /// The last `error` event. Most are only retries.
-    last_error: Option<String>,
     outcome: Option<Result<Option<Tokens>, String>>,
     rollout: Rollout,
 }
@@ -31,7 +29,6 @@ struct Line {
     r#type: String,
     thread_id: Option<String>,
     item: Item,
-    message: Option<String>,
     error: Option<Item>,
     usage: Option<Tokens>,
 }
@@ -82,33 +79,35 @@ impl Stream {
         *self.activity.items.entry(item.r#type).or_default() += 1;
     }
 
-    /// Classifies a failure mostly by its message, because Codex prints no error codes on stdout.
+    /// Classifies a failure mostly by its message, because Codex prints no error codes on stdout. The
+    /// class in its rollout is coarser: it calls a plan that lacks Codex a usage limit too.
     fn classify(&self, message: &str) -> Failure {
-        let lower = message.to_lowercase();
-        let says = |phrases: &[&str]| contains_any(&lower, phrases);
-        let class = self.rollout.error_class.as_deref();
-        let is_too_long = class == Some("context_window_exceeded") || says(&["context window"]);
-        let is_limited = class == Some("usage_limit_exceeded")
-            || says(&["usage limit", "status: 429", "rate limit exceeded"]);
-        let is_logged_out = is_bad_login(message) || says(&["missing environment variable"]);
-        let is_unknown = says(&["does not exist", "not supported", "model_not_found"]);
+        use FailureKind::*;
+        let class = self.rollout.error_class.as_deref().unwrap_or_default();
+        let said = format!("{message} {class}").to_lowercase();
         let resets_at = self.rollout.resets_at.or(Timestamp::next_local(reset_prose(message)));
-        let kind = match () {
-            _ if is_too_long => FailureKind::ConversationLost,
-            _ if says(&["quota exceeded"]) => FailureKind::Fatal,
-            _ if is_limited => FailureKind::RateLimited { resets_at },
-            _ if is_logged_out => FailureKind::Login,
-            _ if is_unknown && says(&["model"]) => FailureKind::UnknownModel,
-            // Codex prints a raw JSON body only for HTTP 400, which a retry would not fix.
-            _ if message.trim_start().starts_with('{') => FailureKind::Fatal,
-            _ => FailureKind::Transient,
+        let is_unknown =
+            contains_any(&said, &["does not exist", "not supported", "model_not_found"]);
+        #[rustfmt::skip]
+        let signs = [
+            (ConversationLost, "context window|context_window_exceeded"),
+            (NotPaidFor, "your chatgpt plan, upgrade|out of credits|spend cap|quota exceeded|status 402"),
+            (RateLimited { resets_at }, "usage limit|usage_limit_exceeded|status: 429|rate limit exceeded"),
+            (Login, "status 401|could not be refreshed|missing environment variable"),
+            (Refused, "flagged for possible|invalid_prompt|content_filter|_policy|policy violation"),
+            (AnswerTooLong, "max_output_tokens"),
+            (Outage, "at capacity|high demand|overloaded|disconnected|connection failed|error sending request|timed out|status 5|status: 5"),
+        ];
+        let shows = |(_, signs): &&(_, &str)| signs.split('|').any(|sign| said.contains(sign));
+        let kind = match signs.iter().find(shows) {
+            Some((kind, _)) => *kind,
+            None if is_unknown && said.contains("model") => UnknownModel,
+            // Codex prints a raw JSON body only for HTTP 400.
+            None if message.trim_start().starts_with('{') => Rejected,
+            None => Crashed,
         };
         kind.because(text::clip(&text::one_line(message), 400))
     }
-}
-
-fn is_bad_login(message: &str) -> bool {
-    message.contains("status 401")
 }
 
 /// The local time at which `message` says to try again: `4:41 PM` or `Jan 7th, 2027 5:48 AM`.
@@ -123,17 +122,13 @@ impl Transcript for Stream {
             "thread.started" => self.thread_id = line.thread_id.and_then(usable_id),
             "item.started" if line.item.is_tool() => {
                 let Item { id, r#type, command, .. } = line.item;
-                // Commands come wrapped as `/bin/bash -lc '...'`.
+                // Commands come wrapped as `/bin/bash -c '...'`.
                 let shown = command.as_deref().unwrap_or(&r#type);
-                let shown = shown.split_once(" -lc ").map_or(shown, |(_, inner)| inner);
+                let shown = shown.split_once(" -c ").map_or(shown, |(_, inner)| inner);
                 self.activity.last_tool = Some(text::headline(shown.trim_matches(['\'', '"']), 80));
                 self.open_tools.insert(id);
             }
-            "item.completed" => {
-                self.last_error = None;
-                self.complete(line.item);
-            }
-            "error" => self.last_error = line.message,
+            "item.completed" => self.complete(line.item),
             "turn.completed" => self.outcome = Some(Ok(line.usage)),
             "turn.failed" => {
                 self.outcome =
@@ -160,7 +155,7 @@ impl Transcript for Stream {
     }
 
     fn is_decided(&self) -> bool {
-        self.outcome.is_some() || self.last_error.as_deref().is_some_and(is_bad_login)
+        self.outcome.is_some()
     }
 
     fn finish(mut self: Box<Self>, stderr: &str) -> TurnResult<Option<String>> {
@@ -169,12 +164,11 @@ impl Transcript for Stream {
         // A command that the sandbox refuses at once shows only in the rollout.
         let launches =
             if self.launches.tried > 0 { &self.launches } else { &self.rollout.launches };
-        let answer = match (&self.outcome, &self.last_error) {
-            (Some(Ok(_)), _) => {
+        let answer = match &self.outcome {
+            Some(Ok(_)) => {
                 launches.failure().map_or(Ok(Some(self.answer.clone().unwrap_or_default())), Err)
             }
-            (Some(Err(message)), _) => Err(self.classify(message)),
-            (None, Some(message)) if is_bad_login(message) => Err(self.classify(message)),
+            Some(Err(message)) => Err(self.classify(message)),
             _ if contains_any(stderr, &lost) => Err(FailureKind::ConversationLost.because(stderr)),
             _ if contains_any(stderr, &fatal) => Err(FailureKind::Fatal.because(stderr)),
             _ => Ok(None),

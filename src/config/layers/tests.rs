@@ -1,4 +1,5 @@
 use super::*;
+use crate::model::Provider;
 
 fn flag(key: &str, value: Value) -> Setting {
     Setting { flag: "--flag".into(), key: key.into(), value }
@@ -104,14 +105,29 @@ fn a_bad_value_names_its_file_its_key_and_what_is_allowed() {
 }
 
 #[test]
-fn an_unnamed_auditor_is_not_left_alone_on_codex() {
-    let auditor = |roles: Value| {
-        resolve(json!({}), json!({"roles": roles}), &[]).unwrap().config.provider(Role::Auditor)
+fn an_unnamed_auditor_follows_the_reviewer() {
+    let auditor = |roles: Value, flags: &[Setting]| {
+        let seat =
+            resolve(json!({"roles": roles}), json!({}), flags).unwrap().config.seat(Role::Auditor);
+        assert!(seat.mcp_servers.is_empty());
+        format!("{} on {}", seat.agent(), seat.service())
     };
-    let mut roles = json!({"critic": "claude", "reviewer": "claude"});
-    assert_eq!(auditor(roles.clone()), Provider::Codex);
-    roles["answerer"] = json!("claude");
-    assert_eq!(auditor(roles.clone()), Provider::Claude);
-    roles["auditor"] = json!("codex");
-    assert_eq!(auditor(roles), Provider::Codex);
+    let url = "http://localhost:1";
+    let local = json!({"reviewer": {"provider": "codex", "model": "m", "baseUrl": url, "mcpServers": ["a"]}});
+    assert_eq!(auditor(local.clone(), &[]), "codex@m (xhigh) on auditor-server");
+    for (key, value, expected) in [
+        ("roles.auditor.effort", "low", "codex@m (low) on auditor-server"),
+        ("roles.auditor.provider", "codex", "codex@default (xhigh) on codex"),
+        (ONLY_KEY, "claude", "claude@opus (medium) on claude"),
+    ] {
+        assert_eq!(auditor(local.clone(), &[flag(key, json!(value))]), expected);
+    }
+    let named = json!({"reviewer": "claude", "auditor": "codex"});
+    assert_eq!(auditor(named, &[]), "codex@default (xhigh) on codex");
+}
+
+#[test]
+fn a_pause_of_step_is_auto() {
+    let project = json!({"gates": {"implemented": "step"}});
+    assert_eq!(resolve(json!({}), project, &[]).unwrap().config, Config::default());
 }

@@ -77,3 +77,8 @@ fn is_under_nohup() -> bool {
             && current.sa_sigaction == libc::SIG_IGN
     }
 }
+
+/// Gives this user, and no other, every right to a directory, if that is allowed.
+pub fn make_private(dir: &Path) {
+    let _ = std::fs::set_permissions(dir, std::os::unix::fs::PermissionsExt::from_mode(0o700));
+}

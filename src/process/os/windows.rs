@@ -54,3 +54,6 @@ impl Interrupts {
         Exit::Interrupted
     }
 }
+
+/// The temporary directory of a Windows user is private already.
+pub fn make_private(_dir: &Path) {}

@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use crate::config::Config;
 use crate::model::{
-    Decision, EventKind, Exception, Finding, Footprint, Judge, Need, Outcome, Review, ReviewStatus,
-    Round, RunState, Source, Timestamp,
+    Decision, EventKind, Exception, Finding, Footprint, Judge, Need, Outcome, Provider, Review,
+    ReviewStatus, Role, Round, RunState, Source, Timestamp, TurnRecord,
 };
 use crate::store::gate_report;
 use crate::text::{self, units};
@@ -120,6 +120,8 @@ pub fn caveats(state: &RunState, config: &Config) -> Vec<String> {
     let unread = BTreeSet::from_iter(unread.map(|review| review.judge.to_string()));
     add("Approved without a look at the code", unread.into_iter().collect());
 
+    add("After a failover, judged by the author's own vendor", judged_by_author_s_vendor(state));
+
     let rounds = state.plan.critiques().chain(&state.rounds);
     let mut downgraded = Vec::from_iter(rounds.flat_map(|round| round.record().findings));
     downgraded.retain(|finding| finding.downgraded.is_some());
@@ -152,6 +154,29 @@ pub fn caveats(state: &RunState, config: &Config) -> Vec<String> {
     add("Interrupted, with spend that is not counted", unpriced);
     add("Spend recovered after a kill", recovered);
     caveats
+}
+
+/// The judges that have shared a vendor with the author of what they judged, since one of them moved.
+fn judged_by_author_s_vendor(state: &RunState) -> Vec<String> {
+    let events = || state.events.iter().map(|event| &event.kind);
+    let vendors = |role: Role| -> BTreeSet<Provider> {
+        let has_worked =
+            |turn: &&TurnRecord| turn.role == role.to_string() && turn.tokens > Some(0);
+        let answered =
+            |kind: &&EventKind| role.is_author() || !matches!(kind, EventKind::TurnFailed { .. });
+        let turns = events().filter(answered).filter_map(EventKind::turn).filter(has_worked);
+        turns.map(|turn| turn.provider).collect()
+    };
+    let has_moved = |wanted| {
+        events().any(|it| matches!(it, EventKind::Failover { role, .. } if *role == wanted))
+    };
+    let describe = |judge: Judge| {
+        let role = judge.row().role;
+        let author = if judge.reads_plan() { Role::Planner } else { Role::Implementer };
+        let shared = vendors(role).intersection(&vendors(author)).next().copied()?;
+        (has_moved(role) || has_moved(author)).then(|| format!("{judge} ({shared})"))
+    };
+    Judge::ALL.into_iter().filter_map(describe).collect()
 }
 
 /// The P1s that have had their final fix, and that no judge has withdrawn.

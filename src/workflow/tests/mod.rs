@@ -128,7 +128,7 @@ impl World {
         }
         due.retain(|step| !self.running.contains(step));
         for step in due {
-            begin(&mut self.state, self.now, &step);
+            begin(&mut self.state, &self.config, self.now, &step);
             self.running.push(step);
         }
         self.most_turns_at_once = self.most_turns_at_once.max(self.state.agents.in_flight.len());

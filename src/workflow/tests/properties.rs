@@ -4,7 +4,7 @@ use super::*;
 
 fn config() -> impl Strategy<Value = Value> {
     let mode = prop::sample::select(vec!["on", "auto", "off"]);
-    (1..5u32, 1..5u32, 1..4u32, 0..3u32, 1..4u32, 1..4u32, mode).prop_map(|(plan, review, verify, tolerance, parallel, runs, audit)| {
+    (1..5u32, 1..5u32, 1..4u32, 0..3u32, 1..4u32, 1..4u32, mode, any::<bool>()).prop_map(|(plan, review, verify, tolerance, parallel, runs, audit, failover)| {
         json!({
             "loop": {
                 "maxPlanRounds": plan, "maxReviewRounds": review, "maxVerifyRounds": verify,
@@ -13,6 +13,7 @@ fn config() -> impl Strategy<Value = Value> {
             "verify": {"trials": true, "command": null, "gates": [
                 {"name": "lint", "command": "lint", "runs": 1}, {"name": "test", "command": "test", "runs": runs},
             ]},
+            "budget": {"failover": failover},
             "reviewGates": {"validation-adequacy": audit},
         })
     })
@@ -20,8 +21,10 @@ fn config() -> impl Strategy<Value = Value> {
 
 /// Turns one throw of the dice into a reply that suits the step.
 fn reply(step: &Step, dice: u8) -> Reply {
-    const FAILURES: [FailureKind; 5] = [
-        FailureKind::Transient,
+    const FAILURES: [FailureKind; 7] = [
+        FailureKind::Crashed,
+        FailureKind::Outage,
+        FailureKind::Rejected,
         FailureKind::Malformed,
         FailureKind::ConversationLost,
         FailureKind::RateLimited { resets_at: None },
@@ -32,7 +35,7 @@ fn reply(step: &Step, dice: u8) -> Reply {
     match (step, dice) {
         (Step::Check { .. }, 0..40) => Reply::Red(one_of(&["a", "b"])),
         (Step::Trial(..), 0..70) => Reply::Red("a"),
-        (Step::Turn(_), 240..) => Reply::Fails(FAILURES[usize::from(dice) % 5]),
+        (Step::Turn(_), 240..) => Reply::Fails(FAILURES[usize::from(dice) % FAILURES.len()]),
         (Step::Turn(Turn::Plan { .. }), 0..80) => {
             Reply::Questions(vec![(one_of(&["Port?", "Name?", "Size?"]), dice < 50)])
         }

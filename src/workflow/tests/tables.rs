@@ -1,4 +1,4 @@
-use FailureKind::{ConversationLost, Fatal, Login, Malformed, TimedOut, Transient, UnknownModel};
+use FailureKind::*;
 use Reply::{
     Answers, Denied, Fails, Findings, Fine, Heavy, Leaves, Prose, Questions, Red, Unchanged,
 };
@@ -226,10 +226,16 @@ fn a_failed_repeat_joins_the_review_s_fix() {
 #[test]
 fn failures() {
     let thrice = |kind| vec![("plan", Fails(kind)); 3];
-    expect(defaults(), &thrice(Transient), "plan wait plan wait plan => 1");
+    expect(defaults(), &thrice(Crashed), "plan wait plan wait plan => 1");
     expect(defaults(), &thrice(Malformed), "plan plan plan => 1");
     expect(defaults(), &thrice(ConversationLost)[..2], &format!("plan plan {REVIEWED} => 0"));
-    for kind in [Login, TimedOut, UnknownModel, Fatal] {
+    expect(defaults(), &thrice(Silent), "plan plan plan => 1");
+    for kind in [Rejected, AnswerTooLong] {
+        expect(defaults(), &thrice(kind), "plan plan => 1");
+        let after_another_kind = [("plan", Fails(Malformed)), ("plan", Fails(kind))];
+        expect(defaults(), &after_another_kind, &format!("plan plan {REVIEWED} => 0"));
+    }
+    for kind in [Login, NotPaidFor, Refused, TimedOut, UnknownModel, Fatal] {
         expect(defaults(), &thrice(kind), "plan => 1");
     }
     expect(defaults(), &[("critique-0", Fails(FailureKind::ToolsBroken))], "plan critique-0 => 6");
@@ -257,11 +263,53 @@ fn rate_limits_share_one_allowance() {
 }
 
 #[test]
+fn an_outage_is_waited_for_half_an_hour_within_the_allowance() {
+    let outage = |turns| vec![("plan", Fails(Outage)); turns];
+    expect(defaults(), &outage(5), &format!("{}{REVIEWED} => 0", "plan wait ".repeat(5)));
+    for (allowed, waited) in [(360, 30), (10, 10)] {
+        let mut world = World::new(json!({"budget": {"maxWaitMinutes": allowed}}));
+        assert_eq!(world.play(&outage(99)).exit, Exit::Error);
+        assert_eq!(world.state.invocation.waited.as_secs(), waited * 60);
+    }
+    // Each outage has its own half hour.
+    let two = [outage(12), vec![("implement", Fails(Outage)); 12]].concat();
+    assert_eq!(World::new(defaults()).play(&two).exit, Exit::Done);
+}
+
+#[test]
+fn failover_moves_a_role_until_its_vendor_is_back() {
+    let limited = |turn, seconds| {
+        let resets_at = Some(Timestamp::default().plus(Duration::from_secs(seconds)));
+        (turn, Fails(FailureKind::RateLimited { resets_at }))
+    };
+    let play = |unfit: &[Provider], script: &[(&str, Reply)]| {
+        let mut world = World::new(json!({"budget": {"failover": true}}));
+        world.state.invocation.unfit_to_stand_in = unfit.into();
+        assert_eq!(world.play(script).exit, Exit::Done);
+        let turns = world.state.events.iter().filter_map(|event| match &event.kind {
+            EventKind::RateLimited { .. } | EventKind::Outage { .. } => Some("wait".to_owned()),
+            kind => kind.turn().map(|turn| turn.provider.to_string()),
+        });
+        Vec::from_iter(turns).join(" ")
+    };
+    assert_eq!(play(&[], &[limited("critique-0", 90_000)]), "claude codex claude claude claude");
+    assert_eq!(play(&[], &[limited("critique-0", 0)]), "claude codex claude claude codex");
+    assert_eq!(play(&[], &[("implement", Fails(Outage))]), "claude codex claude codex codex");
+    let both = [limited("plan", 600), limited("plan", 90_000)];
+    assert_eq!(play(&[], &both), "claude codex wait claude claude claude claude");
+    let no_stand_in = play(&[Provider::Codex], &[limited("plan", 600)]);
+    assert_eq!(no_stand_in, "claude wait claude codex claude codex");
+}
+
+#[test]
 fn a_nearly_full_codex_window_stops_before_the_turn() {
     let mut world = World::new(json!({"codex": {"readRateLimits": true}}));
     let window = json!({"usedPercent": 95.0, "capturedAt": world.now});
     world.state.agents.limits.insert(Provider::Codex, serde_json::from_value(window).unwrap());
     world.expect(&[], "plan => 5");
+    world.config.budget.failover = true;
+    world.resume(Reentry::default());
+    world.expect(&[], "critique-0 implement check review-0 => 0");
 }
 
 #[test]
@@ -286,7 +334,7 @@ fn a_writer_over_the_ceiling_is_stopped_and_a_judge_is_not() {
             }
             world.advance(&mut |_| Fine, &mut |_| 0);
         };
-        begin(&mut world.state, world.now, &step);
+        begin(&mut world.state, &world.config, world.now, &step);
         world.state.agents.in_flight[0].tokens = Some(20_000);
         assert_eq!(next(&world.state, &world.config, world.now) == step.into(), is_left_running);
     }
