@@ -26,7 +26,7 @@ pub struct DoctorArgs {
 
 pub async fn doctor(global: &Global, args: DoctorArgs) -> Result<Exit> {
     let workspace = global.checkout()?;
-    let project = config::read_project_file(&workspace.root)?;
+    let project = config::read_project_files(&workspace.root, &workspace.folder)?;
     let resolved = invocation::resolve(&project, &args.flags.0)?;
     let (config, launcher) = (&resolved.config, &Launcher::default());
     let seats = config.seats(Goal::Change);

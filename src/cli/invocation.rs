@@ -10,9 +10,7 @@ use super::flags::Flags;
 use super::{Global, unmet};
 use crate::config::{self, Config, Resolved, Sources};
 use crate::engine::{self, RunContext, Start, Workspace};
-use crate::model::{
-    Event, EventKind, Exit, Goal, Head, ProjectConfig, Role, RunId, RunState, Setting, Timestamp,
-};
+use crate::model::{Event, EventKind, Exit, Goal, ProjectConfig, Role, RunId, RunState, Setting};
 use crate::process::Launcher;
 use crate::process::os::Interrupts;
 use crate::store::{Archive, Liveness, Lock, RunDir};
@@ -59,26 +57,37 @@ pub fn lock_checkout(
     })
 }
 
+/// The project's config as the checkout will have it on the commit that `--base` names, if any.
+fn config_at_base(workspace: &Workspace, state: &RunState) -> Result<Option<Value>> {
+    let (Some(repo), Some(base)) = (&workspace.repo, &state.checkout.wanted_base) else {
+        return Ok(None);
+    };
+    let head = repo.head_tree()?;
+    let read = |name: &str| match [base, &head].map(|tree| repo.file_in(tree, name, usize::MAX)) {
+        [there, here] if there == here => config::read_file(&workspace.root.join(name)),
+        [there, _] => {
+            config::parse_file(&format!("{}:{name}", base.short()), &there.unwrap_or_default())
+        }
+    };
+    Ok(Some(config::gather_project_files(&workspace.folder, read)?))
+}
+
 impl Invocation {
-    /// Makes a new run. `prepare` adds what the command knows to its state.
+    /// Makes a new run, from a `state` that holds what the command knows.
     pub async fn create(
         workspace: Workspace,
-        task: String,
-        goal: Goal,
+        mut state: RunState,
         args: &InvocationArgs,
-        prepare: impl FnOnce(&mut RunState),
     ) -> Result<Self> {
-        let project = config::read_project_file(&workspace.root)?;
+        let (goal, now) = (state.goal, state.created_at);
+        let on_disk = config::read_project_files(&workspace.root, &workspace.folder)?;
+        let project = config_at_base(&workspace, &state)?.unwrap_or(on_disk.clone());
         let resolved = resolve(&project, &args.flags.0)?;
-        let now = Timestamp::now();
-        let mut state = RunState::new(task, goal, now);
         state.flags = args.flags.0.clone();
-        state.project_config = ProjectConfig { in_effect: project.clone(), last_seen: project };
+        state.checkout.folder = workspace.folder.clone();
         state.checkout.in_worktree = goal != Goal::Review && resolved.config.git.worktree;
-        if let Some(Ok(Head::Branch(branch))) = workspace.repo.as_ref().map(|repo| repo.head()) {
-            state.checkout.origin = Some(branch).filter(|_| goal.has_plan());
-        }
-        prepare(&mut state);
+        let last_seen = if state.checkout.in_worktree { on_disk } else { project.clone() };
+        state.project_config = ProjectConfig { in_effect: project, last_seen };
 
         // The checkout is locked first, so that a run which is refused leaves no directory behind.
         // The lock of a worktree is named after the run, and so has to come second.

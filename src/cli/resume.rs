@@ -4,29 +4,33 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 
 use super::invocation::{self, Invocation, InvocationArgs};
-use super::{Global, unmet};
+use super::{Global, input, reopening, unmet};
 use crate::config::{self, Config, PROJECT_FILE};
 use crate::engine::{self, Workspace, guards};
 use crate::model::{
-    Actor, CheckOutcome, Event, EventKind, Exit, Goal, Head, ProjectConfig, RunState, Timestamp,
+    Actor, CheckOutcome, Event, EventKind, Exit, Goal, Head, ProjectConfig, RunState, Setting,
+    Timestamp,
 };
 use crate::process::Mark;
 use crate::store::records::{PLAN, Publisher};
-use crate::store::{Archive, Holder, Listing, Liveness, Lock, RUN_LOCK, RunDir};
-use crate::text::units;
+use crate::store::{Holder, Listing, Liveness, Lock, RUN_LOCK, RunDir};
+use crate::text::{self, units};
 use crate::view::{Console, Mode};
 use crate::workflow::{self, Reentry};
 
 #[derive(Args, Default)]
 pub struct ResumeArgs {
-    /// The run's id, or any unique part of it [default: the latest unfinished run]
+    /// The run's id, or any unique part of it [default: the latest that has more to do]
     pub run: Option<String>,
     /// Go on from a plan to its implementation
     #[arg(long)]
     implement: bool,
-    /// A steer for the next turn
-    #[arg(long, value_name = "TEXT")]
+    /// A steer for the next turn or, for a finished run, a further request. - reads it from stdin
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     note: Option<String>,
+    /// Merge the branch that the run started from, then verify and review the result
+    #[arg(long, conflicts_with = "implement")]
+    update: bool,
     /// Carry uncommitted changes along, as a commit of their own
     #[arg(long)]
     allow_dirty: bool,
@@ -44,24 +48,57 @@ impl ResumeArgs {
 }
 
 pub async fn resume(global: &Global, args: ResumeArgs) -> Result<Exit> {
+    let note = args.note.as_deref().map(|typed| input::request("note", typed)).transpose()?;
     let workspace = global.workspace()?;
     let run = match &args.run {
         Some(wanted) => workspace.archive.find(wanted)?,
-        None => latest_that_fits(&workspace.archive, args.implement)?,
+        None => latest_that_fits(&workspace, &args)?,
     };
     let (lock, mut state) = lock_and_load(&run, args.force)?;
     let implements = args.implement && state.goal == Goal::Plan;
-
+    let mut remarks = Vec::new();
+    if args.implement && !implements {
+        remarks.push(EventKind::warning(
+            "--implement changes nothing, since this is not a plan alone.",
+        ));
+    }
+    let update = match args.update {
+        true => reopening::update(&workspace, &state, &mut remarks).await?,
+        false => None,
+    };
+    ensure!(
+        note.is_none() || !state.is_finished() || state.goal != Goal::Review,
+        "a finished review takes no note. Review again with it: vibe review \"<what the change is for>\""
+    );
+    let has_more_to_do = implements
+        || note.is_some()
+        || update.is_some()
+        || reopening::has_new_commits(&workspace, &state);
     let new_flags = &args.invocation.flags.0;
+    if state.is_finished() && has_more_to_do && !args.invocation.flags.has_no_branch() {
+        remarks.extend(reopening::return_to_branch(&workspace, &state).await?);
+    }
+
     state.flags = config::merge_flags(&state.flags, new_flags);
     let config_warning;
     (state.project_config, config_warning) = project_config(&workspace, &state)?;
     let resolved = invocation::resolve(&state.project_config.in_effect, &state.flags)?;
-    if state.is_finished() && !implements && !can_now_verify(&state, &resolved.config) {
-        return repeat_summary(global.mode(args.invocation.json), &state, &run, lock);
+    if state.is_finished()
+        && !has_more_to_do
+        && !can_now_verify(&state, &resolved.config, new_flags)
+    {
+        let flags = new_flags.iter().map(|setting| setting.flag.as_str());
+        let unused = Vec::from_iter(flags.chain(args.allow_dirty.then_some("--allow-dirty")));
+        remarks.extend((!unused.is_empty()).then(|| {
+            EventKind::warning(format!(
+                "Nothing is left to do, so these are not used: {}.",
+                text::some_of(&unused)
+            ))
+        }));
+        return repeat_summary(global.mode(args.invocation.json), &state, (&run, lock), remarks);
     }
     let mut worktree_flags = new_flags.iter().filter(|flag| flag.key == "git.worktree");
-    if state.checkout.target.is_none() && state.goal.has_plan() {
+    if state.checkout.target.is_none() && !state.goal.is_review() {
         state.checkout.in_worktree = resolved.config.git.worktree;
     } else if worktree_flags.any(|flag| flag.value != state.checkout.in_worktree) {
         let id = &run.id;
@@ -82,7 +119,7 @@ pub async fn resume(global: &Global, args: ResumeArgs) -> Result<Exit> {
     let answers = run.user_answers(&state)?;
     let has_answers = answers.is_some();
     let edited_plan = edited_plan(&run, &state)?;
-    let reentry = Reentry { answers, edited_plan, note: args.note, implement: implements };
+    let reentry = Reentry { answers, edited_plan, note, implement: implements, update };
     let goal = if implements { Goal::Change } else { state.goal };
     let worktree = state.checkout.in_worktree.then_some(&run.id);
     let is_forced = !lock.found.0.is_at_rest();
@@ -91,6 +128,7 @@ pub async fn resume(global: &Global, args: ResumeArgs) -> Result<Exit> {
     let mut invocation = Invocation::take_over(workspace, run, resolved, state, locks).await?;
     let Invocation { context, state, start, .. } = &mut invocation;
     start.resumed = true;
+    start.remarks.extend(remarks);
     if let Some(stop) = state.stop.as_ref().filter(|_| !has_answers) {
         start.unanswered = stop.questions().to_vec();
     }
@@ -107,8 +145,9 @@ pub async fn resume(global: &Global, args: ResumeArgs) -> Result<Exit> {
     invocation.drive(global, &args.invocation).await
 }
 
-fn latest_that_fits(archive: &Archive, implement: bool) -> Result<RunDir> {
-    if implement {
+fn latest_that_fits(workspace: &Workspace, args: &ResumeArgs) -> Result<RunDir> {
+    let archive = &workspace.archive;
+    if args.implement {
         let planned =
             archive.latest(|run| run.status == "planned" && run.format_version.is_some())?;
         return planned.context("no finished plan is waiting. See `vibe list`");
@@ -121,6 +160,20 @@ fn latest_that_fits(archive: &Archive, implement: bool) -> Result<RunDir> {
         |run: &Listing| run.goal.as_deref() == Some("review") && run.status == "stalled";
     let is_ours = |run: &Listing| run.format_version.is_some() || run.status == "unreadable";
     let is_unfinished = |run: &Listing| is_waiting(run) && !is_ended_review(run);
+    // What is asked of a run is meant for the one that the user saw last, finished or not.
+    let can_write = |run: &Listing| is_ours(run) && run.goal.as_deref() != Some("review");
+    if args.note.is_some() || args.update {
+        return archive
+            .latest(can_write)?
+            .context("there is no run to go on with. See `vibe list`");
+    }
+    let has_new_commits = |run: &RunDir| {
+        run.load()
+            .is_ok_and(|state| state.is_finished() && reopening::has_new_commits(workspace, &state))
+    };
+    if let Some(latest) = archive.latest(can_write)?.filter(has_new_commits) {
+        return Ok(latest);
+    }
     let is_unverified = |run: &Listing| run.standing() == "unverified";
     let choices: [&dyn Fn(&Listing) -> bool; 3] = [&is_unfinished, &is_waiting, &is_unverified];
     for fits in choices {
@@ -174,7 +227,7 @@ pub fn project_config(
     let is_unscanned = !matches!(unscanned, None | Some(Actor::Judges | Actor::User));
     let agent_had_it_last = !state.checkout.in_worktree
         && (is_unscanned || state.agents.in_flight.iter().any(|flight| flight.turn.writes()));
-    Ok(match config::read_project_file(&workspace.root) {
+    Ok(match config::read_project_files(&workspace.root, &state.checkout.folder) {
         file if agent_had_it_last => {
             let last_seen = file.unwrap_or_default();
             let is_edited = last_seen != known.last_seen && last_seen != known.in_effect;
@@ -229,14 +282,25 @@ fn edited_plan(run: &RunDir, state: &RunState) -> Result<Option<String>> {
 }
 
 /// A run that ended unverified is worth reopening, since the user may have added a test or mended a
-/// gate. If it only lacked a command, that is so once its gates have changed.
-fn can_now_verify(state: &RunState, config: &Config) -> bool {
+/// gate. If it only lacked a command, that is so once its gates have changed. Any finished run is, if
+/// `new_flags` give it other gates or judges.
+fn can_now_verify(state: &RunState, config: &Config, new_flags: &[Setting]) -> bool {
     let lacks_command = state.verification.outcomes.iter().any(CheckOutcome::is_missing);
     let has_same_gates = Config::of_run(state).is_ok_and(|old| old.checks([]) == config.checks([]));
-    state.exit() == Some(Exit::Unverified) && !(lacks_command && has_same_gates)
+    let changes_proof = |Setting { key, value, .. }: &Setting| match key.split_once('.') {
+        Some((section @ ("verify" | "reviewGates"), key)) => state.config[section][key] != *value,
+        _ => false,
+    };
+    (state.exit() == Some(Exit::Unverified) && !(lacks_command && has_same_gates))
+        || (state.goal.has_code() && new_flags.iter().any(changes_proof))
 }
 
-fn repeat_summary(mode: Mode, state: &RunState, run: &RunDir, mut lock: Lock) -> Result<Exit> {
+fn repeat_summary(
+    mode: Mode,
+    state: &RunState,
+    (run, mut lock): (&RunDir, Lock),
+    remarks: Vec<EventKind>,
+) -> Result<Exit> {
     // The run may have been killed after saving its state but before its checkpoint and artifacts.
     let config = Config::of_run(state)?;
     lock.sign(&run.id, Mark::default().token)?;
@@ -245,7 +309,7 @@ fn repeat_summary(mode: Mode, state: &RunState, run: &RunDir, mut lock: Lock) ->
 
     let mut console = Console::new(mode, false);
     let note = EventKind::note(format!("Run {} has already finished.", state.id));
-    for kind in [note, EventKind::ended(state)] {
+    for kind in [note].into_iter().chain(remarks).chain([EventKind::ended(state)]) {
         console.show(&Event { at: Timestamp::now(), kind });
     }
     Ok(invocation::sum_up(console, state, &config, run))

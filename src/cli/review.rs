@@ -1,20 +1,32 @@
 //! `vibe review`.
 
+use std::path::PathBuf;
+
 use anyhow::{Result, bail};
 use clap::Args;
 
 use super::invocation::{Invocation, InvocationArgs};
-use super::{Global, unmet};
+use super::{Global, input, unmet};
 use crate::engine::{self, guards};
-use crate::model::{Exit, Goal, Head, Judge, ObjectId};
+use crate::model::{Exit, Goal, Head, Judge, ObjectId, RunState, Timestamp};
 use crate::repo::Repo;
+use crate::text;
+
+/// The judges are shown this many of the latest commit messages.
+const MOST_MESSAGES: usize = 20;
+const MESSAGE_LIMIT: usize = 1000;
 
 #[derive(Args)]
 pub struct ReviewArgs {
+    /// What the change is for, or - to read that from stdin
+    intent: Vec<String>,
+    /// A file of background for the judges
+    #[arg(long, value_name = "FILE")]
+    context: Option<PathBuf>,
     /// Review all since the merge base with this [default: the default branch]
     #[arg(long, value_name = "REF")]
     base: Option<String>,
-    /// Fix what is found, on a new branch
+    /// Fix what is found, on a new branch unless you add --no-branch
     #[arg(long)]
     fix: bool,
     /// Judge again, even if this very input has been judged before
@@ -25,6 +37,9 @@ pub struct ReviewArgs {
 }
 
 pub async fn review(global: &Global, args: ReviewArgs) -> Result<Exit> {
+    let intent = Some(args.intent.join(" ")).filter(|_| !args.intent.is_empty());
+    let intent = intent.map(|typed| input::request("intent", &typed)).transpose()?;
+    let context = input::context(args.context.as_deref())?;
     let workspace = global.checkout()?;
     let repo = workspace.repo.clone().ok_or_else(|| unmet(guards::NOT_A_REPOSITORY))?;
     if let Some(problem) = guards::unfinished_operation(&repo) {
@@ -44,14 +59,21 @@ pub async fn review(global: &Global, args: ReviewArgs) -> Result<Exit> {
     // Only a branch can be the origin, since a revision such as HEAD~3 moves with HEAD.
     let origin = repo.branch_tip(&name)?.map(|_| name);
     let goal = if args.fix { Goal::ReviewAndFix } else { Goal::Review };
-    let invocation = Invocation::create(workspace, task, goal, &args.invocation, |state| {
-        (state.checkout.base_sha, state.checkout.head_sha, state.work) = (base, head, Some(work));
-        state.checkout.origin = origin;
-        if args.again {
-            state.rejudge = Judge::ALL.into();
-        }
-    });
-    invocation.await?.drive(global, &args.invocation).await
+    let mut state = RunState::new(task, goal, Timestamp::now());
+    for commit in repo.commits_since(base.as_ref(), MOST_MESSAGES)? {
+        let message = text::printable(&repo.message_of(&commit)?);
+        state.commit_messages.push(text::clip(&message, MESSAGE_LIMIT));
+    }
+    (state.intent, state.extra_context, state.work) = (intent, context, Some(work));
+    (state.checkout.base_sha, state.checkout.head_sha, state.checkout.origin) =
+        (base, head, origin);
+    if args.again {
+        state.rejudge = Judge::ALL.into();
+    }
+    Invocation::create(workspace, state, &args.invocation)
+        .await?
+        .drive(global, &args.invocation)
+        .await
 }
 
 /// Returns the name of the base, and the commit at which the work branched off from it.

@@ -42,6 +42,8 @@ pub struct Check {
     pub name: String,
     pub kind: CheckKind,
     pub command: Option<String>,
+    /// Where it runs, below the root.
+    pub folder: String,
     pub runs: u32,
     pub timeout: Duration,
     pub required: bool,
@@ -80,6 +82,15 @@ impl ToolPhase {
     }
 }
 
+impl Check {
+    /// The command as a code span, and where it runs unless that is the root.
+    pub fn describe(&self) -> String {
+        let place =
+            if self.folder.is_empty() { String::new() } else { format!(" in {}/", self.folder) };
+        format!("`{}`{place}", self.command.as_deref().unwrap_or_default())
+    }
+}
+
 impl Tool {
     pub fn probed_by(probe: &str, phases: &[ToolPhase]) -> Self {
         Self { probe: Words(probe.into()), min_version: None, phases: phases.into(), agents: None }
@@ -104,10 +115,13 @@ impl Config {
         };
         let detected = |suite: &Suite| self.plain_check(&suite.name, Some(&suite.command));
         let detected = Vec::from_iter(suites.into_iter().map(detected));
+        let folder =
+            verify.folder.as_ref().map(|path| path.segments().join("/")).unwrap_or_default();
+        let in_folder = |check| Check { folder: folder.clone(), ..check };
         match (&verify.gates, &verify.command) {
-            (Some(gates), _) => gates.iter().map(fill_in).collect(),
+            (Some(gates), _) => gates.iter().map(fill_in).map(in_folder).collect(),
             (None, None) if !detected.is_empty() => detected,
-            (None, command) => vec![self.plain_check(ONLY_GATE, command.as_deref())],
+            (None, command) => vec![in_folder(self.plain_check(ONLY_GATE, command.as_deref()))],
         }
     }
 
@@ -146,6 +160,7 @@ impl Config {
             name: name.to_owned(),
             kind: CheckKind::Gate,
             command: command.cloned(),
+            folder: String::new(),
             runs: *self.verify.runs,
             timeout: self.verify.timeout_ms.duration(),
             required: true,

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::project::{self, PROJECT_FILE};
+use super::project::{self, PACKAGES, PROJECT_FILE};
 use super::settings::{Config, Sandbox};
 use crate::model::{Role, Setting};
 use crate::text;
@@ -75,6 +75,18 @@ fn entries_of(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
     object.as_object().into_iter().flatten()
 }
 
+/// The gates that a package's file names run in its `folder`.
+fn with_own_folder(mut file: Value, folder: Option<&String>) -> Value {
+    let verify = &file["verify"];
+    if let Some(folder) =
+        folder.filter(|_| !verify["command"].is_null() || !verify["gates"].is_null())
+    {
+        let below = verify["folder"].as_str().map(|below| format!("/{below}")).unwrap_or_default();
+        file["verify"]["folder"] = format!("{folder}{below}").into();
+    }
+    file
+}
+
 impl Sources<'_> {
     pub fn resolve(&self) -> Result<Resolved, ConfigError> {
         let config = Config::default();
@@ -84,8 +96,15 @@ impl Sources<'_> {
         if let Some(path) = &self.user_file {
             resolved.lay_file(&path.display().to_string(), &project::read(path)?)?;
         }
-        let project = resolved.without_privileged_keys(self.project.clone());
-        resolved.lay_file(PROJECT_FILE, &project)?;
+        let mut files =
+            Vec::from_iter(entries_of(&self.project[PACKAGES]).map(|(at, file)| (Some(at), file)));
+        files.push((None, self.project));
+        files.sort_by_key(|(folder, _)| *folder);
+        for (folder, file) in files {
+            let name = folder.map_or(PROJECT_FILE.to_owned(), |at| format!("{at}/{PROJECT_FILE}"));
+            let file = resolved.without_privileged_keys(&name, file.clone());
+            resolved.lay_file(&name, &with_own_folder(file, folder))?;
+        }
         for setting in self.flags {
             resolved.lay_flag(setting)?;
         }
@@ -122,13 +141,13 @@ impl Resolved {
 
     /// Drops the keys that a repository's own file may not set. A repository that was just cloned
     /// must not be able to widen a sandbox, or to send code and API keys to another server.
-    fn without_privileged_keys(&mut self, mut file: Value) -> Value {
+    fn without_privileged_keys(&mut self, origin: &str, mut file: Value) -> Value {
         let mut refuse = |file: &mut Value, parent: &str, key: &str| {
             let section = file.pointer_mut(parent).and_then(Value::as_object_mut);
             if section.and_then(|section| section.remove(key)).is_some() {
                 let name = format!("{}.{key}", parent[1..].replace('/', "."));
                 self.warnings.push(format!(
-                    "{PROJECT_FILE}: {name} is ignored: only your own config or a flag may set that."
+                    "{origin}: {name} is ignored: only your own config or a flag may set that."
                 ));
             }
         };

@@ -6,27 +6,54 @@ use jsonc_parser::ParseOptions;
 use serde_json::{Map, Value};
 
 use super::ConfigError;
-use crate::model::ProjectConfig;
+use crate::model::{ProjectConfig, folders_of};
 use crate::text;
 
 pub const PROJECT_FILE: &str = "vibe.config.json";
 const SIZE_LIMIT: u64 = 1 << 20;
 
-pub fn read_project_file(root: &Path) -> Result<Value, ConfigError> {
-    read(&root.join(PROJECT_FILE))
+/// The files of packages are kept under this key of the root's, by their folders. To a reader of the
+/// root's settings it is a remark.
+pub(super) const PACKAGES: &str = "$packages";
+
+/// The root's file, and those of the folders from there down to `folder`.
+pub fn read_project_files(root: &Path, folder: &str) -> Result<Value, ConfigError> {
+    gather_project_files(folder, |name| read(&root.join(name)))
 }
 
-/// A file that is missing, or holds only comments, is an empty object.
-pub(super) fn read(path: &Path) -> Result<Value, ConfigError> {
+/// `read` gets each file's path from the root.
+pub fn gather_project_files(
+    folder: &str,
+    read: impl Fn(&str) -> Result<Value, ConfigError>,
+) -> Result<Value, ConfigError> {
+    let mut project = read(PROJECT_FILE)?;
+    for folder in folders_of(folder).chain([folder]).filter(|folder| !folder.is_empty()) {
+        let file = read(&format!("{folder}/{PROJECT_FILE}"))?;
+        if file.as_object().is_some_and(|file| !file.is_empty()) {
+            let mut packages = project[PACKAGES].as_object().cloned().unwrap_or_default();
+            packages.insert(folder.to_owned(), file);
+            project[PACKAGES] = packages.into();
+        }
+    }
+    Ok(project)
+}
+
+/// A file that is missing is an empty object.
+pub fn read(path: &Path) -> Result<Value, ConfigError> {
     let text = text::file::read_if_present(path, SIZE_LIMIT)?.unwrap_or_default();
+    parse(&path.display().to_string(), &text)
+}
+
+/// A file that holds only comments is an empty object.
+pub fn parse(name: &str, text: &str) -> Result<Value, ConfigError> {
     let options = ParseOptions { allow_missing_commas: false, ..ParseOptions::default() };
-    let problem = match jsonc_parser::parse_to_serde_value(&text, &options) {
+    let problem = match jsonc_parser::parse_to_serde_value(text, &options) {
         Ok(Value::Null) => return Ok(Map::new().into()),
         Ok(object @ Value::Object(_)) => return Ok(object),
         Ok(_) => "expected an object such as { \"verify\": { \"command\": \"make test\" } }".into(),
         Err(error) => error.to_string(),
     };
-    Err(ConfigError::Syntax { file: path.display().to_string(), problem })
+    Err(ConfigError::Syntax { file: name.to_owned(), problem })
 }
 
 /// Applies only what has changed in the file since the run last saw it. An agent's earlier edits

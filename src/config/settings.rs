@@ -11,8 +11,8 @@ use super::ConfigError;
 use super::checks::{CheckEntry, Tool, ToolPhase};
 use super::roles::Roles;
 use super::values::{
-    self, Amount, BranchPrefix, Count, Interval, Millis, Pattern, Percent, Positive, Ratio, Share,
-    Size, Words,
+    self, Amount, BranchPrefix, Count, Interval, Millis, Pattern, Percent, Positive, ProjectPath,
+    Ratio, Share, Size, Words,
 };
 use crate::model::{Boundary, Effort, Judge, LimitWindow, RunState};
 
@@ -143,6 +143,8 @@ sections! {
         timeout_ms: Millis = Millis::minutes(15),
         /// Named gates, in order, instead of `command`.
         gates: Option<Vec<CheckEntry>> = None,
+        /// Where `command` and `gates` run. A package's config file sets it to its own folder.
+        folder: Option<ProjectPath> = None,
         /// Also run the gates on the code before the change, and on variants of the change.
         trials: bool = true,
         /// A gate artifact larger than this is not copied.

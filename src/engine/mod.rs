@@ -127,7 +127,7 @@ async fn prepare(
         let probes = report.probes.iter().filter(move |probe| probe.health == health);
         probes.map(|probe| format!("{}: {}", probe.name, probe.detail))
     };
-    if !state.checkout.in_worktree {
+    if !state.checkout.is_elsewhere() {
         state.verification.suites = report.suites.clone();
     }
     let payers = report.probes.iter().filter(|probe| probe.names_payer);

@@ -93,7 +93,14 @@ fn request(
     let last = state.rounds.iter().rfind(|round| !round.is_blank());
     let rebuttals = last.and_then(|round| Some(round.rebuttals(&round.review(judge)?.judgement())));
     let rebuttals = rebuttals.into_iter().flatten().map(|rebuttal| rebuttal.reason.as_str());
-    let inputs = [&name, input, &plan, context, &rules].into_iter();
+    let task = Some(&state.task).filter(|_| state.goal == Goal::ChangeWithoutPlan);
+    let asked = task
+        .into_iter()
+        .chain(&state.follow_ups)
+        .chain(&state.intent)
+        .chain(&state.commit_messages);
+    let inputs =
+        [&name, input, &plan, context, &rules].into_iter().chain(asked.map(String::as_str));
     let input_hash = text::digest(inputs.chain(answers).chain(rebuttals));
 
     let parts = parts.into_iter().map(|files| Part { files, ..Part::default() }).collect();

@@ -51,7 +51,7 @@ pub async fn for_run(context: &RunContext, state: &RunState, skip_probe: bool) -
         || (state.forked_from.is_some()
             && state.checkout.target.is_none()
             && config.git.use_branch);
-    let needs_clean_tree = state.goal == Goal::Change
+    let needs_clean_tree = state.goal.implements()
         && is_the_users_tree
         && !state.checkout.in_worktree
         && !state.checkout.allow_dirty;
@@ -199,9 +199,9 @@ impl Preflight<'_> {
     fn probe_checks(&self, suites: &[Suite]) -> Vec<Probe> {
         let describe = |check: Check| {
             let name = format!("gate {}", check.name);
-            match check.command {
+            match &check.command {
                 _ if !self.config.verify.enabled => Health::Ok.of(name, "off"),
-                Some(command) => Health::Ok.of(name, format!("`{command}`, {}", text::units::count(check.runs as usize, "run"))),
+                Some(_) => Health::Ok.of(name, format!("{}, {}", check.describe(), text::units::count(check.runs as usize, "run"))),
                 None if !check.required => Health::Ok.of(name, "no command, and optional"),
                 None if self.config.detects_check() => Health::Warning.of(
                     name,

@@ -15,6 +15,7 @@ pub async fn perform(job: &Job<'_>, step: &Step) -> StepResult {
         Step::Checkout => tree::checkout(job).await,
         Step::Baseline => tree::baseline(job).await,
         Step::Scan(actor) => tree::scan(job, *actor).await,
+        Step::Merge => tree::merge(job).await,
         Step::Commit => tree::commit(job).await,
         Step::Check { name, attempt, .. } => checks::attempt(job, name, *attempt).await,
         Step::Survey => checks::survey(job),

@@ -15,6 +15,8 @@ pub enum WorkspaceError {
 
 pub struct Workspace {
     pub root: PathBuf,
+    /// Where below the root that directory is, with `/` between its parts.
+    pub folder: String,
     pub repo: Option<Repo>,
     pub archive: Archive,
 }
@@ -37,6 +39,8 @@ impl Workspace {
         let root = repo.as_ref().map_or(dir, |repo| &repo.root).to_owned();
         let archive =
             Archive::open(&root, repo.as_ref().map(|repo| (&*repo.git_dir, &*repo.common_dir)))?;
-        Ok(Self { root, repo, archive })
+        let below = dir.strip_prefix(&root).into_iter().flatten();
+        let folder = Vec::from_iter(below.map(|part| part.to_string_lossy())).join("/");
+        Ok(Self { root, folder, repo, archive })
     }
 }

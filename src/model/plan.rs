@@ -81,7 +81,7 @@ pub enum PlanStage {
     Judging,
     /// It waits for the user to answer the questions with these indexes.
     Asking(Vec<usize>),
-    /// An answer differs from the one that it was written for.
+    /// An answer, or the task, differs from the one that it was written for.
     Outdated,
     /// The critique blocks it.
     Blocked,
@@ -131,11 +131,20 @@ pub struct PlanVersion {
     pub unresearched: bool,
     /// `PLAN.md` as the user left it, if they changed it.
     pub edited: Option<String>,
+    /// The task has grown since it was approved.
+    #[serde(default)]
+    pub is_superseded: bool,
     pub answers: Option<Vec<Answer>>,
     pub critique: Option<Round>,
 }
 
 impl PlanVersion {
+    /// A plan that the user has written.
+    pub fn handed_in(text: String) -> Self {
+        let plan = Plan { plan_md: text.clone(), ..Plan::default() };
+        Self { plan, edited: Some(text), ..Self::default() }
+    }
+
     /// The plan of record: what `PLAN.md` holds and every agent is shown.
     pub fn document(&self) -> String {
         if let Some(edited) = &self.edited {

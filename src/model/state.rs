@@ -18,7 +18,14 @@ use super::{
 pub struct RunState {
     pub id: RunId,
     pub task: String,
-    pub follow_ups: Vec<FollowUp>,
+    /// What the user has asked for since the run first finished.
+    pub follow_ups: Vec<String>,
+    /// Caps and budgets start afresh when a finished run is reopened, so this much does not count.
+    #[serde(default)]
+    pub used_before: Used,
+    /// Writing turns that are due whatever the checks and the judges say.
+    #[serde(default)]
+    pub owed: Vec<Write>,
     pub goal: Goal,
     pub created_at: Timestamp,
     pub last_activity_at: Option<Timestamp>,
@@ -30,6 +37,11 @@ pub struct RunState {
     pub flags: Vec<Setting>,
     pub project_config: ProjectConfig,
     pub extra_context: Option<String>,
+    /// What the work of a stand-alone review is for, as the user and its commits say.
+    #[serde(default)]
+    pub intent: Option<String>,
+    #[serde(default)]
+    pub commit_messages: Vec<String>,
     /// What the user has asked the next turn to bear in mind.
     pub note: Option<String>,
 
@@ -56,14 +68,6 @@ pub struct RunState {
 
     #[serde(skip)]
     pub invocation: Invocation,
-}
-
-/// A further request that was made of a finished run. Caps and budgets apply to each request on its
-/// own, so it records how much had been used before it.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct FollowUp {
-    pub text: String,
-    pub after: Used,
 }
 
 /// What counts towards the caps and budgets.
@@ -141,6 +145,7 @@ pub enum LimitReading {
 pub enum Goal {
     #[default]
     Change,
+    ChangeWithoutPlan,
     Plan,
     /// Judge work that already exists.
     Review,
@@ -152,12 +157,21 @@ impl Goal {
         matches!(self, Self::Change | Self::Plan)
     }
 
+    /// Whether the run makes a change from nothing but its task.
+    pub fn implements(self) -> bool {
+        matches!(self, Self::Change | Self::ChangeWithoutPlan)
+    }
+
+    pub fn is_review(self) -> bool {
+        matches!(self, Self::Review | Self::ReviewAndFix)
+    }
+
     pub fn has_code(self) -> bool {
         self != Self::Plan
     }
 
     pub fn writes(self) -> bool {
-        matches!(self, Self::Change | Self::ReviewAndFix)
+        self.implements() || self == Self::ReviewAndFix
     }
 }
 
@@ -270,7 +284,7 @@ impl RunState {
             _ if self.is_finished() => Phase::Complete,
             Goal::Plan => Phase::Planning,
             Goal::Change if self.plan.is_pending() => Phase::Planning,
-            Goal::Change if self.reports.is_empty() => Phase::Implementing,
+            goal if goal.implements() && self.reports.is_empty() => Phase::Implementing,
             _ => Phase::Reviewing,
         }
     }
@@ -307,16 +321,21 @@ impl RunState {
         fixes.chain(self.rounds.last().map(|round| round.number)).max().unwrap_or(0)
     }
 
-    /// What the latest request has used. That is the task itself unless there is a follow-up.
+    /// What has been used since the run began, or was last reopened.
     pub fn used(&self) -> Used {
-        let before = self.follow_ups.last().map(|request| request.after).unwrap_or_default();
-        let Spend { tokens, cost_usd } = self.agents.spent();
+        let (total, before) = (self.used_in_all(), self.used_before);
         Used {
-            rounds: self.rounds.len().saturating_sub(before.rounds),
-            verify_fixes: self.verify_round().saturating_sub(before.verify_fixes),
-            tokens: tokens.saturating_sub(before.tokens),
-            cost_usd: cost_usd.unwrap_or(0.0) - before.cost_usd,
+            rounds: total.rounds.saturating_sub(before.rounds),
+            verify_fixes: total.verify_fixes.saturating_sub(before.verify_fixes),
+            tokens: total.tokens.saturating_sub(before.tokens),
+            cost_usd: total.cost_usd - before.cost_usd,
         }
+    }
+
+    pub fn used_in_all(&self) -> Used {
+        let Spend { tokens, cost_usd } = self.agents.spent();
+        let (rounds, verify_fixes) = (self.rounds.len(), self.verify_round());
+        Used { rounds, verify_fixes, tokens, cost_usd: cost_usd.unwrap_or(0.0) }
     }
 
     /// What the writer has said in all its turns, as one report.

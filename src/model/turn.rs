@@ -39,6 +39,10 @@ pub enum Turn {
 #[serde(rename_all = "kebab-case")]
 pub enum Write {
     Implement,
+    /// Does what the user's request of this number asks.
+    FollowUp(u32),
+    /// Resolves the conflicts of a merge.
+    Resolve(u32),
     VerifyFix(u32),
     Fix(u32),
     FinalFix(u32),
@@ -103,6 +107,8 @@ impl fmt::Display for Write {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Implement => f.write_str("implement"),
+            Self::FollowUp(number) => write!(f, "follow-up-{number}"),
+            Self::Resolve(number) => write!(f, "resolve-{number}"),
             Self::VerifyFix(round) => write!(f, "verify-fix-{round}"),
             Self::Fix(round) => write!(f, "fix-{round}"),
             Self::FinalFix(round) => write!(f, "final-fix-{round}"),
@@ -115,7 +121,7 @@ impl Write {
     pub fn report_name(self) -> String {
         match self {
             Self::Implement => "implementation-report.md".to_owned(),
-            Self::VerifyFix(round) => format!("verify-fix-{round}.md"),
+            Self::FollowUp(_) | Self::Resolve(_) | Self::VerifyFix(_) => format!("{self}.md"),
             Self::Fix(round) | Self::FinalFix(round) => format!("fix-report-{round}.md"),
         }
     }
@@ -170,6 +176,9 @@ pub struct Conversation {
     pub id: Option<String>,
     /// The roles that have been told the task and the plan in it.
     pub briefed: Vec<Role>,
+    /// How many of the user's follow-ups it has been shown.
+    #[serde(default)]
+    pub follow_ups_seen: usize,
     /// The running total that has been charged so far.
     pub charged: Spend,
     pub context: Option<ContextSize>,

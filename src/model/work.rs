@@ -16,6 +16,14 @@ pub struct Checkout {
     pub target: Option<Head>,
     /// The branch that the run started from, and that its change is meant for.
     pub origin: Option<String>,
+    /// The name that the user has chosen for `branch`, and the commit that it has to start from.
+    #[serde(default)]
+    pub wanted_branch: Option<String>,
+    #[serde(default)]
+    pub wanted_base: Option<ObjectId>,
+    /// Where in the repository the user stood. It is empty for the root.
+    #[serde(default)]
+    pub folder: String,
     pub in_worktree: bool,
     pub allow_dirty: bool,
     pub base_sha: Option<ObjectId>,
@@ -41,8 +49,30 @@ pub struct Work {
     pub head: Option<ObjectId>,
     /// Each step from `base` to `tree`.
     pub history: Vec<Revision>,
+    /// The update that is under way.
+    #[serde(default)]
+    pub merge: Option<Merge>,
     #[serde(flatten)]
     pub others: OtherFiles,
+}
+
+/// A merge into the run's branch, from when it is asked for until it is committed. git is not left in
+/// the middle of a merge meanwhile: to it, the merged files are uncommitted changes.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Merge {
+    pub branch: String,
+    pub commit: ObjectId,
+    /// `None` until the merged files are in the working tree.
+    pub conflicts: Option<Conflicts>,
+    /// How many turns the writer has had for the conflicts.
+    pub turns: u32,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Conflicts {
+    pub paths: Vec<String>,
+    /// What git says of them. Not every kind of conflict leaves markers in a file.
+    pub messages: Vec<String>,
 }
 
 /// What is known of the files in the checkout that are not part of the change.
@@ -175,10 +205,17 @@ impl Hazard {
     }
 }
 
+impl Checkout {
+    /// Whether the run starts from other files than those in the user's checkout.
+    pub fn is_elsewhere(&self) -> bool {
+        self.in_worktree || self.wanted_base.is_some()
+    }
+}
+
 impl Work {
     pub fn new(base: ObjectId, tree: ObjectId, seen: ObjectId, history: Vec<Revision>) -> Self {
         let (stage, others) = (CodeStage::Verifying, OtherFiles::default());
-        Self { stage, base, tree, seen, unscanned: None, head: None, history, others }
+        Self { stage, base, tree, seen, unscanned: None, head: None, history, merge: None, others }
     }
 
     pub fn writing(&self) -> Option<&Writing> {
@@ -252,12 +289,16 @@ pub enum Change {
     Edited,
     /// What a check or hook did to the run's own files, as a formatter does.
     Tidied,
+    /// What the branch that the run started from has gained.
+    Merged,
 }
 
 impl Change {
     pub fn summary(self) -> String {
         match self {
             Self::Written(Write::Implement) => "implement approved plan".to_owned(),
+            Self::Written(Write::FollowUp(n)) => format!("implement follow-up {n}"),
+            Self::Written(Write::Resolve(_)) | Self::Merged => "merge the base".to_owned(),
             Self::Written(Write::VerifyFix(n)) => format!("fix verification failure (round {n})"),
             Self::Written(Write::Fix(n)) => format!("address review round {n}"),
             Self::Written(Write::FinalFix(_)) => {
@@ -273,6 +314,7 @@ impl Change {
         match self {
             Self::Written(write) => write.to_string(),
             Self::Carried => "uncommitted changes".to_owned(),
+            Self::Merged => "the merge".to_owned(),
             Self::Tidied => "edits during verification".to_owned(),
             Self::Edited => "the user's edits".to_owned(),
         }

@@ -30,7 +30,7 @@ macro_rules! templates {
     ($($name:literal),+) => { [$(($name, include_str!(concat!("templates/", $name)))),+] };
 }
 
-const TEMPLATES: [(&str, &str); 18] = templates![
+const TEMPLATES: [(&str, &str); 19] = templates![
     "again.md",
     "amend.md",
     "files.md",
@@ -45,6 +45,7 @@ const TEMPLATES: [(&str, &str); 18] = templates![
     "parts.md",
     "plan.md",
     "plan_of_record.md",
+    "requests.md",
     "review.md",
     "task.md",
     "turn.md",
@@ -109,6 +110,8 @@ fn common(state: &RunState, config: &Config, turn: Turn, material: &Material) ->
     // The handoff notes and the extra context are long, so each conversation gets them only once,
     // even if several roles share it.
     let is_first = conversation.briefed.is_empty();
+    let is_briefed = conversation.briefed.contains(&turn.role());
+    let seen_follow_ups = if is_briefed { conversation.follow_ups_seen } else { 0 };
     let handoff = conversation.handoff.and_then(|n| state.agents.handoffs.get(n.checked_sub(1)?));
     let answers = workflow::answers_shown(state, turn.role()).filter_map(|asked| {
         let is_from_user = matches!(asked.fate, Fate::AnsweredByUser { .. });
@@ -119,7 +122,6 @@ fn common(state: &RunState, config: &Config, turn: Turn, material: &Material) ->
     let Account { unverified, for_user, .. } = state.account();
     let latest = state.reports.last().map(|report| report.account.clone());
     let report = latest.map(|latest| Account { unverified, for_user, ..latest }.document());
-    let commands = config.runnable_gates(state).filter_map(|check| check.command);
     let failures = state.invocation.failures_of(turn);
     let last = |kinds: &[FailureKind]| failures.last().filter(|it| kinds.contains(&it.kind));
     // A server of the user's own may ignore the schema in a request, as llama.cpp does.
@@ -127,14 +129,17 @@ fn common(state: &RunState, config: &Config, turn: Turn, material: &Material) ->
         || failures.iter().any(|failure| failure.kind == FailureKind::Malformed)
         || state.work.as_ref().and_then(Work::writing).is_some_and(Writing::lacks_report);
     json!({
-        "briefed": conversation.briefed.contains(&turn.role()),
-        "task": state.goal.has_plan().then_some(&state.task),
-        "follow_ups": Vec::from_iter(state.follow_ups.iter().map(|request| &request.text)),
+        "briefed": is_briefed,
+        "task": (!state.goal.is_review()).then_some(&state.task),
+        "intent": state.intent,
+        "commit_messages": state.commit_messages,
+        "folder": state.checkout.folder,
+        "requests": state.follow_ups.get(seen_follow_ups..),
         "context": state.extra_context.as_deref().filter(|_| is_first).map(str::trim),
         "handoff": handoff.filter(|_| is_first),
         "plan": state.plan.latest().map(|version| version.document().trim_end().to_owned()),
         "answers": answers.collect::<Vec<_>>(),
-        "gates": Vec::from_iter(commands.map(|command| format!("`{command}`"))),
+        "gates": Vec::from_iter(config.runnable_gates(state).map(|gate| gate.describe())),
         "report": report.map(|report| text::clip(report.trim(), REPORT_LIMIT)),
         "may_skip_gates": state.verification.suites.len() > 1 && state.verification.footprint.is_none(),
         "tolerance": workflow::tolerance(state, config),
@@ -160,6 +165,7 @@ fn particular(state: &RunState, config: &Config, turn: Turn) -> Value {
         Turn::Plan { .. } => json!({
             "body": "plan.md",
             "findings": to_act_on(critique),
+            "is_the_user_s": plan.round() == 0 && plan.latest().is_some_and(|it| it.edited.as_ref() == Some(&it.plan.plan_md)),
             "imported_summary": imported_summary(critique),
             "unanswered": of_this_version
                 .filter(|asked| matches!(asked.fate, Fate::LeftBlank | Fate::Declined { .. }))
@@ -186,6 +192,7 @@ fn particular(state: &RunState, config: &Config, turn: Turn) -> Value {
             "old_tests": old_tests_output(state, config),
             "criteria": criteria_to_rule_on(state, config),
             "is_final": state.rounds.last().is_some_and(|round| round.judges_final_fix),
+            "follows_a_fix": state.rounds.iter().rev().nth(1).is_some_and(|round| round.fixes > 0),
             "reasons": state.rounds.last().and_then(|round| Some(&round.review(judge)?.reasons)),
         }),
         Turn::Write(write) => writing(state, config, write, critique),
@@ -198,6 +205,8 @@ fn writing(state: &RunState, config: &Config, write: Write, critique: Option<&Ro
     let approved = state.current_round().filter(|round| round.outcome == Some(Outcome::Approved));
     let (kind, round) = match write {
         Write::Implement => ("implement", critique),
+        Write::FollowUp(_) => ("follow-up", None),
+        Write::Resolve(_) => ("resolve", None),
         Write::VerifyFix(_) => ("verify-fix", approved),
         Write::Fix(_) => ("fix", state.rounds.last()),
         Write::FinalFix(_) => ("final-fix", state.rounds.last()),
@@ -238,6 +247,7 @@ fn writing(state: &RunState, config: &Config, write: Write, critique: Option<&Ro
         "red_before": Vec::from_iter(config.runnable_gates(state).filter_map(was_red)),
         "has_commands": config.runnable_checks(state).any(|check| check.kind == CheckKind::Criterion),
         "interrupted": writing.is_some_and(|w| w.step == WritingStep::Work { was_cut_short: true }),
+        "merge": work.and_then(|work| work.merge.as_ref()),
         "base": work.map(|work| &work.base),
         "tree": work.map(|work| &work.tree),
     })

@@ -127,18 +127,6 @@ impl Repo {
         Ok(latest)
     }
 
-    /// What merging two commits would give, unless they conflict. Nothing is changed.
-    pub async fn merged_tree(
-        &self,
-        a: &ObjectId,
-        b: &ObjectId,
-    ) -> Result<Option<ObjectId>, RepoError> {
-        match self.run(["merge-tree", "--write-tree", a.as_str(), b.as_str()]).await {
-            Err(RepoError::Git { .. }) => Ok(None),
-            merged => Ok(Some(merged?.text().try_into()?)),
-        }
-    }
-
     /// The paths that `git commit` has changed since HEAD was at `since`, unless an agent ran it.
     /// Agents run with `GIT_REFLOG_ACTION` set, so their entries in HEAD's log begin otherwise.
     pub fn paths_committed_by_people(
@@ -172,6 +160,20 @@ impl Repo {
         let own = commits.take(limit * 10).filter(|commit| commit.parent_count() < 2).take(limit);
         own.map(|commit| text::headline(&String::from_utf8_lossy(commit.message_bytes()), 100))
             .collect()
+    }
+
+    pub fn message_of(&self, commit: &ObjectId) -> Result<String, RepoError> {
+        let commit = self.reader.find_commit(self.oid(commit)?)?;
+        Ok(String::from_utf8_lossy(commit.message_bytes()).trim().to_owned())
+    }
+
+    /// The local branch that `revision` names, or that has the name of the remote branch which it names.
+    pub fn local_branch_for(&self, revision: &str) -> Option<String> {
+        let reference = self.reader.resolve_reference_from_short_name(revision).ok()?;
+        let name = String::from_utf8_lossy(reference.name_bytes());
+        let of_remote = || Some(name.strip_prefix("refs/remotes/")?.split_once('/')?.1);
+        let name = name.strip_prefix("refs/heads/").or_else(of_remote)?;
+        self.branch_tip(name).ok()?.map(|_| name.to_owned())
     }
 
     /// The local and remote names of the branch that work is merged into, where they exist.

@@ -7,6 +7,7 @@ mod diff;
 mod ignore;
 mod local_files;
 mod lock;
+mod merge;
 mod snapshot;
 mod submodule;
 mod tree;

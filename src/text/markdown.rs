@@ -96,6 +96,19 @@ fn escape_inline(text: &str) -> String {
     escaped
 }
 
+/// The text of a document's first heading. Front matter is not taken for one.
+pub fn first_heading(document: &str) -> Option<String> {
+    use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
+    let mut events = Parser::new_ext(document, Options::ENABLE_YAML_STYLE_METADATA_BLOCKS);
+    events.find(|event| matches!(event, Event::Start(Tag::Heading { .. })))?;
+    let inside = events.take_while(|event| !matches!(event, Event::End(TagEnd::Heading(_))));
+    let text = |event| match event {
+        Event::Text(text) | Event::Code(text) => text.into_string(),
+        _ => String::new(),
+    };
+    Some(inside.map(text).collect())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

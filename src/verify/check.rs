@@ -70,7 +70,8 @@ impl CheckRunner<'_> {
             self.keep_excerpt(stem, &failure)?;
             let limit = self.config.verify.artifact_max_bytes.as_deref().copied();
             // Artifacts may be large, so another thread copies them and Ctrl-C still works.
-            let (run, root, check) = (self.run.clone(), self.root.to_owned(), check.clone());
+            let (run, root, check) =
+                (self.run.clone(), self.root.join(&check.folder), check.clone());
             let round = self.state.verify_round() + 1;
             let copy = spawn_blocking(move || artifacts::keep(&run, &root, &check, round, limit));
             let kept = self.launcher.cancel.run_until_cancelled(copy).await;
@@ -96,7 +97,8 @@ impl CheckRunner<'_> {
     ) -> Result<Option<CheckFailure>, CheckError> {
         let command = check.command.as_deref().unwrap_or_default();
         let (mut file, mut reader) = (self.run.append(log)?, self.run.open(log)?);
-        let shell = self.launcher.shell(command).dir(self.root).timeout(check.timeout);
+        let dir = self.root.join(&check.folder);
+        let shell = self.launcher.shell(command).dir(&dir).timeout(check.timeout);
         // Many test runners would otherwise watch for changes, and never exit.
         let shell = shell.env("CI", std::env::var_os("CI").unwrap_or("true".into()));
         let ending = shell.stream(|_, bytes| file.write_all(bytes)).await?;
@@ -106,10 +108,7 @@ impl CheckRunner<'_> {
             return Ok(None);
         }
         let failure = self.failure(&mut reader, log.to_owned(), attempt, ending)?;
-        Ok(Some(CheckFailure {
-            cannot_start: launch_problem(command, &failure, self.root),
-            ..failure
-        }))
+        Ok(Some(CheckFailure { cannot_start: launch_problem(command, &failure, &dir), ..failure }))
     }
 
     /// Keeps a pre-commit hook's refusal as if a check had failed.

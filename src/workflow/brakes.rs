@@ -1,7 +1,7 @@
 //! Stops for a loop that is not getting anywhere. A resume goes one author turn past any of them.
 
-use super::trials;
 use super::verification::HOOK;
+use super::{merging, trials};
 use crate::config::Config;
 use crate::model::{
     Attempts, Change, Exit, Finding, Goal, Hold, Outcome, Round, RunState, Stop, Used, Write,
@@ -23,13 +23,15 @@ pub fn for_plan(state: &RunState, config: &Config) -> Option<Stop> {
 /// The stop that comes instead of `write`, if any.
 pub fn for_write(state: &RunState, config: &Config, write: Write) -> Option<Stop> {
     let requested = |what| Some(Exit::NoConvergence.because(what).holding(Hold::Brake));
-    let failed = state.verification.failed_check();
+    let failed = state.verification.failed_check().filter(|_| !state.owed.contains(&write));
     if let Some(stop) = failed.and_then(|check| cannot_start(state, check)) {
         return Some(stop);
     }
     let check = &failed.map_or(HOOK.to_owned(), Attempts::title);
     match (write, state.goal) {
         (Write::Implement, _) => for_empty_change(state),
+        (Write::FollowUp(_), _) => None,
+        (Write::Resolve(_), _) => unless_released(state, merging::brake(state.work.as_ref()?)),
         (Write::VerifyFix(_), Goal::Review) => requested(format!("The {check} fails.")),
         (Write::VerifyFix(_), _) => for_check(state, config, check),
         (_, Goal::Review) => {
@@ -99,7 +101,7 @@ fn for_check(state: &RunState, config: &Config, check: &str) -> Option<Stop> {
 }
 
 fn for_empty_change(state: &RunState) -> Option<Stop> {
-    if !state.goal.has_plan() {
+    if state.goal.is_review() {
         return Some(Exit::Precondition.because("There is nothing to review: no change is left."));
     }
     let report = state.reports.last()?;

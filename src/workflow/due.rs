@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::{Next, Step, brakes, conversations, judging, proof, questions, trials, verification};
+use super::{
+    Next, Step, brakes, conversations, judging, merging, proof, questions, trials, verification,
+};
 use crate::config::Config;
 use crate::model::{
     Actor, Boundary, CodeStage, Contest, Exit, Goal, Hold, ObjectId, PlanStage, Role, Round,
@@ -36,8 +38,9 @@ pub fn needs_checkout(state: &RunState) -> bool {
 
 /// A stand-alone review leaves the checkout alone until it has something to fix.
 fn is_writing(state: &RunState) -> bool {
-    let has_begun = state.checkout.start_kept || !state.reports.is_empty();
-    state.goal == Goal::Change
+    let has_begun =
+        state.checkout.start_kept || !state.reports.is_empty() || !state.owed.is_empty();
+    state.goal.implements()
         || (state.goal == Goal::ReviewAndFix && (has_begun || state.checkout.in_worktree))
 }
 
@@ -67,6 +70,10 @@ fn planning(state: &RunState, config: &Config) -> Option<Next> {
 }
 
 fn coding(state: &RunState, config: &Config, work: &Work) -> Next {
+    // This comes before any scan, which would take the files of a merge that was killed for edits.
+    if merging::is_due(work) {
+        return Step::Merge.into();
+    }
     // What hooks, checks and judges do is scanned once their stage has no more for them to do.
     let can_wait = |actor: &Actor| match work.stage {
         CodeStage::Committing(_) => *actor == Actor::Hooks,

@@ -1,7 +1,8 @@
 //! Folds the start and the result of any step into the state.
 
 use super::{
-    Step, StepResult, judging, proof, recompute, scans, trials, turns, verification, waits, writing,
+    Step, StepResult, judging, merging, proof, recompute, scans, trials, turns, verification,
+    waits, writing,
 };
 use crate::config::Config;
 use crate::model::{
@@ -65,6 +66,8 @@ pub fn apply(
             state.checkout.head_sha = head;
             writing::committed(state, config, now, tree);
         }
+        (_, StepResult::Merged(merged)) => merging::merged(state, now, *merged),
+        (_, StepResult::Unresolved(paths)) => merging::unresolved(state, paths),
         (_, StepResult::ContentRefused(failure)) => writing::content_refused(state, now, failure),
         (_, StepResult::MessageRefused(complaint)) => {
             let stop = Exit::Precondition.because(format!(

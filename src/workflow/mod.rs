@@ -9,7 +9,9 @@ mod conversations;
 mod due;
 mod exceptions;
 mod fold;
+mod follow_ups;
 mod judging;
+mod merging;
 pub mod ownership;
 pub mod proof;
 mod questions;
@@ -36,7 +38,7 @@ pub use questions::{answers_shown, for_answerer as questions_for_answerer};
 pub use recompute::{conclude, recompute};
 pub use reentry::{Reentry, fork, recover, reenter};
 pub use retry::max_quiet;
-pub use step::{Attempt, Baseline, Next, Scan, Step, StepResult, TrialRun};
+pub use step::{Attempt, Baseline, Merged, Next, Scan, Step, StepResult, TrialRun};
 
 use crate::config::Config;
 use crate::model::{RunState, Timestamp};

@@ -80,7 +80,8 @@ pub fn plan_stage(state: &RunState, config: &Config) -> Option<PlanStage> {
         Fate::Answered { agrees, .. } => asked.question.blocking && !agrees,
         _ => false,
     };
-    current(state).any(changes_the_plan).then_some(PlanStage::Outdated)
+    let is_superseded = state.plan.latest().is_some_and(|version| version.is_superseded);
+    (is_superseded || current(state).any(changes_the_plan)).then_some(PlanStage::Outdated)
 }
 
 pub fn stop_for_user(state: &RunState, config: &Config, waiting: &[usize]) -> Stop {

@@ -1,7 +1,7 @@
 //! Works out where the plan and the code stand, from what the state now holds.
 
 use super::brakes::{self, History};
-use super::{judging, questions, verification, waits};
+use super::{follow_ups, judging, questions, verification, waits};
 use crate::config::Config;
 use crate::model::{
     Actor, Boundary, Checkpoint, CodeStage, EventKind, Exit, Goal, Outcome, PlanStage, Round,
@@ -18,6 +18,12 @@ pub fn recompute(state: &mut RunState, config: &Config, now: Timestamp) {
     let stage = state.work.as_ref().and_then(|work| code_stage(state, config, work));
     if let (Some(work), Some(stage)) = (&mut state.work, stage) {
         work.stage = stage;
+    }
+    let is_accepted =
+        state.work.as_ref().is_some_and(|work| matches!(work.stage, CodeStage::Accepted));
+    if is_accepted && state.note.is_some() && state.goal.writes() {
+        follow_ups::take_note(state, now);
+        recompute(state, config, now);
     }
 }
 
@@ -98,10 +104,14 @@ fn rejection(config: &Config, round: &Round, history: &History, is_braked: bool)
 
 /// The stage that the checks and the reviews put the code in. `None` until it is committed.
 fn code_stage(state: &RunState, config: &Config, work: &Work) -> Option<CodeStage> {
-    if work.pending_commit().is_some() || matches!(work.stage, CodeStage::Contested(_)) {
+    let is_held = matches!(work.stage, CodeStage::Contested(_)) || work.merge.is_some();
+    if work.pending_commit().is_some() || is_held {
         return None;
     }
-    if work.tree == work.base || (state.goal == Goal::Change && state.reports.is_empty()) {
+    if let Some(write) = state.owed.first() {
+        return Some(CodeStage::Wanting(*write));
+    }
+    if work.tree == work.base || (state.goal.implements() && state.reports.is_empty()) {
         return Some(CodeStage::Wanting(Write::Implement));
     }
     if verification::before_review(state, config).is_some()
@@ -153,6 +163,12 @@ pub fn pass(state: &mut RunState, config: &Config, now: Timestamp, boundary: Bou
 /// Records that the run has stopped.
 pub fn conclude(state: &mut RunState, config: &Config, now: Timestamp, stop: Stop) {
     let (exit, message) = (stop.exit, stop.message.clone());
+    if stop.is_finish() && state.note.take().is_some() {
+        state.record(
+            now,
+            EventKind::warning("No turn was left to take, so nobody has read your note."),
+        );
+    }
     state.stop = Some(stop);
     match exit {
         Exit::Done | Exit::Unverified => pass(state, config, now, Boundary::Complete),

@@ -1,11 +1,11 @@
 //! The states that a resume and a fork start from.
 
-use super::{questions, recompute, scans, trials, turns};
+use super::{follow_ups, questions, recompute, scans, trials, turns};
 use crate::config::Config;
 use crate::model::{
     Actor, Boundary, CheckFailure, Checkpoint, CodeStage, EventKind, Exit, FailureKind, ForkOrigin,
-    Goal, Hold, InFlight, PlanStage, PlanVersion, Provider, RunId, RunState, Timestamp, Trial,
-    Tried, TurnResult, Work,
+    Goal, Hold, InFlight, Merge, ObjectId, PlanStage, PlanVersion, Provider, RunId, RunState,
+    Timestamp, Trial, Tried, TurnResult, Work,
 };
 
 /// What the user did while the run was stopped.
@@ -16,6 +16,8 @@ pub struct Reentry {
     pub edited_plan: Option<String>,
     pub note: Option<String>,
     pub implement: bool,
+    /// The branch to merge into the run's, and its commit.
+    pub update: Option<(String, ObjectId)>,
 }
 
 /// Takes in what is left of a turn that was in flight when vibe died. `charge` is false when
@@ -74,11 +76,24 @@ pub fn reenter(state: &mut RunState, config: &Config, now: Timestamp, reentry: R
     if let Some(text) = reentry.edited_plan {
         adopt_plan(state, now, text);
     }
-    state.note = reentry.note.or(state.note.take());
+    state.note = state
+        .note
+        .take()
+        .into_iter()
+        .chain(reentry.note)
+        .reduce(|old, new| format!("{old}\n\n{new}"));
+    if was_finished && !reentry.implement {
+        state.used_before = state.used_in_all();
+        state.verification.failure_streak.clear();
+        follow_ups::take_note(state, now);
+    }
+    if let (Some(work), Some((branch, commit))) = (&mut state.work, reentry.update) {
+        work.merge.get_or_insert(Merge { branch, commit, conflicts: None, turns: 0 });
+    }
     // Until a writer has begun, the tree is still the user's, and is checked again as such.
     let is_untouched =
         state.reports.is_empty() && state.work.as_ref().is_some_and(|w| w.writing().is_none());
-    if state.goal == Goal::Change && is_untouched {
+    if state.goal.implements() && is_untouched {
         (state.work, state.checkout.start_kept) = (None, false);
     }
     if let Some(work) = &mut state.work {
@@ -166,6 +181,7 @@ pub fn fork(mut state: RunState, at: &Checkpoint, id: RunId, now: Timestamp) -> 
     state.stop = state.stop.filter(|stop| stop.is_finish()).or(Some(unstarted));
     (state.checkout.branch, state.checkout.target, state.checkpoint, state.pause) =
         (None, None, None, None);
+    (state.checkout.wanted_branch, state.checkout.wanted_base) = (None, None);
     // The fork keeps the working tree that it finds for itself.
     state.checkout.start_kept = false;
     state

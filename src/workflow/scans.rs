@@ -118,7 +118,7 @@ fn owe_commit(work: &mut Work, change: Change) {
 }
 
 /// After a rebase or a merge, what upstream has added must not be taken for part of the change.
-fn follow_base(state: &mut RunState, now: Timestamp, commit: ObjectId, tree: ObjectId) {
+pub fn follow_base(state: &mut RunState, now: Timestamp, commit: ObjectId, tree: ObjectId) {
     if let Some(work) = &mut state.work {
         let (label, to) = ("the change on its new base".to_owned(), work.tree.clone());
         work.history.push(Revision { label, from: tree.clone(), to });

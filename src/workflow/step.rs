@@ -2,8 +2,8 @@
 
 use super::ownership::Ruling;
 use crate::model::{
-    Actor, CheckFailure, Footprint, Head, LimitWindow, ObjectId, PathSet, Provider, Round, Service,
-    Stop, Suite, Trial, TrialOutcome, Turn, TurnResult, Wait,
+    Actor, CheckFailure, Conflicts, Footprint, Head, LimitWindow, ObjectId, PathSet, Provider,
+    Round, Service, Stop, Suite, Trial, TrialOutcome, Turn, TurnResult, Wait,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -20,6 +20,8 @@ pub enum Step {
     Baseline,
     /// Find out what this actor did to the working tree.
     Scan(Actor),
+    /// Put what a merge would give into the working tree.
+    Merge,
     Commit,
     /// Find out what kinds of file the change touches.
     Survey,
@@ -51,6 +53,9 @@ pub enum StepResult {
     },
     Baselined(Baseline),
     Scanned(Box<Scan>),
+    Merged(Box<Merged>),
+    /// No commit was made, because these files still have their conflicts.
+    Unresolved(Vec<String>),
     /// A hook may have changed `tree`. `subject` is `None` if no commit was made.
     Committed {
         head: Option<ObjectId>,
@@ -103,6 +108,17 @@ pub struct Baseline {
     /// The files that setting up a worktree, or running the baseline, has changed.
     pub byproducts: Vec<String>,
     pub nested: PathSet,
+}
+
+#[derive(Debug)]
+pub struct Merged {
+    /// HEAD, and its tree.
+    pub commit: ObjectId,
+    pub head: ObjectId,
+    pub tree: ObjectId,
+    /// The commit and the tree that the change now rests on.
+    pub base: (ObjectId, ObjectId),
+    pub conflicts: Conflicts,
 }
 
 #[derive(Debug)]

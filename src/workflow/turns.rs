@@ -66,7 +66,8 @@ pub fn apply(
     match (turn, result.answer) {
         (Turn::Handoff { .. }, answer) => end_handoff(state, now, &mut conversation, answer),
         (_, Ok(product)) => {
-            conversation.handoff_failed = false;
+            (conversation.handoff_failed, conversation.follow_ups_seen) =
+                (false, state.follow_ups.len());
             if !conversation.briefed.contains(&turn.role()) {
                 conversation.briefed.push(turn.role());
             }

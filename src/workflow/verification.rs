@@ -191,7 +191,7 @@ pub fn refresh(state: &mut RunState, config: &Config, now: Timestamp) {
     state.verification.stale.retain(|name| checks.iter().any(|check| check.name == *name));
     // Which suites have to run is not known until the change has been surveyed.
     let is_surveyed = state.verification.footprint.is_some() || !config.detects_check();
-    if !is_surveyed || (state.goal.has_plan() && state.reports.is_empty()) {
+    if !is_surveyed || (!state.goal.is_review() && state.reports.is_empty()) {
         return;
     }
     let all = config.checks_of(state);

@@ -6,7 +6,7 @@ use super::ownership::Ruling;
 use super::{recompute, verification};
 use crate::config::Config;
 use crate::model::{
-    Account, Actor, Answered, Boundary, Change, CheckFailure, CodeStage, EventKind, Goal, ObjectId,
+    Account, Actor, Answered, Boundary, Change, CheckFailure, CodeStage, EventKind, ObjectId,
     PathSet, PendingCommit, Report, RunState, Timestamp, Turn, Work, Write, Writing, WritingStep,
 };
 use crate::text;
@@ -89,6 +89,10 @@ pub fn accept(state: &mut RunState, turn: Turn, answer: Result<Account, String>)
 /// Records that a writing turn has been taken.
 fn count(state: &mut RunState, write: Write) {
     state.reports.push(Report { write, account: Account::default() });
+    state.owed.retain(|owed| *owed != write);
+    if let (Write::Resolve(_), Some(Work { merge: Some(merge), .. })) = (write, &mut state.work) {
+        merge.turns += 1;
+    }
     if let (Write::Fix(_) | Write::FinalFix(_), Some(answered)) = (write, state.rounds.last_mut()) {
         answered.fixes += 1;
     }
@@ -140,10 +144,11 @@ pub fn committed(state: &mut RunState, config: &Config, now: Timestamp, tree: Ob
     };
     work.stage =
         if contested.is_empty() { CodeStage::Verifying } else { CodeStage::Contested(contested) };
+    work.merge.take_if(|merge| merge.conflicts.is_some());
     if config.git.commit_each_round {
         work.head = Some(tree.clone());
     }
-    if change == Change::Carried && state.goal == Goal::Change {
+    if change == Change::Carried && state.goal.implements() {
         // The user's own changes are not the run's to answer for.
         (work.base, work.tree) = (tree.clone(), tree);
         state.checkout.base_sha = state.checkout.head_sha.clone();
@@ -154,7 +159,7 @@ pub fn committed(state: &mut RunState, config: &Config, now: Timestamp, tree: Ob
     if let Change::Written(write) = change {
         verification::after_writing(state, matches!(write, Write::VerifyFix(_)));
         let boundary = match write {
-            Write::Implement => Boundary::Implemented,
+            Write::Implement | Write::FollowUp(_) | Write::Resolve(_) => Boundary::Implemented,
             Write::VerifyFix(_) => Boundary::VerifyRound,
             Write::Fix(_) => Boundary::ReviewRound,
             Write::FinalFix(_) => Boundary::FinalFix,
@@ -183,7 +188,9 @@ pub fn message_refused(
         return false;
     };
     let may_help = |commit: &&PendingCommit| {
-        !commit.message_sent_back && config.git.commit_message.contains("{subject}")
+        let is_the_writer_s =
+            config.git.commit_message.contains("{subject}") && work.merge.is_none();
+        is_the_writer_s && !commit.message_sent_back
     };
     let Some(commit) = work.pending_commit().filter(may_help) else { return false };
     let commit = PendingCommit { message_sent_back: true, ..commit.clone() };

@@ -234,7 +234,8 @@ fn a_rejected_history_is_left_behind() {
 
 #[test]
 fn an_outage_and_a_plan_without_codex_are_told_apart() {
-    let (world, model) = real_agents("");
+    let (mut world, model) = real_agents("");
+    world.set_env("CLAUDE_CODE_MAX_RETRIES", "0");
     script(&model, [("planner", Reply::Error(529, "overloaded_error"))]);
     assert!(world.run(&["--max-wait-minutes", "0.01"], 1).contains("claude is not answering"));
     script(&model, [("planner", does("ls", plan_json("Add double.", &[])))]);

@@ -2,7 +2,7 @@
 
 use super::after_write::notice_stashes;
 use super::commit::message;
-use super::worktree;
+use super::{merge, worktree};
 use crate::engine::guards::{require_no_operation, wrong_branch};
 use crate::engine::job::Job;
 use crate::model::{Change, Checkout, Exit, Head, Stop, folders_of};
@@ -14,19 +14,29 @@ pub async fn checkout(job: &Job<'_>) -> Result<StepResult, Stop> {
     let git = &job.config().git;
     let wanted = match &at.target {
         _ if at.in_worktree => true,
-        None => git.use_branch,
+        None => git.use_branch || at.wanted_branch.is_some() || at.wanted_base.is_some(),
         Some(target) => at.branch.clone().map(Head::Branch).as_ref() == Some(target),
     };
-    let own_name = || format!("{}{}", *git.branch_prefix, job.state.id);
+    let usual_name = format!("{}{}", *git.branch_prefix, job.state.id);
+    let own_name = || at.wanted_branch.clone().unwrap_or(usual_name);
     let branch = wanted.then(|| at.branch.clone().unwrap_or_else(own_name));
     if let Some(branch) = &branch {
         require_room_for(&home, branch)?;
+        require_unused(at, &home, branch)?;
+        if let (Some(base), None) =
+            (&at.wanted_base, home.branch_tip(branch)?.or(at.head_sha.clone()))
+        {
+            home.create_branch(branch, base).await?;
+        }
     }
     let repo = match &branch {
         Some(branch) if at.in_worktree => in_worktree(job, &home, branch).await?,
         Some(branch) => on_branch(job, home, branch).await?,
         None => home,
     };
+    if let Some(merge) = job.state.work.as_ref().and_then(merge::to_conclude) {
+        repo.end_merge_commit(&merge.commit);
+    }
     require_no_operation(&repo)?;
     if let (Some(branch), Some(reached)) = (&branch, &at.head_sha)
         && at.branch.is_some()
@@ -51,8 +61,20 @@ pub async fn checkout(job: &Job<'_>) -> Result<StepResult, Stop> {
              --worktree leaves it free."
         ),
     });
-    let suites = if at.in_worktree { job.suites() } else { Vec::new() };
+    let suites = if at.is_elsewhere() { job.suites() } else { Vec::new() };
     Ok(StepResult::CheckedOut { target, branch, head: repo.head_commit()?, suites })
+}
+
+/// The branch that the user has named may have been made since. One that is still at the run's start is
+/// the run's own, from just before a kill.
+fn require_unused(at: &Checkout, repo: &Repo, branch: &str) -> Result<(), Stop> {
+    let start = at.wanted_base.clone().or(repo.head_commit()?);
+    let is_new = at.wanted_branch.is_some() && at.branch.is_none();
+    match repo.branch_tip(branch)? {
+        Some(tip) if is_new && Some(&tip) != start.as_ref() => Err(Exit::Precondition
+            .because(format!("There is a branch named {branch} already. Rename it, then resume."))),
+        _ => Ok(()),
+    }
 }
 
 /// git cannot have both `vibe` and `vibe/x`.

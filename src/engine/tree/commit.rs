@@ -1,9 +1,10 @@
 //! Commits the run's tree.
 
 use super::differences::{Hazards, ignored_at_start};
+use super::merge;
 use crate::engine::guards;
 use crate::engine::job::Job;
-use crate::model::{Change, Exit, PendingCommit, Stop};
+use crate::model::{Change, Exit, Merge, PendingCommit, Stop};
 use crate::repo::{CommitOutcome, Entry};
 use crate::text;
 use crate::workflow::StepResult;
@@ -13,12 +14,20 @@ pub async fn commit(job: &Job<'_>) -> Result<StepResult, Stop> {
     let Some(pending) = work.pending_commit() else { return Ok(StepResult::Cancelled) };
     let (repo, config, message) = (job.repo()?, job.config(), message(job, pending));
     guards::require_target(&job.state.checkout, &repo)?;
+    let head = repo.head_commit()?;
+    let is_owed =
+        |merge: &&Merge| !head.as_ref().is_some_and(|it| repo.contains(it, &merge.commit));
+    let merge = merge::to_conclude(work).filter(is_owed);
+    let unresolved = merge.map(|merge| merge::unresolved(&repo, work, merge)).unwrap_or_default();
+    if !unresolved.is_empty() {
+        return Ok(StepResult::Unresolved(unresolved));
+    }
     let (mut tree, mut subject) = (work.tree.clone(), None);
     if !config.git.commit_each_round {
         // Without a ref, git would collect the tree before a late resume or fork.
-        let keeper = repo.loose_commit(&tree, repo.head_commit()?.as_ref(), &message).await?;
+        let keeper = repo.loose_commit(&tree, head.as_ref(), &message).await?;
         repo.set_ref(&job.own_ref("work"), &keeper)?;
-    } else if repo.head_tree()? == tree {
+    } else if repo.head_tree()? == tree && merge.is_none() {
         // An agent has made the commit, or we did just before a kill.
         repo.stage(&tree).await?;
     } else {
@@ -32,7 +41,10 @@ pub async fn commit(job: &Job<'_>) -> Result<StepResult, Stop> {
             |entry: &Entry| entry.find_in(&kept_out).is_some() || hazards.of(entry).is_some();
         let timeout = config.verify.timeout_ms.duration();
         let mask = |said: &str| text::clip(job.context.secrets.mask(said).trim(), 1000);
-        match repo.commit(&tree, stays_out, &hidden, &message, timeout).await? {
+        merge.map(|merge| repo.begin_merge_commit(&merge.commit)).transpose()?;
+        let outcome = repo.commit(&tree, stays_out, &hidden, &message, timeout).await;
+        merge.inspect(|merge| repo.end_merge_commit(&merge.commit));
+        match outcome? {
             CommitOutcome::Made => subject = Some(text::headline(&message, 200)),
             CommitOutcome::ContentRefused { ending, output }
                 if pending.change != Change::Carried =>
@@ -57,6 +69,10 @@ pub async fn commit(job: &Job<'_>) -> Result<StepResult, Stop> {
 }
 
 pub fn message(job: &Job<'_>, commit: &PendingCommit) -> String {
+    if let Some(Merge { branch, .. }) = job.state.work.as_ref().and_then(merge::to_conclude) {
+        // Hooks that check messages know git's own wording for a merge.
+        return format!("Merge branch '{branch}'");
+    }
     // The subject and the task go in last and apart, so that nothing in them is filled in.
     let template = (job.config().git.commit_message)
         .replace("{summary}", &commit.change.summary())

@@ -42,7 +42,7 @@ impl Comparison<'_> {
             takes_formatting: job.state.checkout.start_kept
                 && !work.last_change_is(Change::Tidied)
                 && !job.state.verification.may_hold_variant_output(),
-            takes_new_files: !job.state.goal.has_plan() && !job.state.checkout.start_kept,
+            takes_new_files: job.state.goal.is_review() && !job.state.checkout.start_kept,
         };
         let listed = listed_paths(repo, writing.map_or(&[], |writing| &writing.listed));
         // A run that has been copied to another clone has no earlier snapshot there.

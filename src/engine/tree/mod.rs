@@ -5,10 +5,12 @@ mod baseline;
 mod checkout;
 mod commit;
 mod differences;
+mod merge;
 mod scan;
 mod worktree;
 
 pub use baseline::{baseline, collect, start_tree};
 pub use checkout::checkout;
 pub use commit::commit;
+pub use merge::merge;
 pub use scan::scan;

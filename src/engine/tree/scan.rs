@@ -4,7 +4,8 @@ use std::cell::LazyCell;
 
 use super::after_write::{nested_work, reclaim_head, require_reviewable, warn_of_losses};
 use super::differences::{Comparison, Rulings, ignored_at_start, record_ignored, shorten};
-use crate::config::read_project_file;
+use super::merge::new_base;
+use crate::config::read_project_files;
 use crate::engine::guards;
 use crate::engine::job::Job;
 use crate::model::{Actor, Checkout, Exit, Head, ObjectId, Stop, Work};
@@ -53,7 +54,8 @@ pub async fn scan(job: &Job<'_>, actor: Actor) -> Result<StepResult, Stop> {
         unstage_new_files(&repo, &tree, &now).await?;
     }
     let mut exposed = repo.changes(&tree, &head)?;
-    exposed.retain(|file| file.is_added() && !repo.has_path(&work.tree, &file.name()));
+    let known = || [&work.tree].into_iter().chain(&work.head);
+    exposed.retain(|file| file.is_added() && !known().any(|it| repo.has_path(it, &file.name())));
     let edited = repo.changes(&tree, &now.tree)?.into_iter().filter(|file| !file.is_added());
     let kinds = LazyCell::new(|| FileKinds::of_run(job.config(), state));
     let is_code = |path: &String| matches!(kinds.of(path), FileKind::Source(_) | FileKind::Test);
@@ -63,7 +65,7 @@ pub async fn scan(job: &Job<'_>, actor: Actor) -> Result<StepResult, Stop> {
         exposed: exposed.iter().map(Entry::name).collect(),
         // A worktree's copy is never read. A file that no longer parses is recorded as null.
         project_config: (job.dir == job.context.workspace.root)
-            .then(|| read_project_file(&job.dir).unwrap_or_default()),
+            .then(|| read_project_files(&job.dir, &checkout.folder).unwrap_or_default()),
         seen: now.tree,
         tree,
         commit,
@@ -123,11 +125,7 @@ async fn moved_base(job: &Job<'_>, repo: &Repo) -> Result<Option<(ObjectId, Obje
     upstreams.retain(|name| head != *before && here != Head::Branch(name.clone()));
     upstreams.retain(has_brought_news);
     let Some((_, fork)) = repo.fork_point(&head, upstreams)? else { return Ok(None) };
-    // The old base may hold work of the user's that upstream lacks, and that is no part of the change.
-    let tree = repo.merged_tree(base, &fork).await?.unwrap_or(repo.fetched_tree(&fork).await?);
-    let base = repo.loose_commit(&tree, Some(&fork), "vibe: the base of a run").await?;
-    repo.set_ref(&job.own_ref("base"), &base)?;
-    Ok(Some((base, tree)))
+    Ok(Some(new_base(job, repo, &fork).await?))
 }
 
 /// A run may have been copied to another clone.

@@ -60,13 +60,22 @@ fn opening(state: &RunState) -> String {
         page += &format!("**This change is not verified.** {}\n\n", inline(&stop.message));
     }
     let mut written = Account::default();
-    let (implemented, fixes): (Vec<_>, Vec<_>) =
-        state.reports.iter().partition(|report| report.write == Write::Implement);
+    let (implemented, fixes): (Vec<_>, Vec<_>) = state
+        .reports
+        .iter()
+        .partition(|report| matches!(report.write, Write::Implement | Write::FollowUp(_)));
     implemented.into_iter().for_each(|report| written.extend(report.account.clone()));
     if !written.summary.is_empty() {
         page += &format!("{}\n\n", block(&text::clip(&written.summary, TEXT_LIMIT)));
     }
-    page += &format!("## Task\n\n{}\n", block(&text::clip(&state.task, TEXT_LIMIT)));
+    page += &format!(
+        "## Task\n\n{}\n",
+        block(&text::clip(state.intent.as_ref().unwrap_or(&state.task), TEXT_LIMIT))
+    );
+    let room = TEXT_LIMIT / state.follow_ups.len().max(1);
+    for request in &state.follow_ups {
+        page += &format!("\n**Asked for later:**\n\n{}\n", block(&text::clip(request, room)));
+    }
     let fixes = fixes.iter().map(|report| inline(&text::clip(&report.account.summary, 500)));
     let mut fixes =
         Vec::from_iter(fixes.filter(|fix| !fix.is_empty() && *fix != inline(&written.summary)));

@@ -74,6 +74,8 @@ struct World {
     /// A trial's build output has yet to be replaced by these checks.
     variant_output: BTreeSet<String>,
     most_turns_at_once: usize,
+    /// The writer needs this many more turns to resolve a merge's conflicts.
+    turns_to_resolve: u32,
 }
 
 impl World {
@@ -184,6 +186,16 @@ impl World {
                 nested: PathSet::default(),
                 project_config: None,
             })),
+            Step::Merge => {
+                self.changes += 1;
+                let (tree, old, base) = (self.tree(), tree, self.state.work.clone().unwrap().base);
+                let (commit, head, base) = (old.clone(), old, (base.clone(), base));
+                let conflicts = Conflicts::default();
+                StepResult::Merged(Box::new(Merged { commit, head, tree, base, conflicts }))
+            }
+            Step::Commit if self.turns_to_resolve > 0 => {
+                StepResult::Unresolved(vec!["file".into()])
+            }
             Step::Commit => StepResult::Committed { head, tree, subject: None },
             Step::Survey => StepResult::Surveyed(self.footprint(), Vec::new()),
             Step::Check { name, attempt, .. } => {
@@ -291,6 +303,9 @@ impl World {
             self.touched.extend(
                 if let Reply::Touches(kinds) = reply { kinds } else { "py" }.split_whitespace(),
             );
+        }
+        if let Turn::Write(Write::Resolve(_)) = turn {
+            self.turns_to_resolve -= 1;
         }
         if let Reply::Leaves(ruling) = reply {
             self.rulings.push(("file".into(), ruling));

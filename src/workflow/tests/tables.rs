@@ -128,7 +128,7 @@ fn a_follow_up_has_caps_of_its_own() {
     let blocked = [("review-0", Findings("P0:a")), ("review-1", Findings("P0:b"))];
     let log = "plan critique-0 implement check review-0 fix-1 check review-1 => 3";
     let mut world = expect(json!({"loop": {"maxReviewRounds": 2}}), &blocked, log);
-    world.state.follow_ups.push(FollowUp { text: "More.".into(), after: world.state.used() });
+    world.state.used_before = world.state.used_in_all();
     world.state.stop = None;
     let log = "fix-2 check review-2 fix-3 check review-3 => 0";
     world.expect(&[("review-2", Findings("P0:c"))], log);
@@ -387,4 +387,62 @@ fn placeholder_plans() {
     for plan in ["See calc.py above, and add double()", "修改文件"] {
         assert!(judging::placeholder_finding(plan).is_none(), "{plan}");
     }
+}
+
+fn note(text: &str) -> Reentry {
+    Reentry { note: Some(text.into()), ..Reentry::default() }
+}
+
+#[test]
+fn a_change_needs_no_plan() {
+    let mut world = World::new(defaults());
+    (world.state.goal, world.state.plan.stage) = (Goal::ChangeWithoutPlan, PlanStage::Skipped);
+    world.expect(&[], "implement check review-0 => 0");
+}
+
+#[test]
+fn a_follow_up_has_caps_and_a_budget_of_its_own() {
+    let config = json!({"loop": {"maxReviewRounds": 2}, "budget": {"maxTokens": 6500}});
+    let blocked = |turn| [(turn, Findings("P0:a"))];
+    let mut world =
+        expect(config, &blocked("review-0"), &format!("{REVIEWED} fix-1 check review-1 => 0"));
+    world.resume(note("More."));
+    world.expect(&blocked("review-2"), "follow-up-1 check review-2 fix-3 check review-3 => 0");
+    // Even if nothing changes, a judge has to say whether the request is met.
+    world.resume(note("Still more."));
+    world.expect(&[("follow-up-2", Unchanged)], "follow-up-2 review-4 => 0");
+    assert_eq!(world.state.follow_ups, ["More.", "Still more."]);
+}
+
+#[test]
+fn a_note_that_no_turn_is_left_to_read_becomes_a_follow_up() {
+    let mut world = expect(defaults(), &[], &format!("{REVIEWED} => 0"));
+    world.state.stop = Some(Exit::Interrupted.because("just before the end"));
+    world.resume(note("More."));
+    world.expect(&[], "follow-up-1 check review-1 => 0");
+}
+
+#[test]
+fn a_note_on_a_finished_plan_revises_it() {
+    let mut world = World::new(defaults());
+    world.state.goal = Goal::Plan;
+    world.expect(&[], "plan critique-0 => 0");
+    world.resume(note("More."));
+    world.expect(&[], "revise-1 critique-1 => 0");
+    world.resume(Reentry { implement: true, ..Reentry::default() });
+    world.expect(&[], "implement check review-0 => 0");
+}
+
+#[test]
+fn an_update_is_resolved_verified_and_reviewed() {
+    let mut world = expect(defaults(), &[], &format!("{REVIEWED} => 0"));
+    for (turns_to_resolve, expected) in
+        [(0, "check review-1 => 0"), (1, "resolve-1 check review-2 => 0"), (2, "resolve-2 => 3")]
+    {
+        world.turns_to_resolve = turns_to_resolve;
+        world.resume(Reentry { update: Some(("main".into(), world.tree())), ..Reentry::default() });
+        world.expect(&[], expected);
+    }
+    world.resume(Reentry::default());
+    world.expect(&[], "resolve-3 check review-3 => 0");
 }

@@ -1,0 +1,64 @@
+//! Brings the run's change onto what its base has become.
+
+use crate::engine::guards;
+use crate::engine::job::Job;
+use crate::model::{Exit, Merge, ObjectId, Stop, Work};
+use crate::repo::{Repo, RepoError};
+use crate::text;
+use crate::workflow::{Merged, StepResult};
+
+pub async fn merge(job: &Job<'_>) -> Result<StepResult, Stop> {
+    let repo = job.repo()?;
+    guards::require_target(&job.state.checkout, &repo)?;
+    let (Some(Work { merge: Some(merge), .. }), Some(commit)) =
+        (&job.state.work, repo.head_commit()?)
+    else {
+        return Err(Exit::Precondition.because("The run's branch has no commit to merge into."));
+    };
+    let (tree, conflicts) = repo.merge_trees(&commit, &merge.commit).await?;
+    let base = new_base(job, &repo, &merge.commit).await?;
+    // This is not cancelled half-way, since a signal should leave the files in one piece.
+    let in_the_way = repo.launched_by(&job.context.launcher_in(&job.dir)).advance_to(&tree).await?;
+    if !in_the_way.is_empty() {
+        return Err(Exit::Precondition.because(format!(
+            "Merging {} would overwrite what is not committed: {}. Commit, restore or move that, then \
+             resume.",
+            merge.branch,
+            text::some_of(&in_the_way)
+        )));
+    }
+    let head = repo.head_tree()?;
+    Ok(StepResult::Merged(Box::new(Merged { commit, head, tree, base, conflicts })))
+}
+
+/// The commit and the tree that the change rests on once it has taken in `upstream`.
+pub async fn new_base(
+    job: &Job<'_>,
+    repo: &Repo,
+    upstream: &ObjectId,
+) -> Result<(ObjectId, ObjectId), Stop> {
+    // The old base may hold work of the user's that upstream lacks, and that is no part of the change.
+    let old = job.state.checkout.base_sha.as_ref().unwrap_or(upstream);
+    let tree = match repo.merge_trees(old, upstream).await {
+        Ok((tree, conflicts)) if conflicts.paths.is_empty() => tree,
+        Ok(_) | Err(RepoError::Git { .. }) => repo.fetched_tree(upstream).await?,
+        Err(error) => return Err(error.into()),
+    };
+    let base = repo.loose_commit(&tree, Some(upstream), "vibe: the base of a run").await?;
+    repo.set_ref(&job.own_ref("base"), &base)?;
+    Ok((base, tree))
+}
+
+/// The merge that the run's next commit concludes.
+pub fn to_conclude(work: &Work) -> Option<&Merge> {
+    work.merge.as_ref().filter(|merge| merge.conflicts.is_some())
+}
+
+/// Some conflicts leave no markers, so all count as unresolved until the writer has seen them.
+pub fn unresolved(repo: &Repo, work: &Work, merge: &Merge) -> Vec<String> {
+    let paths = merge.conflicts.iter().flat_map(|conflicts| &conflicts.paths);
+    paths
+        .filter(|path| merge.turns == 0 || repo.has_conflict_markers(&work.tree, path))
+        .cloned()
+        .collect()
+}
