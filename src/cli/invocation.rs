@@ -107,7 +107,8 @@ impl Invocation {
         let has_checkout = checkout_lock.is_some();
         let mut locks: Vec<Lock> = [run_lock].into_iter().chain(checkout_lock).collect();
         let Resolved { config, warnings, .. } = resolved;
-        let launcher = Launcher { run_id: Some(run.id.clone()), ..Launcher::default() };
+        let mark = workspace.archive.new_mark();
+        let launcher = Launcher { run_id: Some(run.id.clone()), mark, ..Launcher::default() };
         let mut remarks = Vec::new();
         let mut cleared = None;
         for lock in &mut locks {
@@ -144,6 +145,7 @@ impl Invocation {
 
     pub async fn drive(self, global: &Global, args: &InvocationArgs) -> Result<Exit> {
         let Self { context, state, mut start, interrupts, locks } = self;
+        let _awake = crate::process::KeepAwake::start();
         start.skip_probe = args.skip_probe;
         let console = Console::new(global.mode(args.json), context.config.progress.enabled);
         let mut console = console.logging_to(&context.run)?;

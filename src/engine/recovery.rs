@@ -7,7 +7,6 @@ use super::turn;
 use super::workspace::Workspace;
 use crate::agents;
 use crate::model::{EventKind, FailureKind, RunState, Timestamp, TurnResult};
-use crate::process::Mark;
 use crate::store::{Holder, TurnFile};
 use crate::text::units;
 use crate::workflow;
@@ -16,9 +15,9 @@ const GRACE: Duration = Duration::from_secs(2);
 
 /// Ends what a dead holder of a lock left running, and removes the locks that its git left behind.
 pub async fn clear_up_after(workspace: &Workspace, holder: &Holder) -> EventKind {
-    let Holder { pid, id, token, started_at, .. } = holder;
+    let Holder { pid, id, started_at, .. } = holder;
     let mut message = format!("Run {id} was interrupted: process {pid} did not finish.");
-    if let strays @ 1.. = Mark::from(*token).end_bearers(GRACE).await {
+    if let strays @ 1.. = workspace.archive.mark_of(holder).end_bearers(GRACE).await {
         let strays = units::count(strays, "child process");
         message += &format!(" Ended {strays} that it left running.");
     }

@@ -1,4 +1,4 @@
-//! Starts a child, watches it, and ends it with all that it started.
+//! Starts a child, feeds it and collects its output.
 
 use std::ffi::OsStr;
 use std::io;
@@ -6,18 +6,15 @@ use std::path::Path;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
-use process_wrap::tokio::{ChildWrapper, CommandWrap};
+use process_wrap::tokio::CommandWrap;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-use tokio::process::{ChildStdin, ChildStdout};
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::{Mark, ProcessError, os};
+use super::{Child, Mark, ProcessError, os};
 use crate::text::{self, units};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10 * 60);
-/// How long a child has between being asked to end and being killed.
-const GRACE: Duration = Duration::from_secs(2);
 /// How long the pipes are read after the child has ended. A leftover process may hold them open.
 const DRAIN: Duration = Duration::from_millis(200);
 const STDOUT_LIMIT: usize = 64 << 20;
@@ -105,9 +102,8 @@ impl Command {
         inner.stdin(stdin).stdout(stdout).stderr(stderr);
         let mut wrapped = CommandWrap::from(inner);
         os::isolate(&mut wrapped);
-        let (started, is_over) = (Instant::now(), false);
         let inner = wrapped.spawn().map_err(|cause| ProcessError::io(&program, cause))?;
-        Ok(Child { inner, program, mark, cancel, started, timeout, ends_leftovers, is_over })
+        Ok(Child::new(inner, program, mark, cancel, timeout, ends_leftovers))
     }
 
     fn program(&self) -> String {
@@ -128,7 +124,7 @@ impl Command {
         let stdin = if input.is_some() { Stdio::piped() } else { Stdio::null() };
         let mut child = self.spawn(stdin, Stdio::piped(), Stdio::piped())?;
         let (stdin, mut out) = (child.stdin(), child.stdout());
-        let mut err = child.inner.stderr().take();
+        let mut err = child.stderr();
         let feed = async {
             if let Some((mut stdin, input)) = stdin.zip(input) {
                 // A write error is ignored: a child that stops reading says why in its output.
@@ -192,64 +188,6 @@ async fn refill(pipe: &mut Option<impl AsyncRead + Unpin>, buffer: &mut Vec<u8>)
         *pipe = None;
     }
     Ok(())
-}
-
-pub struct Child {
-    inner: Box<dyn ChildWrapper>,
-    program: String,
-    mark: Mark,
-    cancel: CancellationToken,
-    started: Instant,
-    timeout: Duration,
-    ends_leftovers: bool,
-    is_over: bool,
-}
-
-impl Child {
-    pub fn stdin(&mut self) -> Option<ChildStdin> {
-        self.inner.stdin().take()
-    }
-
-    pub fn stdout(&mut self) -> Option<ChildStdout> {
-        self.inner.stdout().take()
-    }
-
-    /// Waits for the child's exit, its deadline or a cancellation. [`Self::end`] must follow.
-    pub async fn wait(&mut self) -> Result<Ending, ProcessError> {
-        tokio::select! {
-            biased;
-            status = self.inner.wait() => match status {
-                Ok(status) => Ok(Ending::Exited(status)),
-                Err(cause) => Err(ProcessError::io(&self.program, cause)),
-            },
-            () = self.cancel.cancelled() => Ok(Ending::Cancelled),
-            () = sleep_until(self.started + self.timeout) => Ok(Ending::TimedOut(self.timeout)),
-        }
-    }
-
-    /// Ends the child if it still runs, and then whatever it started.
-    pub async fn end(&mut self) {
-        let has_exited = matches!(timeout(Duration::ZERO, self.inner.wait()).await, Ok(Ok(_)));
-        if !has_exited {
-            os::ask_to_end(self.inner.as_mut());
-            let _ = timeout(GRACE, self.inner.wait()).await;
-        }
-        if self.ends_leftovers || !has_exited {
-            // This fails if the group is already empty, which is the usual case.
-            let _ = self.inner.start_kill();
-            self.mark.end_bearers(GRACE).await;
-        }
-        self.is_over = true;
-        tracing::debug!(program = self.program, elapsed = ?self.started.elapsed(), "ended");
-    }
-}
-
-impl Drop for Child {
-    fn drop(&mut self) {
-        if !self.is_over {
-            let _ = self.inner.start_kill();
-        }
-    }
 }
 
 impl Ending {

@@ -21,9 +21,9 @@ pub struct Isolation {
 }
 
 impl Isolation {
-    /// Both paths have to be canonical.
+    /// Both paths have to be canonical, without the `\\?\` that std gives them on Windows.
     pub fn new(checkout: &Path, worktree: &Path) -> Self {
-        let active = var_os("VIRTUAL_ENV").and_then(|venv| Path::new(&venv).canonicalize().ok());
+        let active = var_os("VIRTUAL_ENV").and_then(|venv| dunce::canonicalize(venv).ok());
         let active_venv =
             active.filter(|venv| venv.starts_with(checkout) || imports_from(venv, checkout));
         Self { checkout: checkout.into(), worktree: worktree.into(), active_venv }
@@ -72,7 +72,7 @@ impl Isolation {
         if entry.is_relative() {
             return Some(entry);
         }
-        let real = entry.canonicalize().unwrap_or_else(|_| entry.clone());
+        let real = dunce::canonicalize(&entry).unwrap_or_else(|_| entry.clone());
         if self.active_venv.as_ref().is_some_and(|venv| real.starts_with(venv)) {
             return None;
         }

@@ -1,8 +1,15 @@
 //! The one way to run a child: with no terminal, and with a deadline and bounded buffers.
 
+mod child;
 mod command;
 mod isolation;
+mod machine;
+mod mark;
 pub mod os;
+mod sessions;
+mod shim;
+mod stopwatch;
+mod sweep;
 mod table;
 mod tail;
 
@@ -12,10 +19,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-pub use command::{Child, Command, Ending, Output};
+pub use child::Child;
+pub use command::{Command, Ending, Output};
 pub use isolation::{Isolation, is_venv};
+pub use machine::{host_name, machine_id};
+pub use mark::Mark;
+pub use os::KeepAwake;
 use same_file::Handle;
-pub use table::{Identity, Mark, host_name, is_running_in};
+pub use stopwatch::Stopwatch;
+pub use table::{Identity, is_running_in};
 pub use tail::Tail;
 use tokio_util::sync::CancellationToken;
 
@@ -42,7 +54,7 @@ impl ProcessError {
 
 /// `$VIBE_<NAME>_BIN` if that is set, else `name` on PATH.
 pub fn locate(name: &str) -> Result<PathBuf, ProcessError> {
-    let variable = format!("VIBE_{}_BIN", name.to_uppercase());
+    let variable = format!("VIBE_{}_BIN", name.to_uppercase().replace('-', "_"));
     let value = std::env::var_os(&variable).filter(|value| !value.is_empty());
     let found =
         which::which(value.as_deref().unwrap_or(name.as_ref())).map_err(|_| match value {
@@ -73,7 +85,8 @@ impl Launcher {
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         static CHILDREN: AtomicU32 = AtomicU32::new(0);
         let mark = self.mark.for_child(CHILDREN.fetch_add(1, Ordering::Relaxed));
-        let command = Command::new(program.as_ref(), mark, self.cancel.clone());
+        let shim::Target { program, args } = shim::resolve(Path::new(&program));
+        let command = Command::new(program.as_ref(), mark, self.cancel.clone()).args(args);
         // A git hook or an agent that started vibe sets these, and they would mislead its children.
         let inherited = "GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE CLAUDECODE VIBE_ROLE VIBE_TURN";
         let command = inherited.split(' ').fold(command, Command::env_remove);
@@ -89,7 +102,7 @@ impl Launcher {
 
     /// A shell script whose two output streams arrive as one, in order.
     pub fn shell(&self, script: &str) -> Command {
-        self.command(os::SHELL).args(["-c", &format!("exec 2>&1; {script}"), SHELL_NAME])
+        self.command(os::shell()).args(["-c", &format!("exec 2>&1; {script}"), SHELL_NAME])
     }
 }
 

@@ -14,7 +14,7 @@ use uuid::Uuid;
 
 use super::{Archive, At, Result, RunDir};
 use crate::model::{RunId, Timestamp};
-use crate::process::{Identity, host_name};
+use crate::process::{Identity, Mark, host_name, machine_id};
 
 pub const RUN_LOCK: &str = "run.lock";
 const CHECKOUT_LOCK: &str = "checkout.lock";
@@ -24,6 +24,8 @@ const CHECKOUT_LOCK: &str = "checkout.lock";
 pub struct Holder {
     pub pid: u32,
     pub host: String,
+    /// Locks of the TypeScript tool and of earlier versions have only the host name.
+    pub machine: Option<String>,
     pub started_at: Timestamp,
     pub id: String,
     /// The holder's child processes are marked with this, so that they can be found after a kill.
@@ -89,6 +91,20 @@ impl Archive {
         Lock::acquire(path).map(Some)
     }
 
+    /// A mark for this process's children, which [`Self::mark_of`] finds again after a kill.
+    pub fn new_mark(&self) -> Mark {
+        self.mark(Uuid::new_v4())
+    }
+
+    pub fn mark_of(&self, holder: &Holder) -> Mark {
+        self.mark(holder.token)
+    }
+
+    /// The log is kept in the git directory if there is one, where `git clean` cannot delete it.
+    fn mark(&self, token: Uuid) -> Mark {
+        Mark::logged_in(self.shared.as_ref().unwrap_or(&self.dir()), token)
+    }
+
     pub(super) fn checkout_was_in_use(&self) -> bool {
         self.checkout_lock(None).is_some_and(|lock| lock.exists())
             && self.mirror().is_some_and(|mirror| mirror.copies.exists())
@@ -129,7 +145,8 @@ impl Lock {
     pub fn sign(&mut self, id: &RunId, token: Uuid) -> Result<()> {
         let Identity { pid, start_time } = Identity::own();
         let (host, started_at, id) = (host_name(), Timestamp::now(), id.to_string());
-        let holder = Holder { pid, host, started_at, id, token, process_start: Some(start_time) };
+        let (machine, process_start) = (Some(machine_id()), Some(start_time));
+        let holder = Holder { pid, host, machine, started_at, id, token, process_start };
         self.is_signed = true;
         let mut write = || {
             let json = serde_json::to_vec(&holder)?;
@@ -177,7 +194,7 @@ fn read_unheld(file: &mut File) -> (Liveness, Option<Holder>) {
         return (Liveness::Unknown, None);
     };
     let liveness = match Identity::of(holder.pid) {
-        _ if holder.host != host_name() => Liveness::Unknown,
+        _ if !holder.is_on_this_machine() => Liveness::Unknown,
         Some(process) if holder.is(process) => Liveness::Running,
         _ => Liveness::Interrupted,
     };
@@ -185,6 +202,13 @@ fn read_unheld(file: &mut File) -> (Liveness, Option<Holder>) {
 }
 
 impl Holder {
+    fn is_on_this_machine(&self) -> bool {
+        match &self.machine {
+            Some(machine) => *machine == machine_id(),
+            None => self.host == host_name(),
+        }
+    }
+
     /// Process ids are reused, so this compares start times. The TypeScript tool records none, but
     /// a process that began after the lock was written cannot be its holder.
     fn is(&self, process: Identity) -> bool {

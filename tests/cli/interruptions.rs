@@ -101,6 +101,98 @@ fn a_resume_ends_what_a_killed_run_left_and_recovers_its_spend() {
     assert_eq!(world.sh("git diff --name-only main HEAD"), "calc.sh\nnew.sh");
 }
 
+/// Without the environment, this is how macOS shows each of its own programs.
+const UNMARKED: &str = "env -i /bin/sh -c 'echo $$ >> ../strays; exec /bin/sleep 300' & until [ -s ../strays ]; do sleep 0.01; done";
+
+#[test]
+fn a_resume_ends_what_has_no_environment() {
+    let stays = "echo $$ > ../agent; kill -9 $PPID; exec env -i /bin/sleep 300";
+    let in_own_session = format!("$(command -v setsid) {UNMARKED}");
+    // The first stray outlives its agent, and the second is known only as its agent's child.
+    for (stray, agent) in [(UNMARKED, "kill -9 $PPID; exit 1"), (&in_own_session, stays)] {
+        let world = world();
+        let until_recorded = "until [ -e .git/vibe/children-*/$$-* ]; do sleep 0.01; done";
+        world.script("implement.1", writes(&format!("{until_recorded}; {stray}; {agent}")));
+        world.start(&["run", TASK]).wait().unwrap();
+        assert!(is_alive(&world, &world.log("strays")[0]));
+        assert_has(&world.resume(&[], 0), &["that it left running"]);
+        assert_all_ended(&world);
+        assert_eq!(world.sh("find .git -name 'children-*'"), "");
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_resume_spares_a_stranger_that_was_given_a_child_s_pid() {
+    let world = world();
+    let mut vibe = hanging_run(&world);
+    vibe.kill().unwrap();
+    vibe.wait().unwrap();
+    let mut stranger = world.command("setsid").args(["sleep", "300"]).spawn().unwrap();
+    let pid = stranger.id().to_string();
+    world.sh(&format!("cd .git/vibe/children-*; touch -t 202001010001 {pid}-1577836800"));
+    world.resume(&[], 0);
+    assert_all_ended(&world);
+    assert!(is_alive(&world, &pid));
+    stranger.kill().unwrap();
+    stranger.wait().unwrap();
+}
+
+#[test]
+fn time_for_which_vibe_was_suspended_does_not_count() {
+    let world = world_without_trials();
+    // The first run goes on after vibe has woken, since an exit would win over any deadline.
+    let gate = "if mkdir ../once; then kill -STOP $PPID; sleep 11; kill -CONT $PPID; sleep 1; fi";
+    world.configure(json!({"verify": {"command": gate, "timeoutMs": 10_000}}));
+    assert_lacks(&world.run(&[], 0), &["timed out"]);
+    assert_eq!(world.turns(), "plan critique-0 implement review-0");
+}
+
+/// Puts `script` in the place of the system's program that keeps the machine awake.
+fn script_inhibitor(world: &mut World, script: &str) {
+    world.write_program("../bin/inhibitor", script);
+    for variable in ["VIBE_SYSTEMD_INHIBIT_BIN", "VIBE_CAFFEINATE_BIN"] {
+        world.set_env(variable, world.root.join("bin/inhibitor"));
+    }
+}
+
+#[test]
+fn the_machine_is_kept_awake_for_as_long_as_vibe_lives() {
+    for ending in [":", "kill -9 $PPID; exit 1"] {
+        let mut world = world();
+        // On Linux this is an older version, which refuses the first set of arguments.
+        let inhibitor = r#"case "$*" in *--no-ask-password*) exit 1 ;; esac
+            shift $(($# - 1)); echo $$ >> $STAGE/inhibitors; exec "$1""#;
+        script_inhibitor(&mut world, inhibitor);
+        let sees_it = "until [ -s ../inhibitors ]; do sleep 0.01; done; kill -0 $(cat ../inhibitors) && touch ../awake";
+        world.script("implement.1", appends(DOUBLE).doing(&format!("{sees_it}; {ending}")));
+        world.start(&["run", TASK]).wait().unwrap();
+        assert!(world.root.join("awake").exists());
+        until(|| !is_alive(&world, &world.log("inhibitors")[0]));
+    }
+}
+
+#[test]
+fn a_machine_that_cannot_be_kept_awake_is_no_error() {
+    let mut world = world();
+    script_inhibitor(&mut world, "echo Access denied >&2; exit 1");
+    assert_lacks(&world.run(&[], 0), &["Access denied", "awake"]);
+}
+
+#[test]
+fn a_batch_file_of_npm_s_is_seen_through() {
+    let mut world = world();
+    let program = "node_modules/@anthropic-ai/claude-code/bin/claude.exe";
+    world.write(
+        "../bin/claude.cmd",
+        std::fs::read(source("fixtures/shims/npm-native.cmd")).unwrap(),
+    );
+    world.sh(&format!("cd ../bin; chmod +x claude.cmd; mkdir -p $(dirname {program})"));
+    world.write_program(&format!("../bin/{program}"), r#"exec "$STAGE/bin/claude" "$@""#);
+    world.set_env("VIBE_CLAUDE_BIN", world.root.join("bin/claude.cmd"));
+    world.run(&[], 0);
+}
+
 #[test]
 fn a_turn_that_is_taken_again_after_a_kill_is_asked_like_any_other() {
     let world = world();
@@ -280,6 +372,21 @@ fn locks_give_their_verdicts() {
     }
     world.write(world.dir().join("run.lock"), lock("elsewhere", 1));
     world.resume(&["--force"], 0);
+}
+
+#[test]
+fn a_lock_knows_its_machine_by_more_than_the_host_name() {
+    let world = world();
+    world.script("implement.1", writes("kill -9 $PPID; exit 1"));
+    world.start(&["run", TASK]).wait().unwrap();
+    let lock = world.json("run.lock");
+    for (changed, verdict) in [("machine", "unknown"), ("host", "interrupted")] {
+        let mut lock = lock.clone();
+        lock[changed] = json!("another");
+        world.write(world.dir().join("run.lock"), lock.to_string());
+        assert_has(&world.vibe(&["list"], 0), &[verdict]);
+    }
+    world.resume(&[], 0);
 }
 
 #[test]

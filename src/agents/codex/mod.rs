@@ -172,7 +172,7 @@ async fn probe_sandbox(agents: Agents<'_>) -> Probe {
     let trial = codex.args(["sandbox", "-P", ":read-only", "-C"]).arg(agents.dir);
     let remedy = "If this machine is itself a sandbox, such as a container, \
         pass --codex-sandbox danger-full-access.";
-    let result = quick(trial.args(["--", os::SHELL, "-c", "exit 0"])).await;
+    let result = quick(trial.args(["--", &os::shell().to_string_lossy(), "-c", "exit 0"])).await;
     if result.as_ref().is_ok_and(|output| output.ending.is_success()) {
         return Health::Ok.of(name, sandbox.to_string());
     }

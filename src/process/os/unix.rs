@@ -6,13 +6,18 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use process_wrap::tokio::{ChildWrapper, CommandWrap, ProcessSession};
+use sysinfo::{Pid, Process};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+pub use super::inhibitor::KeepAwake;
 use crate::model::Exit;
 
-pub const SHELL: &str = "/bin/sh";
 /// The folder of a Python virtual environment that holds its programs.
 pub const VENV_PROGRAMS: &str = "bin";
+
+pub fn shell() -> PathBuf {
+    "/bin/sh".into()
+}
 
 /// In a session of its own, a child cannot prompt on the terminal or be stopped by it.
 pub fn isolate(command: &mut CommandWrap) {
@@ -21,6 +26,15 @@ pub fn isolate(command: &mut CommandWrap) {
 
 pub fn ask_to_end(child: &mut dyn ChildWrapper) {
     let _ = child.signal(libc::SIGTERM);
+}
+
+pub fn parent_and_session(process: &Process) -> (Option<u32>, Option<u32>) {
+    (process.parent().map(Pid::as_u32), process.session_id().map(Pid::as_u32))
+}
+
+/// Only Linux has pid namespaces. Elsewhere there is no such file.
+pub fn pid_namespace() -> Option<u64> {
+    file_id(Path::new("/proc/self/ns/pid")).map(|(_, inode)| inode)
 }
 
 /// A path as git prints it.
