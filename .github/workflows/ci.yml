@@ -10,10 +10,27 @@ permissions:
 
 jobs:
   check:
-    runs-on: ubuntu-latest
+    runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       - run: rustup toolchain install 1.95 --component clippy,rustfmt && rustup default 1.95
       - name: Let Codex's sandbox start
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
+
+  macos:
+    runs-on: macos-26
+    steps:
+      - uses: actions/checkout@v6
+      - run: rustup toolchain install 1.95 && rustup default 1.95
+      - run: cargo test --locked
+
+  # The tests' agents are shell scripts, so here the binary is only built and started.
+  windows:
+    runs-on: windows-2025
+    steps:
+      - uses: actions/checkout@v6
+      - run: rustup toolchain install 1.95 && rustup default 1.95
+      - run: cargo build --locked
+      - run: target/debug/vibe.exe --version
+      - run: target/debug/vibe.exe list
