@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::path::Path;
 
+use super::attributes::Attributes;
 use super::snapshot::nul_terminated;
 use super::{Entry, Repo, RepoError, succeed};
 use crate::model::ObjectId;
@@ -45,12 +46,14 @@ impl Repo {
             return Ok(Vec::new());
         }
         let threshold = format!("core.bigFileThreshold={LARGEST_SHOWN_FILE}");
-        let git = self.git(["-c", "core.quotePath=false", "-c", &threshold, "diff-tree"])?;
+        let attributes = Attributes::of(self, rules, [from, to])?;
+        let git =
+            attributes.git()?.args(["-c", "core.quotePath=false", "-c", &threshold, "diff-tree"]);
         let git = git.args(["-r", "-z", "-M", "--patch-with-raw", "--ignore-submodules=none"]);
         let git = git.args([from.as_str(), to.as_str()]);
-        let output = succeed("diff-tree", git.env("GIT_ATTR_SOURCE", rules.as_str())).await?;
+        let output = succeed("diff-tree", git).await?;
         let (entries, patches) = self.parse_raw(&output.stdout);
-        let generated = self.generated(&entries, rules).await?;
+        let generated = generated(&entries, &attributes).await?;
 
         let patches = String::from_utf8_lossy(patches);
         let mut patches = split_before(&patches, "diff --git ");
@@ -99,19 +102,18 @@ impl Repo {
         Some(String::from_utf8_lossy(&patch.to_buf().ok()?).into_owned())
             .filter(|patch| !patch.is_empty())
     }
+}
 
-    async fn generated(
-        &self,
-        entries: &[Entry],
-        rules: &ObjectId,
-    ) -> Result<HashSet<Vec<u8>>, RepoError> {
-        let paths = nul_terminated(entries.iter().map(|entry| &entry.path));
-        let git = self.git(["check-attr", "-z", "--stdin", "linguist-generated"])?.input(paths);
-        let output = succeed("check-attr", git.env("GIT_ATTR_SOURCE", rules.as_str())).await?;
-        let fields: Vec<&[u8]> = output.stdout.split(|&byte| byte == 0).collect();
-        let marked = fields.chunks_exact(3).filter(|answer| matches!(answer[2], b"set" | b"true"));
-        Ok(marked.map(|answer| answer[0].to_vec()).collect())
-    }
+async fn generated(
+    entries: &[Entry],
+    attributes: &Attributes<'_>,
+) -> Result<HashSet<Vec<u8>>, RepoError> {
+    let paths = nul_terminated(entries.iter().map(|entry| &entry.path));
+    let git = attributes.git()?.args(["check-attr", "-z", "--stdin", "linguist-generated"]);
+    let output = succeed("check-attr", git.input(paths)).await?;
+    let fields: Vec<&[u8]> = output.stdout.split(|&byte| byte == 0).collect();
+    let marked = fields.chunks_exact(3).filter(|answer| matches!(answer[2], b"set" | b"true"));
+    Ok(marked.map(|answer| answer[0].to_vec()).collect())
 }
 
 impl FileDiff {

@@ -1,6 +1,7 @@
 //! git. libgit2 reads refs, history and blobs. The `git` program does all that touches the index or
 //! the working tree, so that hooks, signing, filters and sparse checkouts work as for the user.
 
+mod attributes;
 mod branch;
 mod commit;
 mod diff;

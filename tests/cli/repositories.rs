@@ -263,6 +263,16 @@ fn repositories_of_every_shape_work() {
 }
 
 #[test]
+fn a_change_cannot_hide_behind_attributes_of_its_own() {
+    let world = world_without_trials();
+    world.commit("web/built/.gitattributes", "*.js linguist-generated\n");
+    world.sh("git config attr.tree HEAD");
+    let turn = "echo '* -diff' > web/.gitattributes; echo shown > web/app.js; echo bundled > web/built/app.js";
+    world.script("implement", writes(turn)).run(&[], 0);
+    assert_has(&world.prompt("review-0"), &["+shown", "web/built/app.js (+1 -0; generated"]);
+}
+
+#[test]
 fn a_repository_without_commits_works() {
     let world = world_without_trials();
     world.sh("rm -rf .git; git init -qb main");
