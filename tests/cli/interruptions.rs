@@ -289,7 +289,8 @@ fn a_wait_for_a_rate_limit_can_be_interrupted() {
 fn a_hangup_is_ignored_under_nohup() {
     let world = world();
     world.script("critic", verdict(&[]).doing("kill -HUP $PPID"));
-    world.sh("nohup $VIBE run 'Add double'");
+    // This is all that `nohup` does to its command. That of macOS may fail without a console.
+    world.sh("trap '' HUP; $VIBE run 'Add double'");
 }
 
 #[test]
@@ -340,10 +341,9 @@ fn a_closed_stdout_damages_nothing() {
 fn a_state_that_cannot_be_saved_costs_no_turn() {
     let world = world();
     world.script("planner", plan(&"Add double. ".repeat(1500), &[]));
-    assert_has(
-        &world.sh("trap '' XFSZ; ulimit -f 40; $VIBE run 'Add double' 2>&1 || echo \"exit $?\""),
-        &["state.json", "exit 1"],
-    );
+    // bash counts in KiB on every system, whereas the unit of `sh` differs.
+    let limited = quoted("trap '' XFSZ; ulimit -f 20; $VIBE run 'Add double' 2>&1 || echo exit $?");
+    assert_has(&world.sh(&format!("bash -c {limited}")), &["state.json", "exit 1"]);
     world.resume(&[], 0);
     assert_eq!(world.turns(), "plan critique-0 implement review-0");
 }
