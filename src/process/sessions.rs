@@ -6,7 +6,7 @@ use std::io;
 use std::path::PathBuf;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-/// Start times are known only to a second or two, and a session is confirmed once a second.
+/// Start times are known only to a second or two, and a confirmation may be nearly as old.
 const LEEWAY_SECONDS: u64 = 2;
 
 /// A session, and a period in which its id is known to have been a child's.
@@ -81,8 +81,8 @@ impl OpenSession {
     /// Notes that the id is still the child's, which it is until the child has been waited for.
     pub fn confirm(&mut self) {
         let now = SystemTime::now();
-        self.session.confirmed = seconds(now);
-        if let Some((_, file)) = &self.entry {
+        let last = std::mem::replace(&mut self.session.confirmed, seconds(now));
+        if let Some((_, file)) = self.entry.as_ref().filter(|_| last != self.session.confirmed) {
             let _ = file.set_modified(now);
         }
     }

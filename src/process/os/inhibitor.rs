@@ -2,11 +2,10 @@
 
 use std::path::Path;
 use std::process::Stdio;
-use std::time::Duration;
 
 use tokio::task::JoinHandle;
 
-use crate::process::{Ending, Launcher, ProcessError, locate};
+use crate::process::{Launcher, ProcessError, locate};
 
 /// The program, and the sets of arguments to try in turn.
 #[cfg(target_os = "macos")]
@@ -50,12 +49,12 @@ async fn inhibit() -> Result<(), ProcessError> {
     for args in attempts {
         // The launcher is not the run's, so that this is never counted among the run's children.
         let command = Launcher::default().command(&program).args(*args).arg("cat");
-        let command = command.dir(Path::new("/")).timeout(Duration::MAX);
+        let command = command.dir(Path::new("/"));
         let mut child = command.spawn(Stdio::piped(), Stdio::null(), Stdio::null())?;
         let _pipe = child.stdin();
-        let ending = child.wait().await;
+        let status = child.exit().await;
         child.end().await;
-        if ending.is_ok_and(Ending::is_success) {
+        if status.is_ok_and(|status| status.success()) {
             break;
         }
     }
