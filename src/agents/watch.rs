@@ -7,11 +7,11 @@ use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use super::{Transcript, cancelled, fatal, transcript};
 use crate::model::{Activity, Failure, FailureKind, Provider, Timestamp, TurnResult};
-use crate::process::{Command, Ending, Tail};
+use crate::process::{Command, Ending, Stopwatch, Tail};
 use crate::text::{self, units};
 
 /// Polling slows down while the agent does nothing new. An exit is noticed at once.
@@ -39,7 +39,7 @@ pub(super) async fn watch(
         Err(error) => return TurnResult::failed(fatal(error)),
     };
     let mut tail = Tail::new(stdout.1);
-    let (mut last_sign, mut decided_at, mut pause) = (Instant::now(), None, BRISK_POLL);
+    let (mut silence, mut lingering, mut pause) = (Stopwatch::start(), None, BRISK_POLL);
     let mut reported = Activity::default();
     let ending = loop {
         tokio::select! {
@@ -49,18 +49,19 @@ pub(super) async fn watch(
         let has_spoken = tail.drain(|line| transcript.read_line(line)).unwrap_or(false);
         pause = (pause * 2).min(IDLE_POLL);
         if transcript.poll() | has_spoken {
-            last_sign = Instant::now();
+            silence = Stopwatch::start();
             if *transcript.activity() != reported {
                 (reported, pause) = (transcript.activity().clone(), BRISK_POLL);
             }
             on_activity(&reported);
         }
-        decided_at = transcript.is_decided().then(|| decided_at.unwrap_or_else(Instant::now));
-        if decided_at.is_some_and(|time| time.elapsed() >= LINGER) {
+        lingering = transcript.is_decided().then(|| lingering.unwrap_or_else(Stopwatch::start));
+        if lingering.as_mut().is_some_and(|watch| watch.elapsed() >= LINGER) {
             break Ok(Ending::Cancelled);
         }
-        let is_silent_for = |limit| !transcript.is_in_tool() && last_sign.elapsed() >= limit;
-        if let Some(limit) = max_quiet.filter(|limit| is_silent_for(*limit)).map(units::duration) {
+        let is_too_long =
+            |limit: &Duration| silence.elapsed() >= *limit && !transcript.is_in_tool();
+        if let Some(limit) = max_quiet.filter(is_too_long).map(units::duration) {
             let silence = format!("it was silent for {limit} (progress.maxQuietMs)");
             break Err(FailureKind::Silent.because(silence));
         }

@@ -34,7 +34,7 @@ impl Workspace {
 
     /// The checkout that `dir` is in.
     pub fn open(dir: &Path) -> Result<Self, WorkspaceError> {
-        let dir = &std::fs::read_dir(dir).and_then(|_| dir.canonicalize()).at(dir)?;
+        let dir = &std::fs::read_dir(dir).and_then(|_| dunce::canonicalize(dir)).at(dir)?;
         let repo = Repo::discover(dir)?;
         let root = repo.as_ref().map_or(dir, |repo| &repo.root).to_owned();
         let archive =

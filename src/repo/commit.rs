@@ -5,12 +5,12 @@ use std::path::Path;
 use std::time::Duration;
 
 use serde::Deserialize;
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use super::lock::patiently;
 use super::{Entry, Repo, RepoError, require_success, succeed};
 use crate::model::ObjectId;
-use crate::process::Ending;
+use crate::process::{Ending, Stopwatch};
 
 /// Time to touch a key or type a passphrase. Nobody may be there to do either.
 const SIGNING_LIMIT: Duration = Duration::from_secs(30);
@@ -58,11 +58,11 @@ impl Repo {
             Ok(git.input(message.into()).env("GIT_TRACE2_EVENT", &trace).timeout(timeout))
         });
         let watch_signing = async {
-            let mut other_work_seen = Instant::now();
+            let mut other_work_seen = Stopwatch::start();
             while other_work_seen.elapsed() < SIGNING_LIMIT {
                 sleep(Duration::from_secs(1)).await;
                 if !last_helper(&trace).is_some_and(|helper| helper.is_signing()) {
-                    other_work_seen = Instant::now();
+                    other_work_seen = Stopwatch::start();
                 }
             }
             stalled.cancel();

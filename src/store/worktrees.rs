@@ -190,7 +190,7 @@ fn read_link(dir: &Path, name: &str) -> Option<PathBuf> {
 /// `path` with the links resolved in as much of it as exists.
 fn canonical(path: &Path) -> PathBuf {
     let resolve = |start: &Path| {
-        let (real, rest) = (start.canonicalize().ok()?, path.strip_prefix(start).ok()?);
+        let (real, rest) = (dunce::canonicalize(start).ok()?, path.strip_prefix(start).ok()?);
         Some(real.components().chain(rest.components()).collect())
     };
     path.ancestors().find_map(resolve).unwrap_or_else(|| path.to_owned())

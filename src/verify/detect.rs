@@ -228,7 +228,7 @@ fn python(dir: &Dir) -> Option<Project> {
         _ if dir.has("poetry.lock") => suite("poetry run pytest").needing("poetry"),
         _ if dir.has(".venv/bin/pytest") => pytest(".venv/bin/pytest"),
         _ if is_installed() => pytest("pytest"),
-        _ => pytest("python3 -m pytest"),
+        _ => pytest(&format!("{} -m pytest", crate::process::os::PYTHON)),
     })
 }
 

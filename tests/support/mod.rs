@@ -56,7 +56,10 @@ impl World {
             symlink(source("tests/support/agent.sh"), &path).unwrap();
             world.set_env(variable, path);
         }
-        world.set_env("VIBE_BWRAP_BIN", "true");
+        // No test may depend on this machine's sandbox, or keep it awake.
+        for variable in ["VIBE_BWRAP_BIN", "VIBE_SYSTEMD_INHIBIT_BIN", "VIBE_CAFFEINATE_BIN"] {
+            world.set_env(variable, "true");
+        }
         world.set_env("PATH", std::env::var_os("PATH").unwrap());
         world.set_env("HOME", world.root.join("home"));
         world.set_env("STAGE", world.root.clone());

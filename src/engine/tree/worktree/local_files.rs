@@ -97,7 +97,7 @@ fn copy_file(from: &Path, to: &Path, file: &Path) -> io::Result<()> {
     let _ = fs::remove_file(&copy);
     let Ok(link) = source.read_link() else { return fs::copy(&source, &copy).map(drop) };
     // A link to something in the project leads to the worktree's own. Any other keeps its target.
-    let target = source.canonicalize().unwrap_or_else(|_| link.clone());
+    let target = dunce::canonicalize(&source).unwrap_or_else(|_| link.clone());
     match target.strip_prefix(from) {
         Ok(_) if link.is_relative() => os::symlink(&link, &copy),
         Ok(inside) => os::symlink(&to.join(inside), &copy),

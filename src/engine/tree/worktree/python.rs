@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::install::attempt;
 use crate::engine::job::Job;
 use crate::model::Stop;
-use crate::process::os::VENV_PROGRAMS;
+use crate::process::os::{PYTHON, VENV_PROGRAMS};
 use crate::repo::RepoError;
 use crate::text;
 
@@ -47,10 +47,10 @@ pub async fn make_venv(job: &Job<'_>) -> Result<(), Stop> {
         return Ok(());
     }
     let interpreter = |venv: &Path| venv.join(VENV_PROGRAMS).join("python");
-    let python = users_venv.as_deref().map_or("python3".into(), interpreter);
+    let python = users_venv.as_deref().map_or(PYTHON.into(), interpreter);
     let Installed { editable, has_pytest } = survey(job, &python).await?;
     let in_project = |dir: &PathBuf| {
-        let real = dir.canonicalize().ok()?;
+        let real = dunce::canonicalize(dir).ok()?;
         Some(Path::new(".").join(real.strip_prefix(&job.context.workspace.root).ok()?))
     };
     let packages: Vec<PathBuf> = editable.iter().filter_map(in_project).collect();
@@ -59,7 +59,7 @@ pub async fn make_venv(job: &Job<'_>) -> Result<(), Stop> {
     }
 
     let name = isolation.venv_name();
-    let own_python = interpreter(Path::new(name)).display().to_string();
+    let own_python = format!("{name}/{VENV_PROGRAMS}/python");
     let (create, install) = match users_venv.as_deref().is_some_and(is_made_by_uv) {
         true => (
             format!("uv venv --allow-existing --python \"$1\" {name}"),
