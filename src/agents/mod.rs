@@ -25,6 +25,10 @@ use crate::model::{
 use crate::process::{Command, Launcher, Output, ProcessError, locate};
 use crate::text;
 
+/// The files that an agent reads in its working directory, and that git usually ignores.
+pub const LOCAL_FILES: [&str; 3] =
+    [".claude/settings.local.json", "CLAUDE.local.md", "AGENTS.override.md"];
+
 /// What all calls to an agent's CLI have in common.
 #[derive(Clone, Copy)]
 pub struct Agents<'a> {

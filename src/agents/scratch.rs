@@ -1,7 +1,7 @@
-//! The temporary directory of a role that reads: the one place where it may write.
+//! A temporary directory for a role that reads: the one place where it may write, or a copy to read.
 
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use crate::process::os;
 use crate::text;
@@ -13,19 +13,24 @@ const LONGEST_PARENT: usize = 40;
 pub struct Scratch(PathBuf);
 
 impl Scratch {
-    /// Makes an empty directory. The same `owner` gets the same path on every turn, because the path
-    /// is shown to the model and a new one would void its prompt cache. What a killed turn has left
-    /// there is thereby removed when the turn is taken again.
-    pub async fn create(owner: &[&str]) -> Result<Self, String> {
+    /// The same `owner` always gets the same path, because the path is shown to a model and a new one
+    /// would void its prompt cache. What a killed run has left there is thereby found again.
+    pub fn of(owner: &[&str]) -> Self {
         let parents = [std::env::temp_dir(), "/tmp".into()];
-        let is_usable = |dir: &&PathBuf| dir.as_os_str().len() <= LONGEST_PARENT && dir.is_dir();
-        let parent = parents.iter().find(is_usable).unwrap_or(&parents[0]);
-        let path = parent.join(format!("vibe-{}", &text::digest(owner.iter().copied())[..10]));
-        Self(path.clone()).remove().await;
-        let describe = |error: io::Error| format!("{} cannot be made: {error}", path.display());
-        fs::create_dir(&path).map_err(describe)?;
-        os::make_private(&path);
-        Ok(Self(path))
+        // Sandboxes go by real paths.
+        let mut usable = parents.iter().filter_map(|dir| dir.canonicalize().ok());
+        let parent = usable.find(|dir| cfg!(unix) && dir.as_os_str().len() <= LONGEST_PARENT);
+        let name = format!("vibe-{}", &text::digest(owner.iter().copied())[..10]);
+        Self(parent.as_ref().unwrap_or(&parents[0]).join(name))
+    }
+
+    /// Makes the directory anew, and empty.
+    pub async fn create(&self) -> Result<(), String> {
+        self.remove().await;
+        fs::create_dir(&self.0)
+            .map_err(|error| format!("{} cannot be made: {error}", self.0.display()))?;
+        os::make_private(&self.0);
+        Ok(())
     }
 
     pub fn path(&self) -> &Path {
@@ -33,14 +38,15 @@ impl Scratch {
     }
 
     /// It may hold a whole build, so another thread removes it.
-    pub async fn remove(self) {
+    pub async fn remove(&self) {
+        let dir = self.0.clone();
         let remove = move || {
             // Some build tools make their caches read-only.
-            let entries = walkdir::WalkDir::new(&self.0).follow_root_links(false).into_iter();
+            let entries = walkdir::WalkDir::new(&dir).follow_root_links(false).into_iter();
             for folder in entries.flatten().filter(|entry| entry.file_type().is_dir()) {
                 os::make_private(folder.path());
             }
-            fs::remove_dir_all(&self.0)
+            fs::remove_dir_all(&dir)
         };
         let _ = tokio::task::spawn_blocking(remove).await;
     }

@@ -45,6 +45,7 @@ pub async fn fork(global: &Global, args: ForkArgs) -> Result<Exit> {
     }
 
     let mut state = parent.load_checkpoint(n)?;
+    workflow::leave_draft_behind(&mut state);
     let Some(checkpoint) = state.checkpoint.clone() else {
         bail!("checkpoint-{n}.json is not a checkpoint")
     };

@@ -13,4 +13,4 @@ pub use project::{
     PROJECT_FILE, follow_user_edits, gather_project_files, parse as parse_file, read as read_file,
     read_project_files,
 };
-pub use settings::{Auth, Config, JudgeMode, Sandbox};
+pub use settings::{Auth, Config, DraftMode, JudgeMode, Sandbox};

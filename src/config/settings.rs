@@ -112,6 +112,8 @@ sections! {
         convergence_window: Count = Count(3),
         /// Most agent turns at one time. 1 makes the run serial.
         max_parallel: Count = Count(4),
+        /// Which first plans are implemented while they are still being judged.
+        draft: DraftMode = DraftMode::Small,
     }
 
     /// What a run may spend.
@@ -238,6 +240,14 @@ sections! {
 pub enum Auth {
     Subscription,
     Api,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum DraftMode {
+    Small,
+    Always,
+    Never,
 }
 
 // The variants are compared, so they have to stay in order from narrowest to widest.

@@ -6,8 +6,9 @@ use std::sync::{Arc, LazyLock};
 use tokio::sync::OnceCell;
 
 use super::workspace::Workspace;
+use crate::agents::Scratch;
 use crate::config::Config;
-use crate::model::RunState;
+use crate::model::{RunState, Turn};
 use crate::process::{Isolation, Launcher};
 use crate::store::RunDir;
 use crate::text::secrets::Secrets;
@@ -39,6 +40,24 @@ impl RunContext {
         match state.checkout.in_worktree && state.goal.writes() {
             true => self.workspace.archive.worktree(&state.id),
             false => self.workspace.root.clone(),
+        }
+    }
+
+    /// A temporary directory of this run's.
+    pub(super) fn scratch(&self, purpose: &str) -> Scratch {
+        Scratch::of(&[&self.run.path().to_string_lossy(), purpose])
+    }
+
+    /// Where the code is as it was before a draft.
+    pub(super) fn copy(&self) -> Scratch {
+        self.scratch("start")
+    }
+
+    /// Where the agent of `turn` works.
+    pub(super) fn turn_dir(&self, state: &RunState, turn: Turn) -> PathBuf {
+        match state.plan.is_drafted() && turn.examines_plan() {
+            true => self.copy().path().to_owned(),
+            false => self.work_dir(state),
         }
     }
 

@@ -9,8 +9,8 @@ use crate::text::{self, secrets};
 const LARGEST_FILE: usize = 8 << 20;
 
 /// Sets `resolves`, and makes the path relative for whoever reads the finding next.
-pub fn look_up(context: &RunContext, state: &RunState, evidence: &mut Evidence) {
-    let (root, records) = (context.work_dir(state), context.run.path());
+pub fn look_up(context: &RunContext, state: &RunState, root: &Path, evidence: &mut Evidence) {
+    let records = context.run.path();
     let Some(cited) = evidence.path.clone().filter(|_| evidence.kind != EvidenceKind::External)
     else {
         let has_reference =
@@ -21,14 +21,12 @@ pub fn look_up(context: &RunContext, state: &RunState, evidence: &mut Evidence) 
     // An artifact may be cited by its name or by its path from the root. The critic often cites
     // PLAN.md as code, so the run's records are searched whatever the kind.
     let in_records = relative(records, &cited).into_iter().chain(
-        relative(&root, &cited)
+        relative(root, &cited)
             .and_then(|path| Some(root.join(path).strip_prefix(records).ok()?.to_owned())),
     );
-    let in_root = relative(&root, &cited).filter(|_| evidence.kind != EvidenceKind::Artifact);
-    let mut candidates = in_root
-        .map(|path| (root.as_path(), path))
-        .into_iter()
-        .chain(in_records.map(|path| (records, path)));
+    let in_root = relative(root, &cited).filter(|_| evidence.kind != EvidenceKind::Artifact);
+    let mut candidates =
+        in_root.map(|path| (root, path)).into_iter().chain(in_records.map(|path| (records, path)));
     let found = candidates.find(|(base, path)| {
         let on_disk = inside(base, path);
         let now = || on_disk.iter().filter_map(|file| read(file));

@@ -87,9 +87,11 @@ pub async fn drive(
     if let Err(Stop { message, .. }) = closed.and_then(|()| Ok(ask()?)) {
         journal.emit(EventKind::warning(format!("This stop could not be recorded. {message}")));
     }
+    let copy = context.copy();
     let ending = Event { at: Timestamp::now(), kind: EventKind::ended(&journal.state) };
+    let last_chores = async { tokio::join!(notify::send(context, &ending), copy.remove()).0 };
     tokio::select! {
-        warning = notify::send(context, &ending) => warning.into_iter().for_each(|warning| journal.emit(warning)),
+        warning = last_chores => warning.into_iter().for_each(|warning| journal.emit(warning)),
         _ = interrupts.next() => {}
     }
     journal.emit(ending.kind);

@@ -25,6 +25,10 @@ pub async fn critique(job: &Job<'_>) -> Result<StepResult, Stop> {
     // A plan is judged against the code. Outside git there is no way to tell that the code is the
     // same as in another run, so the run's id stands in for it and no verdict is shared.
     let code = match job.repo() {
+        _ if state.plan.is_drafted() => match (&state.work, state.checkout.allow_dirty) {
+            (Some(work), false) => work.base.to_string(),
+            _ => state.id.to_string(),
+        },
         Ok(repo) if state.goal == Goal::Change && !state.checkout.allow_dirty => {
             repo.head_tree()?.to_string()
         }

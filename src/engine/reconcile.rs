@@ -145,7 +145,9 @@ fn describe(state: &RunState, step: &Step) -> Option<(String, String)> {
     Some(match step {
         Step::Turn(turn) => {
             let flight = state.agents.flight(*turn)?;
-            let agent = format!("{}, {}@{}", turn.role_name(), flight.provider, flight.model);
+            let draft = if flight.is_draft { "draft, " } else { "" };
+            let agent =
+                format!("{draft}{}, {}@{}", turn.role_name(), flight.provider, flight.model);
             (turn.to_string(), agent)
         }
         Step::Trial(trial, _) => (trial.to_string(), trial.purpose()),
@@ -158,6 +160,7 @@ fn describe(state: &RunState, step: &Step) -> Option<(String, String)> {
             }
         },
         Step::Checkout if state.checkout.in_worktree => ("worktree".into(), "setting up".into()),
+        Step::Copy => ("copy".to_owned(), String::new()),
         Step::Commit => ("commit".to_owned(), String::new()),
         _ => return None,
     })

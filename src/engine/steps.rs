@@ -14,6 +14,7 @@ pub async fn perform(job: &Job<'_>, step: &Step) -> StepResult {
         _ if job.launcher.cancel.is_cancelled() => return StepResult::Cancelled,
         Step::Checkout => tree::checkout(job).await,
         Step::Baseline => tree::baseline(job).await,
+        Step::Copy => tree::copy(job).await,
         Step::Scan(actor) => tree::scan(job, *actor).await,
         Step::Merge => tree::merge(job).await,
         Step::Commit => tree::commit(job).await,

@@ -1,13 +1,13 @@
 //! An agent's turn: its prompt, its files, and the checks on its answer.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
 use super::context::RunContext;
 use super::job::{Job, Message};
 use super::{evidence, opening};
-use crate::agents::{self, Request, Scratch, TurnFiles};
+use crate::agents::{self, Agents, Request, Scratch, TurnFiles};
 use crate::model::{
     Activity, Effort, Exit, FailureKind, InFlight, Product, RunState, Stop, Turn, TurnResult,
 };
@@ -23,7 +23,8 @@ pub async fn take(job: &Job<'_>, turn: Turn) -> Result<StepResult, Stop> {
     let Job { context, state, .. } = job;
     let Some(flight) = state.agents.flight(turn) else { return Ok(StepResult::Cancelled) };
     let conversation = workflow::conversation(state, turn);
-    let material = material(job, turn, conversation.briefed.contains(&turn.role())).await?;
+    let dir = &context.turn_dir(state, turn);
+    let material = material(job, turn, dir, conversation.briefed.contains(&turn.role())).await?;
     let prompt = prompts::render(state, job.config(), turn, material).map_err(|error| {
         let problem = format!("The prompt for {turn} cannot be made, which is a bug in vibe");
         Exit::Error.because(format!("{problem}: {error}"))
@@ -54,7 +55,7 @@ pub async fn take(job: &Job<'_>, turn: Turn) -> Result<StepResult, Stop> {
         schema,
         files,
         records: Some(context.workspace.archive.runs_dir())
-            .filter(|dir| !dir.starts_with(&job.dir)),
+            .filter(|records| !records.starts_with(dir)),
         scratch: scratch.as_ref().map(Scratch::path),
         max_quiet: workflow::max_quiet(state, job.config(), turn),
         started_at: flight.started_at,
@@ -65,7 +66,9 @@ pub async fn take(job: &Job<'_>, turn: Turn) -> Result<StepResult, Stop> {
         let context_window = activity.context_window.or(window);
         job.send(Message::Activity(turn, Activity { context_window, ..activity.clone() }));
     };
-    let result = job.agents().take_turn(&request, streams, report).await;
+    let launcher = &context.launcher_in(dir).cancelled_by(job.launcher.cancel.clone());
+    let result =
+        Agents { dir, launcher, ..job.agents() }.take_turn(&request, streams, report).await;
     if let Some(scratch) = scratch {
         scratch.remove().await;
     }
@@ -74,10 +77,11 @@ pub async fn take(job: &Job<'_>, turn: Turn) -> Result<StepResult, Stop> {
 }
 
 async fn scratch(job: &Job<'_>, flight: &InFlight) -> Result<Scratch, Stop> {
-    let run = job.context.run.path().to_string_lossy();
-    Scratch::create(&[&run, &flight.conversation]).await.map_err(|problem| {
+    let scratch = job.context.scratch(&flight.conversation);
+    scratch.create().await.map_err(|problem| {
         Exit::Precondition.because(format!("{problem}. Set TMPDIR to another folder, then resume."))
-    })
+    })?;
+    Ok(scratch)
 }
 
 /// Holds an answer to its schema, and looks up what it cites.
@@ -98,19 +102,26 @@ pub fn check(
     result.and_then(|answer| {
         let mut product = prompts::parse_answer(turn, &answer, &context.secrets)?;
         if let Product::Judgement(judgement) = &mut product {
+            let dir = context.turn_dir(state, turn);
             let cited = judgement.findings.iter_mut().flat_map(|finding| &mut finding.evidence);
-            cited.for_each(|evidence| evidence::look_up(context, state, evidence));
+            cited.for_each(|evidence| evidence::look_up(context, state, &dir, evidence));
         }
         Ok(product)
     })
 }
 
-async fn material(job: &Job<'_>, turn: Turn, is_briefed: bool) -> Result<Material, Stop> {
+async fn material(
+    job: &Job<'_>,
+    turn: Turn,
+    dir: &Path,
+    is_briefed: bool,
+) -> Result<Material, Stop> {
     let runs_dir = job.context.workspace.archive.runs_dir();
-    let runs_dir = runs_dir.strip_prefix(&job.dir).unwrap_or(&runs_dir).display().to_string();
+    let runs_dir = runs_dir.strip_prefix(dir).unwrap_or(&runs_dir).display().to_string();
     let can_experiment =
         job.agents().lets_readers_experiment(job.state.agents.seat(turn.role()).provider);
     let mut material = Material { runs_dir, can_experiment, ..Material::default() };
+    material.copy_of = (dir != job.dir).then(|| job.dir.display().to_string());
     match turn {
         Turn::Plan { .. } if !is_briefed => material.past_runs = past_runs(job).await,
         Turn::Write(_) if !is_briefed => {

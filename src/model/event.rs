@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Activity, Boundary, Exception, Exit, Judge, KeptArtifacts, ObjectId, Outcome, Provider, Role,
-    RunId, RunState, Severity, Spend, Status, Timestamp,
+    Activity, Boundary, DraftFate, Exception, Exit, Judge, KeptArtifacts, ObjectId, Outcome,
+    Provider, Role, RunId, RunState, Severity, Spend, Status, Timestamp,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -109,6 +109,10 @@ pub enum EventKind {
     },
     PlanPlaceholderRefused {
         artifact: String,
+    },
+    /// The draft has come to this point.
+    Draft {
+        fate: DraftFate,
     },
     PlanApproved {
         findings: usize,
@@ -256,6 +260,9 @@ pub struct TurnRecord {
     pub cost_usd: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub context_ratio: Option<f64>,
+    /// It worked on the code, and began before the plan had passed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub draft: bool,
     #[serde(flatten)]
     pub activity: Activity,
 }

@@ -1,6 +1,7 @@
 //! Plain data. Whatever is `Serialize` here is part of a stored or documented format.
 
 mod crew;
+mod draft;
 mod event;
 mod finding;
 mod ids;
@@ -20,6 +21,7 @@ mod verification;
 mod work;
 
 pub use crew::*;
+pub use draft::*;
 pub use event::*;
 pub use finding::*;
 pub use ids::*;

@@ -4,7 +4,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, Asked, Question, Round};
+use super::{Answer, Asked, Draft, Question, Round};
 use crate::text::{
     self,
     markdown::{inline, list_section},
@@ -20,6 +20,17 @@ pub struct Plan {
     pub open_questions: Vec<Question>,
     pub out_of_scope: Vec<Exclusion>,
     pub acceptance_criteria: Vec<Criterion>,
+    /// "small" only if the change touches a few files, and adds no new interface or stored format. A small plan is implemented while it is being judged, and that work is wasted if it is rejected.
+    #[serde(default)]
+    pub size: Size,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Size {
+    Small,
+    #[default]
+    Large,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -67,6 +78,8 @@ pub struct Planning {
     pub versions: Vec<PlanVersion>,
     /// Every question of every version, with what became of it.
     pub questions: Vec<Asked>,
+    #[serde(default)]
+    pub draft: Option<Draft>,
 }
 
 /// Where the plan stands. `workflow::recompute` moves it on.
@@ -112,9 +125,17 @@ impl Planning {
         !matches!(self.stage, PlanStage::Skipped | PlanStage::Approved(_))
     }
 
-    /// The acceptance criteria, once they are frozen.
+    /// The acceptance criteria that the code is held to: the frozen ones, and until then a draft's.
     pub fn criteria(&self) -> &[Criterion] {
-        if let PlanStage::Approved(criteria) = &self.stage { criteria } else { &[] }
+        match (&self.stage, &self.draft) {
+            (PlanStage::Approved(criteria), _) | (_, Some(Draft { criteria, .. })) => criteria,
+            _ => &[],
+        }
+    }
+
+    /// Whether the working tree may hold code for a plan that has not passed.
+    pub fn is_drafted(&self) -> bool {
+        self.is_pending() && self.draft.is_some()
     }
 
     pub fn critiques(&self) -> impl DoubleEndedIterator<Item = &Round> + Clone {

@@ -86,6 +86,10 @@ pub struct Invocation {
     /// A stop that waits for the turns in flight.
     pub halt: Option<Stop>,
     pub checked_out: bool,
+    /// The copy of the code that the plan's judges read beside a draft has been made.
+    pub has_copy: bool,
+    /// Since when a draft has been worked on without that time being counted.
+    pub drafting_since: Option<Timestamp>,
     /// A scan, or a check, could not be carried out. It is not tried again on the way to the stop.
     pub scan_failed: bool,
     pub check_failed: bool,
@@ -336,6 +340,15 @@ impl RunState {
         let Spend { tokens, cost_usd } = self.agents.spent();
         let (rounds, verify_fixes) = (self.rounds.len(), self.verify_round());
         Used { rounds, verify_fixes, tokens, cost_usd: cost_usd.unwrap_or(0.0) }
+    }
+
+    /// The reports that describe the change, as opposed to a fix. A draft's is replaced by its rework's.
+    pub fn descriptions(&self) -> impl Iterator<Item = &Report> {
+        let start =
+            self.reports.iter().rposition(|report| report.write == Write::Align).unwrap_or(0);
+        let describes =
+            |it: &&Report| matches!(it.write, Write::Implement | Write::Align | Write::FollowUp(_));
+        self.reports[start..].iter().filter(describes)
     }
 
     /// What the writer has said in all its turns, as one report.

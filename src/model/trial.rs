@@ -23,9 +23,10 @@ pub struct Footprint {
     pub deletes_source: bool,
     /// The files in which tests were added or changed.
     pub tests: Vec<String>,
-    /// A file that had tests before has other tests now, or none.
-    pub changes_old_tests: bool,
-    /// That is so by more than added lines.
+    /// The files that had tests before, and have other tests now or none.
+    #[serde(default)]
+    pub old_tests: Vec<String>,
+    /// One of them differs by more than added lines.
     pub rewrites_old_tests: bool,
     pub has_only_documents: bool,
     /// The names of the detected suites that have to run.

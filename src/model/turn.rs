@@ -39,6 +39,8 @@ pub enum Turn {
 #[serde(rename_all = "kebab-case")]
 pub enum Write {
     Implement,
+    /// Brings a draft into line with the plan that has passed.
+    Align,
     /// Does what the user's request of this number asks.
     FollowUp(u32),
     /// Resolves the conflicts of a merge.
@@ -66,6 +68,11 @@ impl Turn {
             Self::Handoff { .. } => "compactor".to_owned(),
             _ => self.role().to_string(),
         }
+    }
+
+    /// Whether the turn is about the plan and not its author's: the critic's, or the answerer's.
+    pub fn examines_plan(self) -> bool {
+        matches!(self.role(), Role::Critic | Role::Answerer)
     }
 
     /// The user's note is kept for a turn that can act on it.
@@ -107,6 +114,7 @@ impl fmt::Display for Write {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Implement => f.write_str("implement"),
+            Self::Align => f.write_str("align"),
             Self::FollowUp(number) => write!(f, "follow-up-{number}"),
             Self::Resolve(number) => write!(f, "resolve-{number}"),
             Self::VerifyFix(round) => write!(f, "verify-fix-{round}"),
@@ -121,7 +129,9 @@ impl Write {
     pub fn report_name(self) -> String {
         match self {
             Self::Implement => "implementation-report.md".to_owned(),
-            Self::FollowUp(_) | Self::Resolve(_) | Self::VerifyFix(_) => format!("{self}.md"),
+            Self::Align | Self::FollowUp(_) | Self::Resolve(_) | Self::VerifyFix(_) => {
+                format!("{self}.md")
+            }
             Self::Fix(round) | Self::FinalFix(round) => format!("fix-report-{round}.md"),
         }
     }
@@ -213,6 +223,9 @@ pub struct InFlight {
     pub started_at: Timestamp,
     pub last_output_at: Option<Timestamp>,
     pub tokens: Option<u64>,
+    /// It works on the code, and began before the plan had passed.
+    #[serde(default)]
+    pub is_draft: bool,
 }
 
 /// What a turn has done so far.

@@ -297,6 +297,7 @@ impl Change {
     pub fn summary(self) -> String {
         match self {
             Self::Written(Write::Implement) => "implement approved plan".to_owned(),
+            Self::Written(Write::Align) => "bring the draft into line with the plan".to_owned(),
             Self::Written(Write::FollowUp(n)) => format!("implement follow-up {n}"),
             Self::Written(Write::Resolve(_)) | Self::Merged => "merge the base".to_owned(),
             Self::Written(Write::VerifyFix(n)) => format!("fix verification failure (round {n})"),

@@ -15,9 +15,9 @@ use serde_json::{Value, json};
 
 use crate::config::{Check, Config};
 use crate::model::{
-    Account, Attempts, CheckFailure, CheckKind, Criterion, DoubtedAnswer, FailureKind, Fate,
-    Finding, Judge, Judgement, Outcome, Part, Round, RunState, Source, Trial, Turn, Work, Write,
-    Writing, WritingStep,
+    Account, Attempts, CheckFailure, CheckKind, Criterion, DoubtedAnswer, DraftFate, FailureKind,
+    Fate, Finding, Judge, Judgement, Outcome, Part, Round, RunState, Source, Subject, Trial, Turn,
+    Work, Write, Writing, WritingStep,
 };
 use crate::text;
 use crate::workflow::{self, trials};
@@ -59,6 +59,8 @@ pub struct Material {
     pub runs_dir: String,
     /// A role that reads has a sandbox, and so may run any command.
     pub can_experiment: bool,
+    /// The checkout, if the agent works in a copy of it.
+    pub copy_of: Option<String>,
     pub past_runs: Vec<String>,
     pub recent_subjects: Vec<String>,
     /// The contents of the project's `REVIEW.md`.
@@ -148,6 +150,7 @@ fn common(state: &RunState, config: &Config, turn: Turn, material: &Material) ->
         "was_too_long": failures.iter().any(|failure| failure.kind == FailureKind::AnswerTooLong),
         "schema": answer_schema(turn).filter(|_| may_lack_schema).map(Value::to_string),
         "can_experiment": material.can_experiment,
+        "copy_of": material.copy_of,
         "runs_dir": material.runs_dir,
         "run_dir": format!("{}/{}", material.runs_dir, state.id),
         "recent_subjects": material.recent_subjects,
@@ -165,6 +168,7 @@ fn particular(state: &RunState, config: &Config, turn: Turn) -> Value {
         Turn::Plan { .. } => json!({
             "body": "plan.md",
             "findings": to_act_on(critique),
+            "draft_base": state.work.as_ref().filter(|_| plan.is_drafted()).map(|work| &work.base),
             "is_the_user_s": plan.round() == 0 && plan.latest().is_some_and(|it| it.edited.as_ref() == Some(&it.plan.plan_md)),
             "imported_summary": imported_summary(critique),
             "unanswered": of_this_version
@@ -205,6 +209,7 @@ fn writing(state: &RunState, config: &Config, write: Write, critique: Option<&Ro
     let approved = state.current_round().filter(|round| round.outcome == Some(Outcome::Approved));
     let (kind, round) = match write {
         Write::Implement => ("implement", critique),
+        Write::Align => ("align", critique),
         Write::FollowUp(_) => ("follow-up", None),
         Write::Resolve(_) => ("resolve", None),
         Write::VerifyFix(_) => ("verify-fix", approved),
@@ -247,10 +252,17 @@ fn writing(state: &RunState, config: &Config, write: Write, critique: Option<&Ro
         "red_before": Vec::from_iter(config.runnable_gates(state).filter_map(was_red)),
         "has_commands": config.runnable_checks(state).any(|check| check.kind == CheckKind::Criterion),
         "interrupted": writing.is_some_and(|w| w.step == WritingStep::Work { was_cut_short: true }),
+        "plan_changes": plan_changes(state).filter(|_| matches!(write, Write::Implement | Write::Align)),
         "merge": work.and_then(|work| work.merge.as_ref()),
         "base": work.map(|work| &work.base),
         "tree": work.map(|work| &work.tree),
     })
+}
+
+/// How the plan that has passed differs from the one that a draft was written for.
+fn plan_changes(state: &RunState) -> Option<String> {
+    let draft = state.plan.draft.as_ref().filter(|draft| draft.fate == DraftFate::Reworked)?;
+    text::line_diff(&draft.plan, &state.plan.latest()?.document())
 }
 
 /// The values for the turns that ask a writer to correct its list of files or its commit message.
@@ -313,7 +325,10 @@ fn to_recheck<'a>(
         fields["rebuttal"] = json!(round.rebuttal(&old.id));
         fields
     };
-    last.judgement().findings.iter().filter(is_due).map(with_rebuttal).collect()
+    // The reviewer also sees to what a late critique added to its round.
+    let is_reviewer = judge.row().subject == Subject::Diff;
+    let added = round.own_findings.iter().filter(|_| is_reviewer && round.fixes > 0);
+    last.judgement().findings.iter().chain(added).filter(is_due).map(with_rebuttal).collect()
 }
 
 fn finding(finding: &Finding) -> Value {

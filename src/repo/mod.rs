@@ -4,6 +4,7 @@
 mod attributes;
 mod branch;
 mod commit;
+mod copy;
 mod diff;
 mod ignore;
 mod local_files;

@@ -76,6 +76,14 @@ pub fn first_of(limit: usize, items: &[impl AsRef<str>]) -> String {
     }
 }
 
+/// The hunks of a unified diff.
+pub fn line_diff(old: &str, new: &str) -> Option<String> {
+    let mut patch =
+        git2::Patch::from_buffers(old.as_bytes(), None, new.as_bytes(), None, None).ok()?;
+    let patch = String::from_utf8_lossy(&patch.to_buf().ok()?).into_owned();
+    Some(patch[patch.find("\n@@")? + 1..].trim_end().to_owned())
+}
+
 /// SHA-256 of a list of strings, in hex. Lengths are hashed too, so `ab, c` differs from `a, bc`.
 pub fn digest<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
     let mut hasher = Sha256::new();

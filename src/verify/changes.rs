@@ -101,7 +101,12 @@ impl<'a> Changes<'a> {
                 file.source_language().is_some() && file.change.is_deleted()
             }),
             tests,
-            changes_old_tests: any(ChangedFile::had_tests),
+            old_tests: self
+                .files
+                .iter()
+                .filter(|it| it.had_tests())
+                .map(|it| it.path.clone())
+                .collect(),
             rewrites_old_tests: any(|file| file.loses_test_lines),
             has_only_documents: !any(|file| file.kind != FileKind::Document),
             suites: suites::touched(known, &files),

@@ -3,7 +3,9 @@
 use anstyle::Style;
 
 use super::screen::{ACCENT, BAD, CAUTION, DIM, GOOD, PLAIN, Screen};
-use crate::model::{Activity, EventKind, KeptStatus, Outcome, Pulse, Severity, TurnRecord};
+use crate::model::{
+    Activity, DraftFate, EventKind, KeptStatus, Outcome, Pulse, Severity, TurnRecord,
+};
 use crate::text::{self, units};
 
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
@@ -104,6 +106,12 @@ pub fn of(event: &EventKind) -> Vec<Line> {
             Info.says(format!("{} Answered by {by}: {}", text::headline(question, 120), text::headline(answer, 120)))
         }
         E::PlanPlaceholderRefused { artifact } => Warn.says(format!("{artifact} holds a placeholder instead of a plan.")),
+        E::Draft { fate } => Info.says(match fate {
+            DraftFate::Open => "The implementer starts on a draft while the plan is judged.",
+            DraftFate::SetAside => "The draft is set aside until a plan has passed. Its work is kept.",
+            DraftFate::Kept => "The draft is kept, since its plan has passed.",
+            DraftFate::Reworked => "The draft has to be brought into line with the plan.",
+        }),
         E::PlanApproved { carried, criteria, unjudged, .. } => Ok.says(format!(
             "Plan {}, with {} acceptance criteri{}{}",
             if *unjudged { "taken without the critic's approval" } else { "approved" },

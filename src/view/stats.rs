@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::screen::{BOLD, DIM, PLAIN, Screen};
 use super::story;
-use crate::model::{Exit, RunState};
+use crate::model::{Draft, DraftFate, Exit, Round, RunState};
 use crate::text::units;
 
 /// What one run contributes.
@@ -16,6 +16,65 @@ pub struct Sample {
     totals: Option<Vec<u64>>,
     /// Kind, milliseconds and tokens of each turn.
     turns: Vec<(String, u64, Option<u64>)>,
+    drafts: Drafts,
+}
+
+/// What writing the code beside the critique has gained and cost.
+#[derive(Clone, Copy, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Drafts {
+    kept: usize,
+    reworked: usize,
+    saved_ms: i64,
+    lost_tokens: u64,
+}
+
+impl Drafts {
+    /// A reworked draft counts as all lost, and as no gain. A kept one saves the time that it ran
+    /// beside the critique, less any fix and review that only the critique's findings called for.
+    fn of(state: &RunState) -> Self {
+        let draft = state.plan.draft.as_ref().filter(|_| state.forked_from.is_none());
+        let is_only_late = |round: &&Round| {
+            let is_late = |id: &String| round.own_findings.iter().any(|finding| finding.id == *id);
+            round.fixes > 0
+                && !round.blockers().is_empty()
+                && round.blocker_ids().iter().all(is_late)
+        };
+        let late_fix = state.rounds.iter().find(is_only_late).map(|round| round.number + 1);
+        let labels = late_fix
+            .into_iter()
+            .flat_map(|n| ["fix", "final-fix", "review"].map(|it| format!("{it}-{n}")));
+        let labels = Vec::from_iter(labels);
+        let extra = || {
+            state
+                .events
+                .iter()
+                .filter_map(|it| it.kind.turn())
+                .filter(|it| labels.contains(&it.label))
+        };
+        match draft {
+            Some(Draft { fate: DraftFate::Kept, overlap_ms, .. }) => Self {
+                kept: 1,
+                saved_ms: *overlap_ms as i64
+                    - extra().map(|turn| turn.duration_ms as i64).sum::<i64>(),
+                lost_tokens: extra().filter_map(|turn| turn.tokens).sum(),
+                ..Self::default()
+            },
+            Some(Draft { fate: DraftFate::Reworked, spent, .. }) => {
+                Self { reworked: 1, lost_tokens: spent.tokens, ..Self::default() }
+            }
+            _ => Self::default(),
+        }
+    }
+
+    fn plus(self, other: Self) -> Self {
+        Self {
+            kept: self.kept + other.kept,
+            reworked: self.reworked + other.reworked,
+            saved_ms: self.saved_ms.saturating_add(other.saved_ms),
+            lost_tokens: self.lost_tokens.saturating_add(other.lost_tokens),
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -27,6 +86,7 @@ pub struct Stats {
     outcomes: BTreeMap<String, usize>,
     finished: BTreeMap<&'static str, Spread>,
     turns: BTreeMap<String, TurnStats>,
+    drafts: Drafts,
 }
 
 #[derive(Serialize)]
@@ -84,7 +144,12 @@ impl Sample {
             let kind = turn.label.split(|c: char| c.is_ascii_digit()).next().unwrap_or_default();
             (kind.trim_end_matches('-').to_owned(), turn.duration_ms, turn.tokens)
         });
-        Self { outcome, totals: state.is_finished().then_some(totals), turns: turns.collect() }
+        Self {
+            outcome,
+            totals: state.is_finished().then_some(totals),
+            turns: turns.collect(),
+            drafts: Drafts::of(state),
+        }
     }
 }
 
@@ -112,7 +177,9 @@ impl Stats {
             finished.insert(key, Spread::of(values));
         }
         let unreadable_runs = runs.len() - samples.len();
-        Self { runs: samples.len(), unreadable_runs, outcomes, finished, turns }
+        let drafts =
+            samples.iter().map(|sample| sample.drafts).fold(Drafts::default(), Drafts::plus);
+        Self { runs: samples.len(), unreadable_runs, outcomes, finished, turns, drafts }
     }
 
     pub fn render(&self) -> Screen {
@@ -145,6 +212,19 @@ impl Stats {
             let (each, all) = (show(tokens.median, units::tokens), units::tokens(tokens.total));
             let row = format!("  {kind:16} {runs:>6} {turns:>6} {time:>12} {each:>14} {all:>11}");
             screen.line(PLAIN, row);
+        }
+        let Drafts { kept, reworked, saved_ms, lost_tokens } = self.drafts;
+        if kept + reworked > 0 {
+            let (time, sign) = (
+                units::millis(saved_ms.unsigned_abs()),
+                if saved_ms < 0 { "lost" } else { "saved" },
+            );
+            let (all, tokens) = (kept + reworked, units::tokens(lost_tokens));
+            screen.heading("Drafts (loop.draft)");
+            screen.line(
+                PLAIN,
+                format!("  {kept} of {all} kept, {time} {sign}, {tokens} tokens lost"),
+            );
         }
         screen
     }

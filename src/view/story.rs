@@ -44,7 +44,10 @@ pub fn working_millis(state: &RunState) -> u64 {
 pub fn timeline(state: &RunState) -> Vec<Span> {
     let span = |(end, Event { kind, .. }): (u64, &Event)| {
         let (label, actor, duration_ms) = match (kind, kind.turn()) {
-            (_, Some(turn)) => (turn.label.clone(), turn.role.clone(), turn.duration_ms),
+            (_, Some(turn)) => {
+                let label = format!("{}{}", turn.label, if turn.draft { " (draft)" } else { "" });
+                (label, turn.role.clone(), turn.duration_ms)
+            }
             (EventKind::GateRan { gate: check, attempt, duration_ms, .. }, _) => {
                 (format!("{check} #{attempt}"), CHECK_ACTOR.to_owned(), *duration_ms)
             }

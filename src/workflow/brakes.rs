@@ -30,7 +30,7 @@ pub fn for_write(state: &RunState, config: &Config, write: Write) -> Option<Stop
     let check = &failed.map_or(HOOK.to_owned(), Attempts::title);
     match (write, state.goal) {
         (Write::Implement, _) => for_empty_change(state),
-        (Write::FollowUp(_), _) => None,
+        (Write::Align | Write::FollowUp(_), _) => None,
         (Write::Resolve(_), _) => unless_released(state, merging::brake(state.work.as_ref()?)),
         (Write::VerifyFix(_), Goal::Review) => requested(format!("The {check} fails.")),
         (Write::VerifyFix(_), _) => for_check(state, config, check),
@@ -125,7 +125,9 @@ fn unless_released(state: &RunState, stop: Option<Stop>) -> Option<Stop> {
 
 fn plan_share(state: &RunState, config: &Config) -> Option<Stop> {
     let (share, max_tokens) = (*config.budget.plan_share, *config.budget.max_tokens);
-    let Used { tokens, cost_usd, .. } = state.used();
+    let draft = state.plan.draft.as_ref().map(|draft| draft.spent).unwrap_or_default();
+    let tokens = state.used().tokens.saturating_sub(draft.tokens);
+    let cost_usd = state.used().cost_usd - draft.cost_usd.unwrap_or(0.0);
     let over_cost = cost_usd > share * *config.budget.max_cost_usd;
     let over_tokens = max_tokens > 0 && tokens as f64 > share * max_tokens as f64;
     (share > 0.0 && (over_cost || over_tokens)).then(|| {

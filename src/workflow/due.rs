@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Next, Step, brakes, conversations, judging, merging, proof, questions, trials, verification,
+    Next, Step, brakes, conversations, drafts, judging, merging, proof, questions, trials,
+    verification,
 };
 use crate::config::Config;
 use crate::model::{
@@ -16,16 +17,23 @@ pub fn wanted(state: &RunState, config: &Config) -> Next {
     if needs_checkout(state) {
         return Step::Checkout.into();
     }
-    if let Some(boundary) = state.pause {
-        return pause(boundary).into();
-    }
-    match (planning(state, config), &state.work) {
+    match (planning(state, config), state.pause) {
+        (Some(planning), _) if state.plan.is_drafted() => {
+            drafts::beside(state, config, planning, change(state, config))
+        }
+        (_, Some(boundary)) => pause(boundary).into(),
         (Some(Next::Steps(steps)), _) => {
             Next::Steps(steps.into_iter().chain(trials::beside_planning(state, config)).collect())
         }
         (Some(stop), _) => stop,
         _ if state.goal == Goal::Plan => Exit::Done.because("The plan is ready.").into(),
-        (_, Some(work)) if state.checkout.start_kept || !is_writing(state) => {
+        _ => change(state, config),
+    }
+}
+
+fn change(state: &RunState, config: &Config) -> Next {
+    match &state.work {
+        Some(work) if state.checkout.start_kept || !is_writing(state) => {
             coding(state, config, work)
         }
         _ => Step::Baseline.into(),
@@ -125,7 +133,8 @@ fn reviewing(state: &RunState, config: &Config) -> Next {
 /// The turns that `round` still needs, and beside them the handoff that `author` would need next.
 fn judge_turns(state: &RunState, config: &Config, round: &Round, author: Role) -> Vec<Step> {
     let mut steps: Vec<Step> = judging::awaited_turns(round).map(Step::Turn).collect();
-    if !steps.is_empty() {
+    // Beside a draft, the authors' conversation may be needed at any moment.
+    if !steps.is_empty() && !state.plan.is_drafted() {
         steps.extend(conversations::handoff_beside_judges(state, config, author));
     }
     steps

@@ -93,7 +93,7 @@ pub fn import(
 
 fn subject(state: &RunState, judge: Judge) -> Result<String, JudgeError> {
     let is_plan = judge.reads_plan();
-    if is_plan && state.goal.has_plan() && state.work.is_some() {
+    if is_plan && state.plan.is_approved() && state.work.is_some() {
         return Err(JudgeError::PlanIsPast);
     }
     let has_code = state.work.as_ref().is_some_and(|work| work.tree != work.base);

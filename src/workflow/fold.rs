@@ -56,6 +56,7 @@ pub fn apply(
             }
         }
         (_, StepResult::Baselined(found)) => scans::baselined(state, found),
+        (_, StepResult::Copied) => state.invocation.has_copy = true,
         (Step::Scan(actor), StepResult::Scanned(scan)) => {
             scans::scanned(state, config, now, *actor, *scan)
         }
@@ -119,6 +120,10 @@ fn open_critique(state: &mut RunState, config: &Config, now: Timestamp, mut roun
 }
 
 fn open_review(state: &mut RunState, config: &Config, now: Timestamp, mut round: Round) {
+    // No judge would raise these again, so they stay until a fix has answered them.
+    if let Some(last) = state.rounds.last().filter(|last| last.fixes == 0) {
+        round.own_findings = last.own_findings.clone();
+    }
     state.rounds.pop_if(|last| last.is_blank());
     for review in &mut round.reviews {
         review.reasons.extend(proof::reasons_to_look(state, config));

@@ -6,6 +6,7 @@
 mod admission;
 mod brakes;
 mod conversations;
+mod drafts;
 mod due;
 mod exceptions;
 mod fold;
@@ -31,6 +32,7 @@ mod writing;
 mod tests;
 
 pub use conversations::{conversation, conversation_key};
+pub use drafts::leave_behind as leave_draft_behind;
 pub use exceptions::{JudgeError, import, retry, waive};
 pub use fold::{apply, begin};
 pub use judging::{decision, last_judged, need, review_status, speaking_round, tolerance};

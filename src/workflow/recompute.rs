@@ -1,11 +1,11 @@
 //! Works out where the plan and the code stand, from what the state now holds.
 
 use super::brakes::{self, History};
-use super::{follow_ups, judging, questions, verification, waits};
+use super::{drafts, follow_ups, judging, questions, verification, waits};
 use crate::config::Config;
 use crate::model::{
-    Actor, Boundary, Checkpoint, CodeStage, EventKind, Exit, Goal, Outcome, PlanStage, Round,
-    RunState, Stop, Timestamp, Work, Write,
+    Actor, Boundary, Checkpoint, CodeStage, DraftFate, EventKind, Exit, Goal, Outcome, PlanStage,
+    Round, RunState, Stop, Timestamp, Work, Write,
 };
 
 pub fn recompute(state: &mut RunState, config: &Config, now: Timestamp) {
@@ -13,15 +13,18 @@ pub fn recompute(state: &mut RunState, config: &Config, now: Timestamp) {
     if state.plan.is_pending() {
         recompute_plan(state, config, now);
     }
+    drafts::refresh(state, config, now);
+    drafts::join_review(state);
     verification::refresh(state, config, now);
     recompute_review(state, config, now);
     let stage = state.work.as_ref().and_then(|work| code_stage(state, config, work));
     if let (Some(work), Some(stage)) = (&mut state.work, stage) {
         work.stage = stage;
     }
+    drafts::keep_time(state, now);
     let is_accepted =
         state.work.as_ref().is_some_and(|work| matches!(work.stage, CodeStage::Accepted));
-    if is_accepted && state.note.is_some() && state.goal.writes() {
+    if is_accepted && state.note.is_some() && state.goal.writes() && !state.plan.is_pending() {
         follow_ups::take_note(state, now);
         recompute(state, config, now);
     }
@@ -56,6 +59,7 @@ fn recompute_plan(state: &mut RunState, config: &Config, now: Timestamp) {
             let (findings, carried) = (round.findings().len(), round.blocker_ids());
             let unjudged = round.required().next().is_none();
             state.record(now, EventKind::PlanApproved { findings, carried, criteria, unjudged });
+            drafts::settle(state, now, &round);
             if state.goal == Goal::Change {
                 pass(state, config, now, Boundary::PlanApproved);
             }
@@ -146,6 +150,9 @@ fn code_stage(state: &RunState, config: &Config, work: &Work) -> Option<CodeStag
 pub fn pass(state: &mut RunState, config: &Config, now: Timestamp, boundary: Boundary) {
     let n = state.checkpoint.as_ref().map_or(1, |last| last.n + 1);
     let holds_the_work = config.git.commit_each_round || state.reports.is_empty();
+    let is_beside_draft = state.plan.draft.is_some()
+        && matches!(boundary, Boundary::PlanRound | Boundary::PlanApproved);
+    let commit = if is_beside_draft { &state.checkout.base_sha } else { &state.checkout.head_sha };
     state.checkpoint = Some(Checkpoint {
         n,
         at: now,
@@ -154,14 +161,20 @@ pub fn pass(state: &mut RunState, config: &Config, now: Timestamp, boundary: Bou
         plan_round: state.plan.round(),
         review_round: state.review_round(),
         verify_round: state.verify_round(),
-        commit: state.checkout.head_sha.clone().filter(|_| holds_the_work),
+        commit: commit.clone().filter(|_| holds_the_work || is_beside_draft),
     });
     state.record(now, EventKind::Checkpoint { n, boundary });
-    state.pause = config.pauses_at(boundary).then_some(boundary);
+    // A draft may be waiting at a pause of its own when the plan passes.
+    state.pause = config.pauses_at(boundary).then_some(boundary).or(state.pause);
 }
 
 /// Records that the run has stopped.
-pub fn conclude(state: &mut RunState, config: &Config, now: Timestamp, stop: Stop) {
+pub fn conclude(state: &mut RunState, config: &Config, now: Timestamp, mut stop: Stop) {
+    let is_unaligned = state.plan.draft.as_ref().is_some_and(|it| it.fate == DraftFate::Reworked)
+        && (state.owed.contains(&Write::Align) || state.reports.is_empty());
+    if drafts::has_begun(state) && (state.plan.is_drafted() || is_unaligned) {
+        stop.message += "\nThe run's branch holds a draft, written for a plan that has not passed.";
+    }
     let (exit, message) = (stop.exit, stop.message.clone());
     if stop.is_finish() && state.note.take().is_some() {
         state.record(

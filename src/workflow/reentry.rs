@@ -3,9 +3,9 @@
 use super::{follow_ups, questions, recompute, scans, trials, turns};
 use crate::config::Config;
 use crate::model::{
-    Actor, Boundary, CheckFailure, Checkpoint, CodeStage, EventKind, Exit, FailureKind, ForkOrigin,
-    Goal, Hold, InFlight, Merge, ObjectId, PlanStage, PlanVersion, Provider, RunId, RunState,
-    Timestamp, Trial, Tried, TurnResult, Work,
+    Actor, Boundary, CheckFailure, Checkpoint, CodeStage, DraftFate, EventKind, Exit, FailureKind,
+    ForkOrigin, Goal, Hold, InFlight, Merge, ObjectId, PlanStage, PlanVersion, Provider, RunId,
+    RunState, Timestamp, Trial, Tried, TurnResult, Work,
 };
 
 /// What the user did while the run was stopped.
@@ -95,6 +95,7 @@ pub fn reenter(state: &mut RunState, config: &Config, now: Timestamp, reentry: R
         state.reports.is_empty() && state.work.as_ref().is_some_and(|w| w.writing().is_none());
     if state.goal.implements() && is_untouched {
         (state.work, state.checkout.start_kept) = (None, false);
+        state.plan.draft.take_if(|draft| draft.fate != DraftFate::Open);
     }
     if let Some(work) = &mut state.work {
         work.unscanned = Some(match work.unscanned {

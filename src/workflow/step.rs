@@ -18,6 +18,8 @@ pub enum Step {
     Checkout,
     /// Fix the base and keep the tree as it stands before the first writing turn.
     Baseline,
+    /// Copy the code as it was at the start, for the plan's judges to read beside a draft.
+    Copy,
     /// Find out what this actor did to the working tree.
     Scan(Actor),
     /// Put what a merge would give into the working tree.
@@ -52,6 +54,7 @@ pub enum StepResult {
         suites: Vec<Suite>,
     },
     Baselined(Baseline),
+    Copied,
     Scanned(Box<Scan>),
     Merged(Box<Merged>),
     /// No commit was made, because these files still have their conflicts.

@@ -92,6 +92,11 @@ pub fn next(state: &RunState, config: &Config) -> Option<Step> {
     criteria.retain(|check| {
         check.command.as_ref().is_some_and(|it| !verification.unrepeatable.contains(it))
     });
+    let alone =
+        criteria.iter().find(|it| passes(it) && runs_old_tests_alone(it, &gates, footprint, &made));
+    if let (Trial::OldTests, Some(check)) = (&trial, alone) {
+        return Some(Step::Trial(trial, vec![check.name.clone()]));
+    }
     criteria.retain(|check| match trial {
         Trial::Broken(_) => passes(check),
         Trial::WithoutChange => passes(check) && runs_a_new_test(check),
@@ -100,11 +105,35 @@ pub fn next(state: &RunState, config: &Config) -> Option<Step> {
     Some(Step::Trial(trial, criteria.into_iter().chain(gates).map(|check| check.name).collect()))
 }
 
+/// Whether `criterion` can stand in for the gates, so that the review need not wait for a whole suite.
+/// The other tests are unchanged, and have passed on the new code already. Its failure without the
+/// change shows that it does run the file, and it may have no word that could pick only some tests.
+fn runs_old_tests_alone(
+    criterion: &Check,
+    gates: &[Check],
+    footprint: &Footprint,
+    made: &[&Tried],
+) -> bool {
+    const HARMLESS: [&str; 5] = ["--", "-q", "-v", "-x", "npx"];
+    let (Some(command), [path]) = (&criterion.command, &footprint.old_tests[..]) else {
+        return false;
+    };
+    let is_in_a_gate = |word| {
+        gates.iter().flat_map(|it| &it.command).any(|it| it.split_whitespace().any(|it| it == word))
+    };
+    let is_plain = |word| word == path || HARMLESS.contains(&word) || is_in_a_gate(word);
+    let has_failed = |it: &&Tried| {
+        it.trial == Trial::WithoutChange && it.is_reassuring() && it.command == *command
+    };
+    let words = || command.split_whitespace();
+    words().any(|word| word == path) && words().all(is_plain) && made.iter().any(has_failed)
+}
+
 fn wanted(state: &RunState, footprint: &Footprint, made: &[&Tried]) -> Vec<Trial> {
     let changes_source = !footprint.sources.is_empty() || footprint.deletes_source;
     let mut trials = Vec::new();
     trials.extend((changes_source && !footprint.tests.is_empty()).then_some(Trial::WithoutChange));
-    trials.extend(footprint.changes_old_tests.then_some(Trial::OldTests));
+    trials.extend((!footprint.old_tests.is_empty()).then_some(Trial::OldTests));
     // Tests that fail without the change have shown that they run it, unless it has other parts.
     let is_shown = made.iter().any(|it| it.trial == Trial::WithoutChange && it.is_reassuring());
     if !is_shown || footprint.sources.len() > 1 {

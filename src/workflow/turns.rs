@@ -4,7 +4,8 @@ use super::{conversations, questions, recompute, retry, verdicts, waits, writing
 use crate::config::Config;
 use crate::model::{
     Activity, Actor, Boundary, ContextSize, Conversation, EventKind, Failure, FailureKind,
-    InFlight, PlanVersion, Product, RunState, Seat, Spend, Timestamp, Turn, TurnRecord, TurnResult,
+    InFlight, PlanVersion, Product, Role, RunState, Seat, Spend, Timestamp, Turn, TurnRecord,
+    TurnResult,
 };
 use crate::text;
 
@@ -29,10 +30,13 @@ pub fn begin(state: &mut RunState, config: &Config, now: Timestamp, turn: Turn) 
         started_at: now,
         last_output_at: None,
         tokens: None,
+        is_draft: state.plan.is_drafted() && !turn.examines_plan() && turn.role() != Role::Planner,
     });
     state.agents.conversations.insert(key, conversation);
     match (turn, &mut state.work) {
-        (Turn::Judge { .. }, Some(work)) => work.unscanned = Some(Actor::Judges),
+        (Turn::Judge { .. }, Some(work)) if !turn.examines_plan() => {
+            work.unscanned = Some(Actor::Judges)
+        }
         (Turn::Write(write), Some(work)) => writing::begin(work, now, write),
         _ => {}
     }
@@ -103,6 +107,9 @@ fn account(
     let spend = conversations::charge(&mut conversation.charged, result.usage);
     let total = state.agents.spend.entry(flight.provider).or_default();
     *total = *total + spend.unwrap_or_default();
+    if let Some(draft) = state.plan.draft.as_mut().filter(|_| flight.is_draft) {
+        draft.spent = draft.spent + spend.unwrap_or_default();
+    }
     conversation.id = result.conversation_id.clone().or(conversation.id.take());
     if conversation.id.is_none() {
         // The next turn starts another conversation, with a total of its own.
@@ -130,6 +137,7 @@ fn turn_event(
         duration_ms: now.millis_since(flight.started_at),
         tokens: spend.map(|spend| spend.tokens),
         cost_usd: spend.and_then(|spend| spend.rounded().cost_usd),
+        draft: flight.is_draft,
         context_ratio: result.activity.context_ratio(),
         activity: Activity { last_tool: None, ..result.activity.clone() },
     };

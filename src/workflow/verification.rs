@@ -73,6 +73,11 @@ pub fn beside_review(state: &RunState, config: &Config, round: &Round) -> Option
     owed(state, config, if may_be_the_last { Owed::All } else { Owed::AfterTrial }, true)
 }
 
+/// The run on the real tree that a trial has left owing.
+pub fn after_trial(state: &RunState, config: &Config) -> Option<Step> {
+    owed(state, config, Owed::AfterTrial, false)
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Owed {
     /// The runs on the real tree that have to follow a trial.

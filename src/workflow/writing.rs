@@ -159,7 +159,9 @@ pub fn committed(state: &mut RunState, config: &Config, now: Timestamp, tree: Ob
     if let Change::Written(write) = change {
         verification::after_writing(state, matches!(write, Write::VerifyFix(_)));
         let boundary = match write {
-            Write::Implement | Write::FollowUp(_) | Write::Resolve(_) => Boundary::Implemented,
+            Write::Implement | Write::Align | Write::FollowUp(_) | Write::Resolve(_) => {
+                Boundary::Implemented
+            }
             Write::VerifyFix(_) => Boundary::VerifyRound,
             Write::Fix(_) => Boundary::ReviewRound,
             Write::FinalFix(_) => Boundary::FinalFix,

@@ -118,6 +118,24 @@ pub fn large_repository() {
     compare("A run in 100,000 files", ours, "git status", status);
     let own = ours.saturating_sub(by_hand);
     compare(&format!("  beyond the shell script's {}", ms(by_hand)), own, "git status", status);
+    world.script("implementer", appends("# Drafted.")).run(&["--draft", "always"], 0);
+    let events = world.read("events.jsonl");
+    let events =
+        Vec::from_iter(events.lines().map(|line| line.parse::<serde_json::Value>().unwrap()));
+    let at = |kind: &str, label: &str| {
+        let event = events.iter().find(|it| it["type"] == kind && it["label"] == label).unwrap();
+        chrono::DateTime::parse_from_rfc3339(event["at"].as_str().unwrap()).unwrap()
+    };
+    for (what, from, to) in [
+        ("  the copy for a draft's critic", at("step_started", "copy"), at("step_ended", "copy")),
+        (
+            "  from the plan to that draft's start",
+            at("step_ended", "plan"),
+            at("step_started", "implement"),
+        ),
+    ] {
+        compare(what, (to - from).to_std().unwrap(), "git status", status);
+    }
     world.sh("echo '# More.' >> calc.sh");
     compare(
         "  vibe review",

@@ -5,6 +5,7 @@ mod support;
 
 mod agents;
 mod commands;
+mod drafts;
 mod findings;
 mod follow_ups;
 mod forks;

@@ -32,6 +32,13 @@ impl Turn {
         self.doing(&says(&report.to_string()).0)
     }
 
+    /// Goes on only once the turn `label` has begun or, if `log` is "finished", has ended.
+    pub fn once(self, label: &str, log: &str) -> Self {
+        self.doing(&format!(
+            "until grep -qx {label} $STAGE/{log} 2> /dev/null; do sleep 0.05; done"
+        ))
+    }
+
     pub fn spending(self, tokens: u64) -> Self {
         self.doing(&format!("tokens={tokens}"))
     }
@@ -56,6 +63,13 @@ pub fn plan(text: &str, questions: &[Value]) -> Turn {
     says(&plan_json(text, questions).to_string())
 }
 
+/// A plan that is drafted while it is judged.
+pub fn small_plan(text: &str, questions: &[Value]) -> Turn {
+    let mut plan = plan_json(text, questions);
+    plan["size"] = "small".into();
+    says(&plan.to_string())
+}
+
 pub fn plan_json(text: &str, questions: &[Value]) -> Value {
     json!({
         "plan_md": format!("# Plan\n\n{text}"),
@@ -63,6 +77,7 @@ pub fn plan_json(text: &str, questions: &[Value]) -> Value {
         "open_questions": questions,
         "out_of_scope": [{"item": "Fractions", "why": "The shell has none."}],
         "acceptance_criteria": [{"id": "doubles", "criterion": "double 2 prints 4", "check": "command", "command": null, "how": "sh test_calc.sh"}],
+        "size": "large",
     })
 }
 

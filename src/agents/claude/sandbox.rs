@@ -95,7 +95,8 @@ fn strict() -> Settings {
 async fn effective_settings(agents: Agents<'_>) -> Result<Value, String> {
     let claude = printing(agents).map_err(|failure| failure.message)?.arg("--strict-mcp-config");
     let claude = claude.args(["--settings", &Value::from(strict()).to_string()]);
-    let scratch = Scratch::create(&[&agents.launcher.mark.token.to_string()]).await?;
+    let scratch = Scratch::of(&[&agents.launcher.mark.token.to_string()]);
+    scratch.create().await?;
     let claude = claude.env("TMPDIR", scratch.path()).env("CLAUDE_CODE_TMPDIR", scratch.path());
     let result = quick(asking(claude, json!({ "subtype": "get_settings" }))).await;
     scratch.remove().await;

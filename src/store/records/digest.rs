@@ -106,7 +106,8 @@ pub fn caveats(state: &RunState, config: &Config) -> Vec<String> {
         }
     };
     let ids = |findings: Vec<Finding>| findings.into_iter().map(|finding| finding.id).collect();
-    let critique = state.plan.critiques().next_back();
+    let has_joined_review = state.rounds.iter().any(|round| !round.own_findings.is_empty());
+    let critique = state.plan.critiques().next_back().filter(|_| !has_joined_review);
     add("P1 carried from the plan", ids(blockers_if(critique, Outcome::Tolerated)));
     add("P1 that still stands (OUTSTANDING.md)", ids(outstanding(state)));
     if let Some(Footprint { sources, .. }) = &state.verification.footprint {

@@ -44,7 +44,15 @@ pub fn findings(state: &RunState) -> Vec<FindingRecord> {
         let raised = Vec::from_iter(rounds.iter().map(|round| round.record().findings));
         for (index, round) in rounds.iter().enumerate() {
             for finding in &raised[index] {
-                if raised[index + 1..].iter().flatten().any(|again| again.is_same_as(finding)) {
+                // Beside a draft, the critique's findings go on in the review.
+                let joined =
+                    state.rounds.iter().filter(|_| is_of_plan).flat_map(|it| &it.own_findings);
+                if raised[index + 1..]
+                    .iter()
+                    .flatten()
+                    .chain(joined)
+                    .any(|again| again.is_same_as(finding))
+                {
                     continue;
                 }
                 let fate = fate(state, (&rounds, index), finding, is_of_plan);
@@ -69,7 +77,10 @@ fn fate(
     let is_waived =
         waived.flat_map(|review| review.judgement().findings).any(|it| it.id == finding.id);
     // The implementer answers what the last critique left open.
-    let implemented = state.reports.iter().filter(|it| is_of_plan && it.write == Write::Implement);
+    let implemented = state
+        .reports
+        .iter()
+        .filter(|it| is_of_plan && matches!(it.write, Write::Implement | Write::Align));
     let mut responses =
         round.responses.iter().chain(implemented.flat_map(|it| &it.account.findings));
     let response = responses.find(|response| response.id == finding.id);

@@ -4,7 +4,7 @@ use super::digest::{caveats, judge_index};
 use super::evidence::{EvidenceRow, evidence};
 use super::fates::{FindingFate, FindingRecord, findings};
 use crate::config::Config;
-use crate::model::{Account, Asked, Exception, Exit, Fate, RunState, Status, Write};
+use crate::model::{Account, Asked, Exception, Exit, Fate, Report, RunState, Status, Write};
 use crate::text;
 use crate::text::markdown::{block, code, inline, list_section, table_cell};
 
@@ -60,11 +60,10 @@ fn opening(state: &RunState) -> String {
         page += &format!("**This change is not verified.** {}\n\n", inline(&stop.message));
     }
     let mut written = Account::default();
-    let (implemented, fixes): (Vec<_>, Vec<_>) = state
-        .reports
-        .iter()
-        .partition(|report| matches!(report.write, Write::Implement | Write::FollowUp(_)));
-    implemented.into_iter().for_each(|report| written.extend(report.account.clone()));
+    state.descriptions().for_each(|report| written.extend(report.account.clone()));
+    let is_fix =
+        |it: &&Report| !matches!(it.write, Write::Implement | Write::Align | Write::FollowUp(_));
+    let fixes = Vec::from_iter(state.reports.iter().filter(is_fix));
     if !written.summary.is_empty() {
         page += &format!("{}\n\n", block(&text::clip(&written.summary, TEXT_LIMIT)));
     }

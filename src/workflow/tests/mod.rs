@@ -1,5 +1,6 @@
 //! The workflow in a simulated world: no process, no file, and a clock that is only a number.
 
+mod drafts;
 mod ownership;
 mod proof;
 mod properties;
@@ -74,6 +75,9 @@ struct World {
     /// A trial's build output has yet to be replaced by these checks.
     variant_output: BTreeSet<String>,
     most_turns_at_once: usize,
+    /// The labels of the steps that end before and after all others that are running.
+    first_to_end: Option<&'static str>,
+    last_to_end: Option<&'static str>,
     /// The writer needs this many more turns to resolve a merge's conflicts.
     turns_to_resolve: u32,
 }
@@ -137,7 +141,15 @@ impl World {
         assert!(!self.running.is_empty(), "nothing is due, and the run has not stopped");
         // Bookkeeping steps end first, because they take no time compared with a turn or a check.
         let instant = self.running.iter().position(|step| label(step).is_empty());
-        let step = self.running.remove(instant.unwrap_or_else(|| pick(self.running.len())));
+        let is = |step: &Step, name: Option<&str>| Some(label(step).as_str()) == name;
+        let first = self
+            .running
+            .iter()
+            .position(|it| is(it, self.first_to_end) && !is(it, self.last_to_end));
+        let not_last =
+            self.last_to_end.and(self.running.iter().position(|it| !is(it, self.last_to_end)));
+        let index = instant.or(first).or(not_last).unwrap_or_else(|| pick(self.running.len()));
+        let step = self.running.remove(index);
         let result = self.perform(&step, reply);
         self.now = self.now.plus(Duration::from_secs(1));
         apply(&mut self.state, &self.config, self.now, &step, result);
@@ -186,6 +198,7 @@ impl World {
                 nested: PathSet::default(),
                 project_config: None,
             })),
+            Step::Copy => StepResult::Copied,
             Step::Merge => {
                 self.changes += 1;
                 let (tree, old, base) = (self.tree(), tree, self.state.work.clone().unwrap().base);
@@ -227,6 +240,11 @@ impl World {
                 let judges = [Judge::FinalDiff, Judge::ValidationAdequacy];
                 self.open(self.state.next_round_number(), &judges)
             }
+            Step::Turn(turn)
+                if turn.examines_plan() && self.changes > 0 && !self.state.invocation.has_copy =>
+            {
+                panic!("{turn} reads the draft")
+            }
             Step::Turn(turn) => StepResult::Turn(Box::new(self.take(*turn, reply(step)))),
             Step::ReadLimits(provider) => StepResult::Limits(
                 self.state.agents.limits.get(provider).cloned().ok_or(String::new()),
@@ -249,7 +267,7 @@ impl World {
             sources: languages.into_iter().map(source).collect(),
             deletes_source: false,
             rewrites_old_tests: false,
-            changes_old_tests: tests.contains(&"old-test"),
+            old_tests: Vec::from_iter(tests.contains(&"old-test").then(|| "old-test".to_owned())),
             tests: tests.into_iter().map(str::to_owned).collect(),
             has_only_documents: self.touched.is_empty(),
             suites: Vec::new(),

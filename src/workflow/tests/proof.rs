@@ -178,3 +178,23 @@ fn a_judge_that_cannot_be_taken_at_its_word_is_asked_once_more() {
     let script = [("critique-0", Unread), ("review-0", Findings("P0:a")), ("review-1", Unread)];
     expect(json!({}), &script, &format!("{REVIEWED} fix-1 check review-1 => 0"));
 }
+
+#[test]
+fn a_criterion_stands_in_for_the_suite_only_if_it_runs_the_whole_of_the_old_file() {
+    use Reply::*;
+    for (command, is_shown, expected) in [
+        ("check -q old-test", true, "check -q old-test"),
+        ("check old-test -k new", true, "check"),
+        ("check old-test", false, "check"),
+    ] {
+        let mut world = World::new(json!({"verify": {"trials": true}}));
+        let without_change = if is_shown { Fine } else { Red("") };
+        world.play(&[
+            ("plan", Criterion(Some(command))),
+            ("implement", Touches("py old-test")),
+            ("without-change", without_change),
+        ]);
+        let tried = world.state.verification.trials.iter().find(|it| it.trial == Trial::OldTests);
+        assert_eq!(tried.unwrap().command, expected);
+    }
+}

@@ -1,6 +1,7 @@
 use proptest::prelude::*;
 
 use super::*;
+use crate::config::DraftMode;
 
 fn config() -> impl Strategy<Value = Value> {
     let mode = prop::sample::select(vec!["on", "auto", "off"]);
@@ -77,6 +78,27 @@ fn assert_judged(world: &World) {
         assert!(round.blockers().len() <= tolerance || round.judges_final_fix);
         assert!(round.blockers().iter().all(|finding| finding.severity == Severity::P1));
     }
+    // The writer has seen the plan that passed, and has been given each blocker that it passed with.
+    let critique = state.plan.critiques().next_back().unwrap();
+    match state.plan.draft.as_ref().map(|draft| draft.fate) {
+        Some(DraftFate::Kept) => {
+            let answered = state.rounds.iter().filter(|round| round.fixes > 0);
+            let answered = Vec::from_iter(answered.flat_map(Round::blocker_ids));
+            assert!(critique.blocker_ids().iter().all(|id| answered.contains(id)));
+        }
+        Some(fate) => {
+            let is_approval = |event: &&Event| matches!(event.kind, EventKind::PlanApproved { .. });
+            let later = state.events.iter().skip_while(|event| !is_approval(event));
+            let later =
+                Vec::from_iter(later.filter_map(|event| Some(event.kind.turn()?.role.as_str())));
+            assert!(
+                fate == DraftFate::Reworked
+                    && later.contains(&"implementer")
+                    && later.contains(&"reviewer")
+            );
+        }
+        None => {}
+    }
     let had_final_fix = state.reports.iter().any(|it| matches!(it.write, Write::FinalFix(_)));
     assert!(last.blockers().is_empty() || had_final_fix);
     let verdict = last.review(Judge::FinalDiff).unwrap().judgement();
@@ -104,7 +126,7 @@ fn assert_proved(world: &World) {
         has(Trial::WithoutChange),
         !footprint.sources.is_empty() && !footprint.tests.is_empty()
     );
-    assert_eq!(has(Trial::OldTests), footprint.changes_old_tests);
+    assert_eq!(has(Trial::OldTests), !footprint.old_tests.is_empty());
     let audit = state.rounds.last().unwrap().review(Judge::ValidationAdequacy).unwrap();
     assert!(
         made.iter().all(|it| it.is_reassuring())
@@ -117,8 +139,11 @@ proptest! {
     #![proptest_config(crate::seeded(1000))]
 
     #[test]
-    fn any_run_ends_within_its_caps_and_earns_its_success(config in config(), throws in prop::collection::vec(any::<u8>(), 60), order in any::<u64>()) {
+    fn any_run_ends_within_its_caps_and_earns_its_success(config in config(), drafts in any::<bool>(), throws in prop::collection::vec(any::<u8>(), 60), order in any::<u64>()) {
         let mut world = World::new(config);
+        if drafts {
+            world.config.rounds.draft = DraftMode::Always;
+        }
         let (mut throws, mut order) = (throws.into_iter().cycle(), order);
         let mut pick = |running: usize| {
             order = order.rotate_left(3);
@@ -129,8 +154,8 @@ proptest! {
         let (state, caps) = (&world.state, &world.config.rounds);
         let is_blocked = |round: &&Round| round.outcome == Some(Outcome::Blocked);
         prop_assert!(state.plan.critiques().filter(is_blocked).count() as u32 <= *caps.max_plan_rounds);
-        prop_assert!(state.rounds.iter().filter(is_blocked).count() as u32 <= *caps.max_review_rounds);
-        prop_assert!(state.verify_round() <= *caps.max_verify_rounds && state.plan.question_round() <= *caps.max_question_rounds);
+        prop_assert!(state.rounds.iter().skip(state.used_before.rounds).filter(is_blocked).count() as u32 <= *caps.max_review_rounds);
+        prop_assert!(state.used().verify_fixes <= *caps.max_verify_rounds && state.plan.question_round() <= *caps.max_question_rounds);
         prop_assert!(world.most_turns_at_once as u32 <= *caps.max_parallel);
         prop_assert!(state.agents.in_flight.is_empty());
         prop_assert!(world.variant_output.is_empty(), "{:?}", world.log);
