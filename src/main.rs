@@ -6,6 +6,7 @@ mod agents;
 mod cli;
 mod config;
 mod engine;
+mod landing;
 mod model;
 mod process;
 mod prompts;

@@ -5,29 +5,32 @@ use std::path::Path;
 use anyhow::{Result, bail, ensure};
 
 use super::Global;
-use crate::model::{Exit, Head};
+use crate::landing::{discard, worktree};
+use crate::model::Exit;
 use crate::repo::Repo;
-use crate::store::RunDir;
-use crate::text;
+use crate::store::{Archive, RunDir};
+use crate::text::{self, units};
 use crate::view::Screen;
 
 pub async fn clean(global: &Global) -> Result<Exit> {
     let workspace = global.workspace()?;
     let (archive, ids) = (&workspace.archive, workspace.archive.worktrees.ids()?);
     let dirs: Vec<_> = ids.iter().map(|id| archive.worktree(id)).collect();
-    let Some(repo) = workspace.repo.as_ref().filter(|_| !ids.is_empty()) else {
-        archive.worktrees.remove_empty_folders(&dirs);
+    if ids.is_empty() || workspace.repo.is_none() {
         Screen::say("No run has a worktree.");
-        return Ok(Exit::Done);
-    };
-    for (id, dir) in ids.iter().zip(&dirs) {
-        let result = remove(repo, dir, &archive.run(id.clone())?).await;
-        Screen::say(match result {
-            Ok(()) => format!("Removed the worktree of {id}. Its branch and records stay."),
-            Err(reason) => format!("Kept the worktree of {id}: {reason:#}."),
-        });
+    }
+    if let Some(repo) = &workspace.repo {
+        for (id, dir) in ids.iter().zip(&dirs) {
+            let result = remove(repo, dir, &archive.run(id.clone())?).await;
+            Screen::say(match result {
+                Ok(()) => format!("Removed the worktree of {id}. Its branch and records stay."),
+                Err(reason) => format!("Kept the worktree of {id}: {reason:#}."),
+            });
+        }
+        drop_refs_of_deleted_runs(repo, archive).await?;
     }
     archive.worktrees.remove_empty_folders(&dirs);
+    archive.empty_trash();
     Ok(Exit::Done)
 }
 
@@ -40,12 +43,35 @@ async fn remove(repo: &Repo, dir: &Path, run: &RunDir) -> Result<()> {
     };
     // A run whose records have been deleted counts as finished.
     ensure!(!run.path().exists() || run.load()?.is_finished(), "the run is not finished");
-    let uncommitted = worktree.uncommitted_paths().await?;
-    ensure!(uncommitted.is_empty(), "it has uncommitted work: {}", text::some_of(&uncommitted));
-    let has_runs = worktree.root.join(".vibe/runs").exists();
-    ensure!(!has_runs, "runs were started in it, and their records are there");
-    ensure!(worktree.head()? != Head::Detached, "its HEAD is on no branch");
-    let has_unpushed_work = worktree.has_unpushed_submodule_work().await?;
-    ensure!(!has_unpushed_work, "a submodule has commits that exist nowhere else");
+    worktree::require_removable(worktree, None).await?;
     Ok(repo.remove_worktree(worktree).await?)
+}
+
+async fn drop_refs_of_deleted_runs(repo: &Repo, archive: &Archive) -> Result<()> {
+    // The refs are listed before the runs, so that a run which starts meanwhile keeps its own.
+    let mut refs = repo.refs_of_runs(None)?;
+    let roots = Vec::from_iter(repo.checkouts()?.into_iter().skip(1).map(|other| other.root));
+    let deleted = archive.deleted_among(refs.keys().cloned().collect(), &roots)?;
+    let (mut names, mut snapshots) = (Vec::new(), Vec::new());
+    for id in &deleted {
+        if let Some(start) = repo.commit_named(&id.git_ref("start"))?
+            && discard::is_snapshot(repo, &start)?
+        {
+            snapshots.push(start.short().to_owned());
+        }
+        archive.forget(id)?;
+        names.extend(refs.remove(id).unwrap_or_default());
+    }
+    repo.delete_refs(&names).await?;
+    if !deleted.is_empty() {
+        Screen::say(format!("Dropped the refs of {}.", units::count(deleted.len(), "deleted run")));
+    }
+    if !snapshots.is_empty() {
+        Screen::say(format!(
+            "Until git collects them, these commits have your uncommitted files from before such \
+             a run: {}.",
+            text::some_of(&snapshots)
+        ));
+    }
+    Ok(())
 }

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::config::ONLY_KEY;
 use crate::model::Setting;
+use crate::text;
 
 enum Kind {
     Text(&'static str),
@@ -90,6 +91,35 @@ impl Flags {
     pub fn has_no_branch(&self) -> bool {
         self.0.iter().any(|flag| flag.key == "git.useBranch" && flag.value == false)
     }
+}
+
+/// The flags that make `settings`, quoted for a shell.
+pub fn spell(settings: &[Setting]) -> String {
+    let spell_one = |Setting { flag, key, value }: &Setting| {
+        let mut rows = FLAGS.iter().flat_map(|(_, flags)| *flags);
+        let row = rows.find(|(name, ..)| flag.strip_prefix("--") == Some(name));
+        let plain = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let (flag, text) = match (row, value.as_f64()) {
+            (Some((_, _, Switch(_), _)), _) => return flag.clone(),
+            (Some((_, _, Number(_, factor), _)), Some(number)) => {
+                (flag.as_str(), (number / factor).to_string())
+            }
+            (Some((_, _, Text(_) | Number(..), _)), _) => (flag.as_str(), plain),
+            (Some((_, prefix, Assignment(form), _)), _) => {
+                let name = key.strip_prefix(prefix).unwrap_or(key);
+                let name = name.replacen('.', ":", usize::from(form.contains(':')));
+                // Text that reads as JSON needs its quotes, or it would come back as that JSON.
+                let is_json = serde_json::from_str::<Value>(&plain).is_ok();
+                let text =
+                    if is_json && !key.ends_with(".model") { value.to_string() } else { plain };
+                (flag.as_str(), format!("{name}={text}"))
+            }
+            (None, _) => ("--set", format!("{key}={value}")),
+        };
+        let joint = if text.starts_with('-') { '=' } else { ' ' };
+        format!("{flag}{joint}{}", text::shell_word(&text))
+    };
+    Vec::from_iter(settings.iter().map(spell_one)).join(" ")
 }
 
 impl Args for Flags {
@@ -183,6 +213,11 @@ mod tests {
                 _ => "x",
             };
             let flags = [setting(flag, text).unwrap()];
+            let typed = match kind {
+                Switch(_) => format!("--{name}"),
+                _ => format!("--{name} {}", text::shell_word(text)),
+            };
+            assert_eq!(spell(&flags), typed);
             let sources = Sources { user_file: None, project: &Value::Null, flags: &flags };
             let resolved = sources.resolve().unwrap();
             assert!(resolved.changes().any(|(_, _, origin)| origin == flags[0].flag), "--{name}");

@@ -36,7 +36,7 @@ pub async fn fork(global: &Global, args: ForkArgs) -> Result<Exit> {
     };
     let id = &parent.id;
     let Some(n) = args.at.filter(|n| parent.has_checkpoint(*n)) else {
-        list::checkpoints(id, &parent.checkpoints()).print();
+        list::checkpoints(id, &parent.checkpoints(), &global.commands(&parent)).print();
         return args.at.map_or(Ok(Exit::Done), |n| bail!("run {id} has no checkpoint {n}"));
     };
     let liveness = parent.liveness();
@@ -100,7 +100,7 @@ pub async fn fork(global: &Global, args: ForkArgs) -> Result<Exit> {
     let on_branch = repo.map(|_| format!(", on branch {branch}")).unwrap_or_default();
     Screen::say(format!("Forked {id} at checkpoint {n} ({}){on_branch}.", checkpoint.boundary));
     let is_planned = state.goal == Goal::Plan && state.plan.is_approved();
-    let command = format!("vibe resume {}{}", run.id, if is_planned { " --implement" } else { "" });
+    let command = global.commands(&run).resume(if is_planned { "--implement" } else { "" });
     Screen::say(format!("Your checkout is as it was. To start the fork: {command}"));
     Ok(Exit::Done)
 }

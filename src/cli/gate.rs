@@ -12,6 +12,7 @@ use crate::engine::Workspace;
 use crate::model::{ExceptionKind, Exit, Judge, ReviewStatus, RunState, Timestamp, Turn};
 use crate::process::Launcher;
 use crate::process::os::Interrupts;
+use crate::store::Commands;
 use crate::store::gate_report::{self, Imported};
 use crate::store::records::{self, Publisher};
 use crate::text::file;
@@ -79,48 +80,58 @@ pub async fn gate(global: &Global, command: GateCommand) -> Result<Exit> {
             print(json, &serde_json::json!({ "gates": judges }), |_| list::gates(&judges));
         }
         GateCommand::Report(Target { run, gate }) => {
-            let state = workspace.archive.find(&run)?.load()?;
+            let run = workspace.archive.find(&run)?;
+            let state = run.load()?;
             let judges = gate.as_ref().map_or(&Judge::ALL[..], std::slice::from_ref);
             let reports = judges.iter().filter_map(|judge| gate_report::latest(&state, *judge));
-            let (text, id) = (Vec::from_iter(reports).join("\n---\n\n"), &state.id);
+            let text = Vec::from_iter(reports).join("\n---\n\n");
             ensure!(
                 !text.is_empty(),
-                "there is no verdict to report yet. See `vibe gate list {id}`"
+                "there is no verdict to report yet. See `{}`",
+                global.commands(&run).to("gate list")
             );
             Screen::say(text.trim_end());
         }
         GateCommand::Retry(target) => {
-            change(&workspace, target, "will be judged again", workflow::retry)?
+            change(global, &workspace, target, "will be judged again", workflow::retry)?
         }
-        GateCommand::Skip(args) => waive(&workspace, args, ExceptionKind::Skipped).await?,
-        GateCommand::Override(args) => waive(&workspace, args, ExceptionKind::Overridden).await?,
+        GateCommand::Skip(args) => waive(global, &workspace, args, ExceptionKind::Skipped).await?,
+        GateCommand::Override(args) => {
+            waive(global, &workspace, args, ExceptionKind::Overridden).await?
+        }
         GateCommand::Import { run, gate, file } => {
             let report = gate_report::parse(&file::read(&file, REPORT_LIMIT)?, gate);
             let Imported { request, decision, judgement } = report.map_err(|e| e.in_file(&file))?;
             let by = identity(&workspace).await?;
             let done = format!("has the imported decision {decision}");
             let target = Target { run, gate: Some(gate) };
-            change(&workspace, target, &done, |state, config, now, judge| {
+            change(global, &workspace, target, &done, |state, config, now, judge| {
                 workflow::import(state, config, now, (judge, &request), (decision, judgement), by)
             })?;
         }
-        GateCommand::Discuss(target) => discuss(&workspace, target).await?,
+        GateCommand::Discuss(target) => discuss(global, &workspace, target).await?,
     }
     Ok(Exit::Done)
 }
 
-async fn waive(workspace: &Workspace, waiver: Waiver, kind: ExceptionKind) -> Result<()> {
+async fn waive(
+    global: &Global,
+    workspace: &Workspace,
+    waiver: Waiver,
+    kind: ExceptionKind,
+) -> Result<()> {
     let Waiver { target, reason } = waiver;
     ensure!(!reason.trim().is_empty(), "--reason is blank. Say why the gate may be passed");
     let by = identity(workspace).await?;
     let done = format!("is {kind} for the input as it is now");
-    change(workspace, target, &done, |state, config, now, judge| {
+    change(global, workspace, target, &done, |state, config, now, judge| {
         workflow::waive(state, config, now, (judge, kind), reason, by)
     })
 }
 
 /// Applies `edit` to one judge of a stopped run, saves the run, and tells the user what was `done`.
 fn change(
+    global: &Global,
     workspace: &Workspace,
     target: Target,
     done: &str,
@@ -129,12 +140,13 @@ fn change(
     let run = workspace.archive.find(&target.run)?;
     let (_lock, mut state) = resume::lock_and_load(&run, false)?;
     let config = Config::of_run(&state)?;
-    let judge = target.judge(&state, &config)?;
+    let commands = global.commands(&run);
+    let judge = target.judge(&state, &config, &commands)?;
     edit(&mut state, &config, Timestamp::now(), judge)?;
     run.save(&state)?;
     run.save_checkpoint(&state)?;
     Publisher::sparing_plan().publish(&run, &state, &config)?;
-    Screen::say(format!("{judge} {done}. To go on: vibe resume {}", run.id));
+    Screen::say(format!("{judge} {done}. To go on: {}", commands.resume("")));
     for entry in records::judge_index(&state, &config).iter().filter(|e| e.requests_changes()) {
         Screen::say(format!("  ! {} stands at changes requested.", entry.judge));
     }
@@ -146,14 +158,14 @@ fn change(
 
 impl Target {
     /// The judge that the user named, or else the only one that blocks the run.
-    fn judge(&self, state: &RunState, config: &Config) -> Result<Judge> {
+    fn judge(&self, state: &RunState, config: &Config, commands: &Commands) -> Result<Judge> {
         let mut blocking = records::judge_index(state, config);
         blocking.retain(|entry| entry.requests_changes() || entry.status == ReviewStatus::Failed);
         let names = "architecture-plan, validation-adequacy or final-diff";
         match (self.gate, &blocking[..]) {
             (Some(named), _) => Ok(named),
             (None, [only]) => Ok(only.judge),
-            _ => bail!("name the gate: {names}. See `vibe gate list {}`", state.id),
+            _ => bail!("name the gate: {names}. See `{}`", commands.to("gate list")),
         }
     }
 }
@@ -164,10 +176,11 @@ async fn identity(workspace: &Workspace) -> Result<String> {
     identity.context("this is recorded under your git identity. Set user.name and user.email")
 }
 
-async fn discuss(workspace: &Workspace, target: Target) -> Result<()> {
-    let state = workspace.archive.find(&target.run)?.load()?;
+async fn discuss(global: &Global, workspace: &Workspace, target: Target) -> Result<()> {
+    let run = workspace.archive.find(&target.run)?;
+    let state = run.load()?;
     let config = invocation::resolve(&state.project_config.in_effect, &state.flags)?.config;
-    let judge = target.judge(&state, &config)?;
+    let judge = target.judge(&state, &config, &global.commands(&run))?;
     let seat = config.seat(judge.row().role);
     let key = workflow::conversation_key(&state, Turn::Judge { judge, round: 0, part: None });
     let conversation = state.agents.conversations.get(&key).filter(|c| c.provider == seat.provider);

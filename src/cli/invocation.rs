@@ -1,7 +1,5 @@
 //! What `run`, `plan`, `review` and `resume` share: they differ only in the state they start from.
 
-use std::path::PathBuf;
-
 use anyhow::{Context, Result, bail};
 use clap::Args;
 use serde_json::Value;
@@ -17,7 +15,7 @@ use crate::process::Launcher;
 use crate::process::os::Interrupts;
 use crate::store::{Archive, Liveness, Lock, RunDir};
 use crate::view::Console;
-use crate::view::summary::{self, Scene};
+use crate::view::summary;
 
 #[derive(Args, Default)]
 pub struct InvocationArgs {
@@ -78,6 +76,7 @@ impl Invocation {
         if let Some(Ok(Head::Branch(branch))) = workspace.repo.as_ref().map(|repo| repo.head()) {
             state.checkout.origin = Some(branch).filter(|_| goal.has_plan());
         }
+        state.checkout.started_on = workspace.repo.as_ref().and_then(|repo| repo.head().ok());
         prepare(&mut state);
 
         // The checkout is locked first, so that a run which is refused leaves no directory behind.
@@ -150,15 +149,20 @@ impl Invocation {
         let mut show = |event: &Event| console.show(event);
         let state = engine::drive(&context, state, start, interrupts, &mut show).await;
         drop(locks);
-        Ok(sum_up(console, &state, &context.config, &context.run))
+        Ok(sum_up(global, args, console, &state, &context.config, &context.run))
     }
 }
 
-pub fn sum_up(console: Console, state: &RunState, config: &Config, run: &RunDir) -> Exit {
-    console.close(&summary::render(&Scene { state, config, run, cwd: &current_dir() }));
+pub fn sum_up(
+    global: &Global,
+    args: &InvocationArgs,
+    console: Console,
+    state: &RunState,
+    config: &Config,
+    run: &RunDir,
+) -> Exit {
+    let mut scene = global.scene(state, config, run);
+    scene.commands = scene.commands.skipping_probe(args.skip_probe);
+    console.close(&summary::render(&scene));
     state.exit().unwrap_or(Exit::Error)
-}
-
-pub fn current_dir() -> PathBuf {
-    std::env::current_dir().unwrap_or_default()
 }

@@ -2,12 +2,14 @@
 
 mod answer;
 mod clean;
+mod diff;
 mod doctor;
 mod flags;
 mod fork;
 mod gate;
 mod init;
 mod invocation;
+mod landing;
 mod list;
 mod resume;
 mod review;
@@ -16,7 +18,7 @@ mod show;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use serde::Serialize;
 use tracing_subscriber::filter::Targets;
@@ -25,7 +27,10 @@ use tracing_subscriber::prelude::*;
 
 use crate::config::Config;
 use crate::engine::Workspace;
-use crate::model::{Event, EventKind, Exit, Goal, Spend, Status, Stop, Timestamp};
+use crate::landing::LandingError;
+use crate::model::{Event, EventKind, Exit, Goal, RunState, Spend, Status, Stop, Timestamp};
+use crate::store::{Commands, RunDir};
+use crate::view::summary::Scene;
 use crate::view::{Console, Mode, Screen, print_json};
 
 const EXAMPLES: &str = "\
@@ -34,6 +39,7 @@ Examples:
   gh issue view 12 | vibe run -
   vibe plan \"Move sessions to Redis\"     then: vibe resume --implement
   vibe review --base main                judge work that you already have
+  vibe diff                              then: vibe merge, vibe pr or vibe discard <run>
   vibe doctor                            check the setup, for free
 
 Exit codes:
@@ -80,6 +86,14 @@ enum Command {
     Resume(resume::ResumeArgs),
     /// Answer a run's open questions
     Answer(answer::AnswerArgs),
+    /// Show a run's change through git's pager
+    Diff(diff::DiffArgs),
+    /// Land a finished run on the branch that it started from
+    Merge(landing::MergeArgs),
+    /// Push a run's branch, and open or update its pull request with gh
+    Pr(landing::PrArgs),
+    /// Remove a run with its branch and worktree, and put your files back
+    Discard(landing::DiscardArgs),
     /// Start a new run from a checkpoint of another
     Fork(fork::ForkArgs),
     /// See, waive, retry or take over a run's review gates
@@ -95,7 +109,7 @@ enum Command {
     Doctor(doctor::DoctorArgs),
     /// Write a vibe.config.json with the gates that are detected
     Init,
-    /// Remove the worktrees of finished runs
+    /// Remove the worktrees of finished runs, and the refs of deleted ones
     Clean,
     /// Print the JSON Schema of the config
     Schema,
@@ -125,6 +139,13 @@ fn print<T: Serialize>(json: bool, document: &T, render: impl FnOnce(&T) -> Scre
     if json { print_json(document) } else { render(document).print() }
 }
 
+/// Reads one line from the user. Returns `None` at the end of the input.
+fn ask(prompt: &str) -> Result<Option<String>> {
+    Screen::prompt(prompt);
+    let line = std::io::stdin().lines().next().transpose().context("cannot read your answer")?;
+    Ok(line.map(|line| line.trim().to_owned()))
+}
+
 pub fn main() -> Exit {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
@@ -141,12 +162,25 @@ pub fn main() -> Exit {
     start_diagnostics(cli.global.verbose);
     let streams_json = command.streams_json();
     execute(&cli.global, command).unwrap_or_else(|error| {
-        let exit = error.downcast_ref().map_or(Exit::Error, |Refusal(stop)| stop.exit);
+        let exit = match (error.downcast_ref(), error.downcast_ref()) {
+            (Some(Refusal(stop)), _) => stop.exit,
+            (_, Some(LandingError::Refused(_))) => Exit::Precondition,
+            _ => Exit::Error,
+        };
         let message = format!("{error:#}");
         Screen::complain(&message);
         if streams_json {
             let (exit_code, status, spent) = (exit.code(), Status::Error, Spend::default());
-            let kind = EventKind::RunEnded { run_id: None, exit_code, status, message, spent };
+            let (run_id, branch, questions) = (None, None, Vec::new());
+            let kind = EventKind::RunEnded {
+                run_id,
+                exit_code,
+                status,
+                message,
+                branch,
+                questions,
+                spent,
+            };
             Console::new(Mode::Json, false).show(&Event { at: Timestamp::now(), kind });
         }
         exit
@@ -162,6 +196,10 @@ fn execute(global: &Global, command: Command) -> Result<Exit> {
             Command::Review(args) => review::review(global, args).await,
             Command::Resume(args) => resume::resume(global, args).await,
             Command::Answer(args) => answer::answer(global, args).await,
+            Command::Diff(args) => diff::diff(global, args).await,
+            Command::Merge(args) => landing::merge(global, args).await,
+            Command::Pr(args) => landing::pr(global, args).await,
+            Command::Discard(args) => landing::discard(global, args).await,
             Command::Fork(args) => fork::fork(global, args).await,
             Command::Gate(command) => gate::gate(global, command).await,
             Command::Show(args) => show::show(global, args).await,
@@ -207,6 +245,17 @@ impl Global {
     /// Opens the checkout that holds the runs, even from inside a run's worktree.
     fn workspace(&self) -> Result<Workspace> {
         Ok(Workspace::with_runs(self.dir())?)
+    }
+
+    /// The commands for `run`, as they have to be typed where the user is.
+    fn commands(&self, run: &RunDir) -> Commands {
+        run.commands().in_dir(self.cwd.as_deref())
+    }
+
+    fn scene<'a>(&self, state: &'a RunState, config: &'a Config, run: &'a RunDir) -> Scene<'a> {
+        let (commands, flags) = (self.commands(run), flags::spell(&state.flags));
+        let cwd = std::env::current_dir().unwrap_or_default();
+        Scene { state, config, run, cwd, commands, flags }
     }
 
     fn dir(&self) -> &Path {

@@ -14,7 +14,7 @@ use crate::process::Mark;
 use crate::store::records::{PLAN, Publisher};
 use crate::store::{Archive, Holder, Listing, Liveness, Lock, RUN_LOCK, RunDir};
 use crate::text::units;
-use crate::view::{Console, Mode};
+use crate::view::Console;
 use crate::workflow::{self, Reentry};
 
 #[derive(Args, Default)]
@@ -58,7 +58,7 @@ pub async fn resume(global: &Global, args: ResumeArgs) -> Result<Exit> {
     (state.project_config, config_warning) = project_config(&workspace, &state)?;
     let resolved = invocation::resolve(&state.project_config.in_effect, &state.flags)?;
     if state.is_finished() && !implements && !can_now_verify(&state, &resolved.config) {
-        return repeat_summary(global.mode(args.invocation.json), &state, &run, lock);
+        return repeat_summary(global, &args.invocation, &state, &run, lock);
     }
     let mut worktree_flags = new_flags.iter().filter(|flag| flag.key == "git.worktree");
     if state.checkout.target.is_none() && state.goal.has_plan() {
@@ -236,17 +236,23 @@ fn can_now_verify(state: &RunState, config: &Config) -> bool {
     state.exit() == Some(Exit::Unverified) && !(lacks_command && has_same_gates)
 }
 
-fn repeat_summary(mode: Mode, state: &RunState, run: &RunDir, mut lock: Lock) -> Result<Exit> {
+fn repeat_summary(
+    global: &Global,
+    args: &InvocationArgs,
+    state: &RunState,
+    run: &RunDir,
+    mut lock: Lock,
+) -> Result<Exit> {
     // The run may have been killed after saving its state but before its checkpoint and artifacts.
     let config = Config::of_run(state)?;
     lock.sign(&run.id, Mark::default().token)?;
     run.save_checkpoint(state)?;
     Publisher::sparing_plan().publish(run, state, &config)?;
 
-    let mut console = Console::new(mode, false);
+    let mut console = Console::new(global.mode(args.json), false);
     let note = EventKind::note(format!("Run {} has already finished.", state.id));
     for kind in [note, EventKind::ended(state)] {
         console.show(&Event { at: Timestamp::now(), kind });
     }
-    Ok(invocation::sum_up(console, state, &config, run))
+    Ok(invocation::sum_up(global, args, console, state, &config, run))
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use clap::Args;
 
-use super::{Global, invocation};
+use super::Global;
 use crate::config::Config;
 use crate::engine::Workspace;
 use crate::model::{Event, EventKind, Exit};
@@ -53,8 +53,8 @@ pub async fn show(global: &Global, args: ShowArgs) -> Result<Exit> {
         Screen::say("");
     }
     let (state, liveness) = (run.load()?, run.liveness());
-    let (config, cwd) = (&Config::of_run(&state)?, &invocation::current_dir());
-    let scene = Scene { state: &state, config, run: &run, cwd };
+    let config = Config::of_run(&state)?;
+    let scene = global.scene(&state, &config, &run);
     if let Some(path) = &args.html {
         write_page(&workspace, &scene, path).await?;
     } else if args.json {

@@ -66,7 +66,7 @@ impl Job<'_> {
     }
 
     pub fn own_ref(&self, name: &str) -> String {
-        format!("refs/vibe/{}/{name}", self.state.id)
+        self.state.id.git_ref(name)
     }
 
     pub async fn diff(&self, from: &ObjectId, to: &ObjectId) -> Result<Vec<FileDiff>, Stop> {

@@ -24,7 +24,7 @@ pub use context::RunContext;
 use journal::{Journal, Sink};
 pub use recovery::{clear_up_after, recover_turns};
 pub use tree::collect;
-pub use workspace::Workspace;
+pub use workspace::{Workspace, WorkspaceError};
 
 use crate::agents::{Billing, Health};
 use crate::model::{Event, EventKind, Exit, Hold, RunState, Stop, Timestamp};

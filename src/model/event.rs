@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Activity, Boundary, Exception, Exit, Judge, KeptArtifacts, ObjectId, Outcome, Provider, RunId,
-    RunState, Severity, Spend, Status, Timestamp,
+    Activity, Boundary, Exception, Exit, Judge, KeptArtifacts, ObjectId, Outcome, Provider,
+    Question, RunId, RunState, Severity, Spend, Status, Timestamp,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -212,9 +212,22 @@ pub enum EventKind {
         exit_code: u8,
         status: Status,
         message: String,
+        #[serde(default)]
+        branch: Option<String>,
+        #[serde(default)]
+        questions: Vec<OpenQuestion>,
         #[serde(flatten)]
         spent: Spend,
     },
+}
+
+/// A question that waits for the user. `vibe answer --answer` takes its number.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct OpenQuestion {
+    pub number: usize,
+    pub question: String,
+    pub options: Vec<String>,
+    pub recommended: String,
 }
 
 /// A step in flight.
@@ -263,11 +276,17 @@ impl EventKind {
             .stop
             .clone()
             .map_or((Exit::Error, String::new()), |stop| (stop.exit, stop.message));
+        let questions = state.open_questions().into_iter().zip(1..).map(|(asked, number)| {
+            let Question { question, options, recommended, .. } = asked.question.clone();
+            OpenQuestion { number, question, options, recommended }
+        });
         Self::RunEnded {
             run_id: Some(state.id.clone()),
             exit_code: exit.code(),
             status: state.status(),
             message,
+            branch: state.checkout.branch.clone(),
+            questions: questions.collect(),
             spent: state.agents.spent(),
         }
     }

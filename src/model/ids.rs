@@ -23,14 +23,22 @@ pub enum InvalidId {
 pub struct RunId(String);
 
 impl RunId {
+    /// The most characters of its task that an id holds.
+    pub const SLUG_LENGTH: usize = 40;
+
     /// The ids that a run of `task` may take, in order of preference.
     pub fn candidates(task: &str, now: Timestamp) -> impl Iterator<Item = Self> + use<> {
-        let stem = format!("{}-{}", now.local_stamp(), text::slug(task, 40, "run"));
+        let stem = format!("{}-{}", now.local_stamp(), text::slug(task, Self::SLUG_LENGTH, "run"));
         (1u32..).map(move |n| Self(if n == 1 { stem.clone() } else { format!("{stem}-{n}") }))
     }
 
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+
+    /// The full name of one of the refs that keep the run's trees.
+    pub fn git_ref(&self, name: &str) -> String {
+        format!("refs/vibe/{self}/{name}")
     }
 }
 

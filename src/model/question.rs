@@ -3,6 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::{RunState, Stop};
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Question {
     pub question: String,
@@ -85,6 +87,14 @@ pub enum Fate {
         matched: String,
         score: f64,
     },
+}
+
+impl RunState {
+    /// The questions that the run has stopped for, in the order in which the user is shown them.
+    pub fn open_questions(&self) -> Vec<&Asked> {
+        let indexes = self.stop.iter().flat_map(Stop::questions);
+        indexes.filter_map(|&index| self.plan.questions.get(index)).collect()
+    }
 }
 
 impl Asked {

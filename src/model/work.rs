@@ -16,6 +16,9 @@ pub struct Checkout {
     pub target: Option<Head>,
     /// The branch that the run started from, and that its change is meant for.
     pub origin: Option<String>,
+    /// Where the user's checkout was when the run was made.
+    #[serde(default)]
+    pub started_on: Option<Head>,
     pub in_worktree: bool,
     pub allow_dirty: bool,
     pub base_sha: Option<ObjectId>,

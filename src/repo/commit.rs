@@ -144,7 +144,7 @@ impl Repo {
         Ok(())
     }
 
-    async fn update_index(&self, changes: &[Entry]) -> Result<(), RepoError> {
+    pub(super) async fn update_index(&self, changes: &[Entry]) -> Result<(), RepoError> {
         if !changes.is_empty() {
             let update = ["update-index", "-z", "--index-info"];
             let output =

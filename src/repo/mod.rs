@@ -4,9 +4,13 @@
 mod branch;
 mod commit;
 mod diff;
+mod files;
 mod ignore;
+mod landing;
 mod local_files;
 mod lock;
+mod remote;
+mod removal;
 mod snapshot;
 mod submodule;
 mod tree;
@@ -20,7 +24,9 @@ use std::sync::Once;
 
 pub use commit::CommitOutcome;
 pub use diff::{FileDiff, Omission};
+pub use files::{Replacement, Version};
 use git2::{ErrorCode, Oid, Repository, RepositoryState};
+pub use landing::LoggedCommit;
 pub use snapshot::Snapshot;
 pub use tree::Entry;
 pub use variant::{Edit, PutBack};

@@ -213,14 +213,14 @@ impl Repo {
     }
 }
 
-struct PrivateIndex<'a> {
+pub(super) struct PrivateIndex<'a> {
     repo: &'a Repo,
     path: PathBuf,
     _dir: TempDir,
 }
 
 impl<'a> PrivateIndex<'a> {
-    fn empty(repo: &'a Repo) -> Result<Self, RepoError> {
+    pub(super) fn empty(repo: &'a Repo) -> Result<Self, RepoError> {
         let dir = repo.scratch_dir()?;
         Ok(Self { repo, path: dir.path().join("index"), _dir: dir })
     }
@@ -236,18 +236,18 @@ impl<'a> PrivateIndex<'a> {
         Ok(index)
     }
 
-    async fn update(&self, args: &[&str], input: Vec<u8>) -> Result<(), RepoError> {
+    pub(super) async fn update(&self, args: &[&str], input: Vec<u8>) -> Result<(), RepoError> {
         if !input.is_empty() {
             self.git(&[&["update-index", "-z"], args].concat(), input).await?;
         }
         Ok(())
     }
 
-    async fn write_tree(&self) -> Result<ObjectId, RepoError> {
+    pub(super) async fn write_tree(&self) -> Result<ObjectId, RepoError> {
         Ok(self.git(&["write-tree"], Vec::new()).await?.try_into()?)
     }
 
-    async fn git(&self, args: &[&str], input: Vec<u8>) -> Result<String, RepoError> {
+    pub(super) async fn git(&self, args: &[&str], input: Vec<u8>) -> Result<String, RepoError> {
         // Nobody else reads this index, so it needs no checksum and no shared half.
         let git =
             self.repo.git(["-c", "index.skipHash=true", "-c", "core.splitIndex=false"])?.args(args);

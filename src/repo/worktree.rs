@@ -87,7 +87,7 @@ impl Repo {
         Ok(self.worktree_at(dir))
     }
 
-    fn records_of(&self, id: &RunId) -> PathBuf {
+    pub(super) fn records_of(&self, id: &RunId) -> PathBuf {
         self.common_dir.join("worktrees").join(id.as_str())
     }
 

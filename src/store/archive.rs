@@ -102,7 +102,7 @@ impl Archive {
 
     pub fn create_run(&self, task: &str, now: Timestamp) -> Result<RunDir> {
         self.lay_out()?;
-        for id in RunId::candidates(task, now) {
+        for id in RunId::candidates(task, now).filter(|id| !self.was_deleted(id)) {
             let run = RunDir::new(self.clone(), id);
             match fs::create_dir(run.path()) {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
@@ -112,7 +112,8 @@ impl Archive {
         Err(ErrorKind::AlreadyExists.into()).at(&self.runs_dir())
     }
 
-    /// The run with this id, or the only one whose id contains it.
+    /// The run with this id, or the only one whose id contains it. Deleted runs count too, so
+    /// that a name never passes from one run to another.
     pub fn find(&self, wanted: &str) -> Result<RunDir> {
         let exact = self.run(wanted.to_owned().try_into()?)?;
         if !exact.path().exists()
@@ -124,13 +125,24 @@ impl Archive {
         if exact.path().is_dir() {
             return Ok(exact);
         }
-        let mut matches = self.ids()?;
+        if self.was_deleted(&exact.id) {
+            return Err(StoreError::Deleted(exact.id));
+        }
+        let mut matches = self.ids_ever_used()?;
         matches.retain(|id| id.as_str().contains(wanted));
+        matches.sort_unstable_by(|a, b| b.cmp(a));
+        matches.dedup();
+        let is_here = |id: &RunId| self.runs_dir().join(id.as_str()).symlink_metadata().is_ok();
         match &matches[..] {
             [] => Err(StoreError::NoSuchRun { wanted: wanted.into(), dir: self.runs_dir() }),
-            [id] => self.run(id.clone()),
+            [id] if is_here(id) => self.run(id.clone()),
+            [latest, ..] if !matches.iter().any(is_here) => {
+                Err(StoreError::Deleted(latest.clone()))
+            }
             _ => {
-                let matches = text::some_of(&matches.iter().map(RunId::as_str).collect::<Vec<_>>());
+                let describe =
+                    |id| if is_here(id) { format!("{id}") } else { format!("{id} (deleted)") };
+                let matches = text::some_of(&Vec::from_iter(matches.iter().map(describe)));
                 Err(StoreError::Ambiguous { wanted: wanted.into(), matches })
             }
         }
@@ -191,7 +203,8 @@ impl Archive {
 
     /// Brings the mirror up to date with what people have added, changed and deleted.
     pub fn protect(&self) -> Result<()> {
-        self.mirror().map_or(Ok(()), |mirror| mirror.follow().at(&self.runs_dir()))
+        let Some(mirror) = self.mirror() else { return Ok(()) };
+        mirror.follow().at(&self.runs_dir())?.iter().try_for_each(|id| self.forget(id))
     }
 
     pub(super) fn mirror(&self) -> Option<Mirror> {

@@ -46,14 +46,12 @@ impl Mirror {
         missing.try_for_each(|file| link(&self.copies.join(&file), &self.runs.join(&file)))
     }
 
-    /// Adds the runs that have changed since they were mirrored, and drops those that were deleted.
-    pub fn follow(&self) -> io::Result<()> {
+    /// Adds the runs that have changed since they were mirrored, and returns those that were deleted.
+    pub fn follow(&self) -> io::Result<Vec<RunId>> {
         let (mirrored, present) = (change_times(&self.copies)?, change_times(&self.runs)?);
         // Look at the disk again, so that a run which has just started is not taken for deleted.
         let exists = |id: &RunId| present.contains_key(id) || self.runs.join(id.as_str()).exists();
-        for id in mirrored.keys().filter(|id| !exists(id)) {
-            fs::remove_dir_all(self.copies.join(id.as_str()))?;
-        }
+        let deleted = mirrored.keys().filter(|id| !exists(id)).cloned().collect();
         // A live run is skipped, since it mirrors its own files and may be replacing one just now.
         let is_live =
             |id: &RunId| lock::liveness(&self.runs.join(id.as_str())) == Liveness::Running;
@@ -63,7 +61,14 @@ impl Mirror {
                     .unwrap_or_else(|error| tracing::warn!(%id, %error, "cannot mirror"));
             }
         }
-        Ok(())
+        Ok(deleted)
+    }
+
+    pub fn drop_run(&self, id: &RunId) -> io::Result<()> {
+        match fs::remove_dir_all(self.copies.join(id.as_str())) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            result => result,
+        }
     }
 }
 

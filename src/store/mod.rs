@@ -1,11 +1,13 @@
 //! `.vibe/`: state, checkpoints, locks, artifacts and the files through which people answer.
 
 mod archive;
+mod deletion;
 mod document;
 pub mod gate_report;
 mod lock;
 mod migration;
 mod mirror;
+mod names;
 pub mod needs_input;
 pub mod records;
 mod run_dir;
@@ -20,7 +22,8 @@ use std::path::{Path, PathBuf};
 pub use archive::{Archive, Listing};
 pub use document::{Document, FORMAT_VERSION};
 pub use lock::{Holder, Liveness, Lock, RUN_LOCK};
-pub use run_dir::{Durability, RunDir};
+pub use names::Commands;
+pub use run_dir::{Durability, IGNORED_AT_START, RunDir};
 pub use turn_files::TurnFile;
 pub use verdicts::Verdict;
 
@@ -42,6 +45,8 @@ pub enum StoreError {
     NoSuchRun { wanted: String, dir: PathBuf },
     #[error("{wanted:?} matches several runs: {matches}. Give more of the id")]
     Ambiguous { wanted: String, matches: String },
+    #[error("run {0} has been deleted. See `vibe list`")]
+    Deleted(RunId),
     #[error("{} is damaged, and has been left as it is: {problem}. {advice}", path.display())]
     Damaged { path: PathBuf, problem: String, advice: String },
     #[error(

@@ -1,8 +1,8 @@
 //! `NEEDS-INPUT.md`: why a run stopped, and the place to answer its questions.
 
-use super::records::{finding_section, open_blockers, resume_command};
-use super::{Durability, LineError, Result, RunDir};
-use crate::model::{Asked, Fate, Question, RunState, Status, Stop};
+use super::records::{finding_section, open_blockers};
+use super::{Commands, Durability, LineError, Result, RunDir};
+use crate::model::{Fate, Question, RunState, Status, Stop};
 use crate::text::markdown::{self, block, inline};
 use crate::text::{self, similarity};
 
@@ -12,18 +12,13 @@ const MARKER: &str = "**Your answer:**";
 /// One entry for each question, which is `None` if it was left blank.
 type Answers = Vec<Option<String>>;
 
-/// The questions of the run's stop, in the order in which the file numbers them.
-pub fn questions(state: &RunState) -> Vec<&Asked> {
-    let indexes = state.stop.iter().flat_map(Stop::questions);
-    indexes.filter_map(|&index| state.plan.questions.get(index)).collect()
-}
-
 impl RunDir {
     /// Writes the file for the run's stop, if that is one that a person has to deal with.
     pub fn ask_user(&self, state: &RunState, answers: &[Option<String>]) -> Result<()> {
         match (&state.stop, state.status()) {
             (Some(stop), Status::NeedsInput | Status::Stalled) if !stop.exit.is_signal() => {
-                self.write(NAME, render(state, stop, answers).as_bytes(), Durability::Synced)
+                let page = render(state, stop, answers, &self.commands());
+                self.write(NAME, page.as_bytes(), Durability::Synced)
             }
             _ => Ok(()),
         }
@@ -31,7 +26,8 @@ impl RunDir {
 
     /// Reads the answers from the file. Returns `None` if no question has been answered.
     pub fn user_answers(&self, state: &RunState) -> Result<Option<Answers>> {
-        let asked = Vec::from_iter(questions(state).iter().map(|asked| &*asked.question.question));
+        let asked =
+            Vec::from_iter(state.open_questions().iter().map(|asked| &*asked.question.question));
         if asked.is_empty() {
             return Ok(None);
         }
@@ -50,13 +46,18 @@ impl RunDir {
     }
 }
 
-fn render(state: &RunState, stop: &Stop, answers: &[Option<String>]) -> String {
+fn render(
+    state: &RunState,
+    stop: &Stop,
+    answers: &[Option<String>],
+    commands: &Commands,
+) -> String {
     let (id, task) = (&state.id, inline(&text::clip(&state.task, 2000)));
     let mut page = format!("# Needs your input\n\n**Run:** `{id}`\n\n**Task:** {task}\n\n");
     page += &format!("## Why the run stopped\n\n{}\n\n", block(&stop.message));
-    let asked = questions(state);
+    let asked = state.open_questions();
     if asked.is_empty() {
-        page += &format!("To go on:\n\n{}\n", markdown::fenced(&resume_command(state)));
+        page += &format!("To go on:\n\n{}\n", markdown::fenced(&commands.go_on(state)));
         let blockers = open_blockers(state);
         if !blockers.is_empty() {
             page += "\n## Outstanding P1 findings\n";
@@ -64,8 +65,9 @@ fn render(state: &RunState, stop: &Stop, answers: &[Option<String>]) -> String {
         }
         return page;
     }
-    page += "## Questions\n\nWrite below each question, or use `vibe answer`. Then:\n\n";
-    page += &format!("{}\n", markdown::fenced(&format!("vibe resume {id}")));
+    let answer = commands.to("answer");
+    page += &format!("## Questions\n\nWrite below each question, or use `{answer}`. Then:\n\n");
+    page += &format!("{}\n", markdown::fenced(&commands.resume("")));
     for (index, asked) in asked.into_iter().enumerate() {
         let Question { question, options, recommended, kind, .. } = &asked.question;
         page += &format!("\n### {}. {}\n\n*Kind:* {kind}\n\n", index + 1, inline(question));
@@ -146,7 +148,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::model::{Exit, Hold, QuestionKind};
+    use crate::model::{Asked, Exit, Hold, QuestionKind};
 
     const QUESTIONS: [&str; 2] = ["Strings too?", "Which port?"];
 
@@ -167,7 +169,7 @@ mod tests {
         let mut state = RunState::default();
         (state.task, state.stop) = (filler.into(), Some(stop.clone()));
         state.plan.questions = questions.iter().map(ask).collect();
-        render(&state, &stop, answers)
+        render(&state, &stop, answers, &Commands::default())
     }
 
     #[test]

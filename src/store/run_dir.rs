@@ -9,11 +9,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use atomic_write_file::AtomicWriteFile;
 
 use super::{Archive, At, Result, StoreError, refuse_link};
-use crate::model::RunId;
+use crate::model::{PathSet, RunId};
 use crate::text;
 
 /// The most that is read of a file that a person may have edited.
 const EDITED_FILE_LIMIT: u64 = 1 << 20;
+
+/// The record of what git ignored when the run began.
+pub const IGNORED_AT_START: &str = "ignored-at-start.json";
 
 #[derive(Clone, Debug)]
 pub struct RunDir {
@@ -74,6 +77,10 @@ impl RunDir {
     /// The text of a file that a person may have edited, if it is there.
     pub fn read_text(&self, name: &str) -> Result<Option<String>> {
         Ok(text::file::read_if_present(&self.existing(name)?, EDITED_FILE_LIMIT)?)
+    }
+
+    pub fn ignored_at_start(&self) -> Option<PathSet> {
+        serde_json::from_reader(io::BufReader::new(self.open(IGNORED_AT_START).ok()?)).ok()
     }
 
     pub fn remove(&self, name: &str) {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::RunDir;
-use crate::model::{Part, Review, Source};
+use crate::model::{Part, Review, RunState, Source};
 use crate::text;
 
 #[derive(Serialize, Deserialize)]
@@ -49,6 +49,19 @@ impl RunDir {
         };
         if let Err(error) = write() {
             tracing::warn!(%error, "cannot keep a verdict for other runs");
+        }
+    }
+
+    /// Removes the verdicts that this run has stored. One that is missed is ignored once the run is gone.
+    pub(super) fn forget_verdicts(&self, state: &RunState) {
+        let rounds = state.plan.critiques().chain(&state.rounds);
+        for review in rounds.flat_map(|round| &round.reviews) {
+            let by_agent = text::digest([&*review.input_hash, &review.judged_by()]);
+            for key in [&review.input_hash, &by_agent] {
+                if self.read_verdict(key).is_some_and(|verdict| verdict.run == self.id.as_str()) {
+                    let _ = self.verdict_path(key).map(fs::remove_file);
+                }
+            }
         }
     }
 

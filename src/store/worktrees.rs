@@ -85,7 +85,7 @@ impl Worktrees {
     }
 
     /// The id of the run whose worktree this checkout is, if it is one.
-    pub(super) fn own_run(&self) -> Option<RunId> {
+    pub fn own_run(&self) -> Option<RunId> {
         self.starter()?;
         self.git_dir.file_name()?.to_str()?.to_owned().try_into().ok()
     }

@@ -48,7 +48,7 @@ pub fn slug(text: &str, limit: usize, fallback: &str) -> String {
 
 /// `text` as one word of a shell command.
 pub fn shell_word(text: &str) -> String {
-    match text.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c)) {
+    match !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c)) {
         true => text.to_owned(),
         false => format!("'{}'", text.replace('\'', r"'\''")),
     }

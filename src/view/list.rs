@@ -5,7 +5,7 @@ use std::path::Path;
 use super::screen::{ACCENT, BOLD, CAUTION, DIM, GOOD, PLAIN, Screen};
 use crate::model::{Checkpoint, ObjectId, RunId};
 use crate::store::records::JudgeEntry;
-use crate::store::{Listing, Liveness};
+use crate::store::{Commands, Listing, Liveness};
 use crate::text;
 
 pub fn runs(dir: &Path, runs: &[Listing]) -> Screen {
@@ -36,7 +36,7 @@ pub fn runs(dir: &Path, runs: &[Listing]) -> Screen {
     screen
 }
 
-pub fn checkpoints(run: &RunId, checkpoints: &[Checkpoint]) -> Screen {
+pub fn checkpoints(run: &RunId, checkpoints: &[Checkpoint], commands: &Commands) -> Screen {
     let mut screen = Screen::default();
     if checkpoints.is_empty() {
         screen.line(PLAIN, format!("Run {run} has not reached a checkpoint."));
@@ -50,7 +50,7 @@ pub fn checkpoints(run: &RunId, checkpoints: &[Checkpoint]) -> Screen {
         let commit = commit.as_ref().map_or("no commit", ObjectId::short);
         screen.line(PLAIN, format!("{n:3}  {boundary:14} {phase:12} {rounds}  {commit}"));
     }
-    screen.line(ACCENT, format!("\nvibe fork {run} --at <n>"));
+    screen.line(ACCENT, format!("\n{}", commands.with("fork", "--at <n>")));
     screen
 }
 

@@ -3,9 +3,11 @@
 mod console;
 pub mod doctor;
 pub mod html;
+pub mod landing;
 mod lines;
 pub mod list;
 mod live;
+mod next;
 pub mod question;
 mod screen;
 pub mod show;

@@ -95,6 +95,11 @@ impl Screen {
         let _ = std::io::stdout().flush();
     }
 
+    /// Prints to stderr, for a command whose stdout belongs to another program.
+    pub fn warn(message: impl AsRef<str>) {
+        Self::default().put(CAUTION, "  ! ").hanging(4, PLAIN, message.as_ref()).eprint();
+    }
+
     pub fn complain(message: impl AsRef<str>) {
         Self::default().put(BAD, "  x ").hanging(4, PLAIN, message.as_ref()).eprint();
     }

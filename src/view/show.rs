@@ -68,7 +68,7 @@ pub fn render(scene: &Scene, liveness: Liveness) -> Screen {
     put_unlisted(&mut screen, assumptions.len().saturating_sub(MOST_ROWS));
     screen.put(PLAIN, "\n");
     if is_interrupted {
-        screen.rows("Next", ACCENT, [format!("vibe resume {}", state.id)]);
+        screen.rows("Next", ACCENT, [scene.commands.resume("")]);
     } else {
         scene.put_next_steps(&mut screen);
     }

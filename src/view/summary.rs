@@ -1,15 +1,15 @@
 //! The closing summary: what happened, what it cost, what to read and what to type next.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anstyle::Style;
 
 use super::screen::{ACCENT, BAD, CAUTION, GOOD, PLAIN, Screen};
-use super::story;
+use super::{next, story};
 use crate::config::Config;
-use crate::model::{Account, Exit, Goal, Hold, Provider, RunState, Spend, Stop};
+use crate::model::{Account, Exit, Goal, Provider, RunState, Spend, Stop};
 use crate::store::records::{self, EvidenceRow, JudgeEntry, PLAN};
-use crate::store::{RunDir, needs_input};
+use crate::store::{Commands, RunDir, needs_input};
 use crate::text::{self, markdown, units};
 
 const WORTH_READING: [&str; 6] =
@@ -20,8 +20,11 @@ pub struct Scene<'a> {
     pub state: &'a RunState,
     pub config: &'a Config,
     pub run: &'a RunDir,
-    /// The directory that paths and commands have to work from.
-    pub cwd: &'a Path,
+    /// The directory that paths have to work from.
+    pub cwd: PathBuf,
+    pub commands: Commands,
+    /// The run's settings, as flags for a shell.
+    pub flags: String,
 }
 
 pub fn render(scene: &Scene) -> Screen {
@@ -91,7 +94,7 @@ impl Scene<'_> {
         let has_begun = !state.plan.versions.is_empty() || state.work.is_some();
         let judges = self.judges().filter(|_| has_begun);
         let reviews = judges.map(|entry| format!("{}: {}", entry.judge, entry.describe()));
-        let asked = needs_input::questions(state);
+        let asked = state.open_questions();
         let questions = asked.iter().map(|asked| text::headline(&asked.question.question, 200));
         let left_out = state.work.iter().map(|work| work.others.left_out.names());
         let left_out = left_out.filter(|names| !names.is_empty());
@@ -102,9 +105,12 @@ impl Scene<'_> {
             state.reports.first().map(|report| text::clip(report.account.summary.trim(), 400));
         let summary = summary.filter(|summary| !summary.is_empty() && state.is_finished());
         let branch = state.checkout.target.iter().map(ToString::to_string);
+        let branch = Vec::from_iter(branch);
+        // A branch that is named after the run already shows its id.
+        let id = Some(state.id.to_string()).filter(|id| !branch.iter().any(|it| it.ends_with(id)));
         screen
-            .rows("Run", PLAIN, [state.id.to_string()].into_iter().chain(fork))
-            .rows("Branch", PLAIN, branch.chain(worktree))
+            .rows("Run", PLAIN, id.into_iter().chain(fork))
+            .rows("Branch", PLAIN, branch.into_iter().chain(worktree))
             .rows("Spent", PLAIN, [spending(state)].into_iter().chain(window))
             .rows("Change", PLAIN, summary);
         put_evidence(screen, &records::evidence(state, self.config));
@@ -120,48 +126,16 @@ impl Scene<'_> {
     pub(super) fn put_next_steps(&self, screen: &mut Screen) {
         let plan = (self.state.goal == Goal::Plan || self.state.pause.is_some()).then_some(PLAN);
         let names = plan.into_iter().chain(WORTH_READING);
-        let files = names.map(|name| self.run.path().join(name)).filter(|path| path.is_file());
-        screen.rows("Read", PLAIN, files.map(|path| self.path(&path)));
-        screen.rows("Next", ACCENT, self.next_commands());
-    }
-
-    fn next_commands(&self) -> Vec<String> {
-        let (state, root) = (self.state, &self.run.archive.root);
-        let (id, checkout) = (&state.id, &state.checkout);
-        let elsewhere = match self.cwd.starts_with(root) {
-            true => String::new(),
-            false => format!(" -C {}", text::shell_word(&self.path(root))),
-        };
-        let vibe = |rest: String| format!("vibe {rest}{elsewhere}");
-        let Some(stop) = &state.stop else { return vec![vibe(format!("show {id} --follow"))] };
-        let show = vibe(format!("show {id}"));
-        let resume = format!("{}{elsewhere}", records::resume_command(state));
-        let diff = state.work.iter().filter(|work| work.base != work.tree).map(|work| {
-            let commits_all = self.config.git.commit_each_round && checkout.start_kept;
-            let (from, to) = match (&checkout.base_sha, &checkout.head_sha) {
-                (Some(base), Some(head)) if commits_all && work.pending_commit().is_none() => {
-                    (base.short(), checkout.branch.as_deref().unwrap_or(head.short()))
-                }
-                _ => (work.base.short(), work.tree.short()),
-            };
-            format!("git{elsewhere} diff {from} {to}")
-        });
-        match (stop.exit, &stop.hold, state.goal) {
-            (Exit::Done, _, Goal::Plan) => vec![vibe(format!("resume {id} --implement"))],
-            (Exit::Done, _, Goal::Review) => vec![show],
-            (Exit::Done, ..) => diff.chain([show]).collect(),
-            (Exit::Unverified, ..) | (_, Some(Hold::Pause), _) => diff.chain([resume]).collect(),
-            (_, Some(Hold::Questions(_)), _) => vec![vibe(format!("answer {id}")), resume],
-            (Exit::NoConvergence, _, Goal::Review) => {
-                let base = checkout.base_sha.as_ref().map(|sha| format!(" --base {}", sha.short()));
-                vec![show, vibe(format!("review{} --fix", base.unwrap_or_default()))]
-            }
-            _ => vec![resume],
-        }
+        let mut names = names.filter(|name| self.run.path().join(name).is_file());
+        let first = names.next().map(|name| self.path(&self.run.path().join(name)));
+        let others = Vec::from_iter(names);
+        let others = (!others.is_empty()).then(|| format!("and beside it {}", others.join(", ")));
+        screen.rows("Read", PLAIN, first.into_iter().chain(others));
+        screen.rows("Next", ACCENT, next::commands(self));
     }
 
     fn path(&self, path: &Path) -> String {
-        path.strip_prefix(self.cwd).unwrap_or(path).display().to_string()
+        path.strip_prefix(&self.cwd).unwrap_or(path).display().to_string()
     }
 }
 

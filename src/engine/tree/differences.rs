@@ -2,18 +2,15 @@
 //! `workflow::ownership` rule on them.
 
 use std::collections::HashMap;
-use std::io::BufReader;
 
 use crate::engine::evidence::relative;
 use crate::engine::job::Job;
 use crate::model::{Actor, Change, Hazard, ObjectId, PathSet, Stop, Work, WritingStep, folders_of};
 use crate::repo::{Entry, Repo, RepoError, Snapshot};
-use crate::store::Durability;
+use crate::store::{Durability, IGNORED_AT_START};
 use crate::text::file;
 use crate::workflow::ownership::{self, Claim, Difference, Kind, Occasion, Ruling};
 
-/// The record of what git ignored when the run began.
-const IGNORED_AT_START: &str = "ignored-at-start.json";
 /// With more files than this, an untracked folder is named instead of its files.
 const MOST_FILES_NAMED: usize = 10;
 
@@ -126,7 +123,7 @@ pub fn record_ignored(job: &Job<'_>, now: &Snapshot) -> Result<(), Stop> {
 }
 
 pub fn ignored_at_start(job: &Job<'_>) -> Option<PathSet> {
-    serde_json::from_reader(BufReader::new(job.context.run.open(IGNORED_AT_START).ok()?)).ok()
+    job.context.run.ignored_at_start()
 }
 
 /// Says what keeps a new file out of a commit on top of a tree.

@@ -170,8 +170,3 @@ pub fn open_blockers(state: &RunState) -> Vec<Finding> {
 fn blockers_if(round: Option<&Round>, outcome: Outcome) -> Vec<Finding> {
     round.filter(|round| round.outcome == Some(outcome)).map(Round::blockers).unwrap_or_default()
 }
-
-pub fn resume_command(state: &RunState) -> String {
-    let flags = state.stop.as_ref().and_then(|stop| stop.flags.as_deref()).unwrap_or_default();
-    format!("vibe resume {} {flags}", state.id).trim_end().to_owned()
-}

@@ -10,7 +10,7 @@ use std::collections::HashMap;
 use std::fs;
 use std::hash::{BuildHasher, RandomState};
 
-pub use digest::{JudgeEntry, caveats, judge_index, open_blockers, resume_command};
+pub use digest::{JudgeEntry, caveats, judge_index, open_blockers};
 pub use evidence::{EvidenceRow, evidence};
 pub use fates::{FindingRecord, findings};
 pub use pages::finding_section;
