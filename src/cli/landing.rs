@@ -17,7 +17,7 @@ pub struct MergeArgs {
     /// Land the change as one commit
     #[arg(long)]
     squash: bool,
-    /// The message of that commit, or of a merge commit if one is needed
+    /// The message of that commit. Without --squash, make a merge commit with it
     #[arg(short, long, value_name = "TEXT")]
     message: Option<String>,
     /// Land on this branch instead of the one that the run started from

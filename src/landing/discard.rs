@@ -3,13 +3,14 @@
 //! The steps go from the user's files to the record, and each finds out for itself what is left to
 //! do. The record goes last, so after a kill the same command finishes the job.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use super::put_back::{self, Situation};
 pub use super::put_back::{PutBack, is_snapshot};
 use super::{LandingError, Outcome, Result, StoppedRun, refuse, require_at_rest, route, worktree};
 use crate::config::Config;
-use crate::model::{Change, Head, ObjectId, RunState};
+use crate::model::{Change, EventKind, Head, ObjectId, RunState, Work};
 use crate::repo::{LoggedCommit, Repo};
 use crate::text;
 
@@ -89,18 +90,9 @@ pub async fn plan(stopped: &mut StoppedRun) -> Result<Plan> {
     };
     let files = put_back::plan(stopped, &repo, &situation).await?;
 
-    let mut leftovers = Vec::new();
-    if is_on_target && state.work.as_ref().is_some_and(|work| work.writing().is_some()) {
-        let now = repo.snapshot().await?.tree;
-        let before = state.work.iter().filter_map(|work| Some(&work.writing()?.before));
-        for before in before.filter(|before| repo.has_tree(before)) {
-            let mut written = repo.changes(before, &now)?;
-            written.retain(|file| !files.replacements.iter().any(|it| it.path == file.path));
-            leftovers.extend(written.iter().map(|file| file.name()));
-        }
-    }
-    let history = state.work.iter().flat_map(|work| &work.history);
-    let has_users_edits = history.into_iter().any(|step| step.label == Change::Edited.label());
+    let leftovers = if is_on_target { leftovers(&repo, state, &files).await? } else { Vec::new() };
+    let mut history = state.work.iter().flat_map(|work| &work.history);
+    let has_users_edits = history.any(|step| step.label == Change::Edited.label());
     let branch = match branch {
         Some(found) => Some(describe(&repo, state, found, destination, landed_on).await?),
         None => None,
@@ -147,6 +139,19 @@ pub async fn carry_out(stopped: &mut StoppedRun, plan: &Plan) -> Result<Outcome>
     Ok(outcome)
 }
 
+/// The files that have changed since an unfinished writing turn began. Only the writer could have
+/// said which are its own, so they all stay.
+async fn leftovers(repo: &Repo, state: &RunState, files: &PutBack) -> Result<Vec<String>> {
+    let writing = state.work.as_ref().and_then(Work::writing);
+    let Some(before) = writing.map(|it| &it.before).filter(|before| repo.has_tree(before)) else {
+        return Ok(Vec::new());
+    };
+    let replaced: HashSet<&[u8]> = files.replacements.iter().map(|it| &it.path[..]).collect();
+    let mut written = repo.changes(before, &repo.snapshot().await?.tree)?;
+    written.retain(|file| !replaced.contains(&file.path[..]));
+    Ok(written.iter().map(|file| file.name()).collect())
+}
+
 type NamedTip = (String, ObjectId);
 
 /// The branch that the run made, or else a branch of the user's that stays.
@@ -158,7 +163,7 @@ fn find_branch(repo: &Repo, state: &RunState) -> Result<(Option<NamedTip>, Optio
         (None, None, Ok(config)) => format!("{}{}", *config.git.branch_prefix, state.id),
         (None, Some(head), _) => {
             let first = state.events.iter().find_map(|event| match &event.kind {
-                crate::model::EventKind::Committed { commit, .. } => Some(commit.clone()),
+                EventKind::Committed { commit, .. } => Some(commit.clone()),
                 _ => None,
             });
             let kept = first.zip(at.head_sha.clone());

@@ -168,7 +168,7 @@ async fn land(
     }
     let commits = repo.log(&source.tip, &onto.tip)?;
     let is_ahead = onto.tip.as_ref().is_none_or(|tip| repo.contains(&source.tip, tip));
-    let commit = if is_ahead && !options.squash {
+    let commit = if is_ahead && !options.squash && options.message.is_none() {
         source.tip.clone()
     } else {
         let words = options.message.clone().unwrap_or_else(|| match options.squash {
@@ -265,8 +265,9 @@ async fn conclude(
     outcome.warnings.extend(warnings);
     let archive = &stopped.run.archive;
     if let Some(parent) = route::run_of_branch(archive, onto) {
+        let commands = stopped.commands.for_run(&archive.run(parent.id)?);
         outcome.news.push("That is the branch of another run, which has yet to land.".into());
-        outcome.next.push(stopped.commands.invocation(&format!("resume {}", parent.id)));
+        outcome.next.push(commands.resume(""));
     } else if archive.worktree(&stopped.run.id).is_dir() {
         outcome.next.push(stopped.commands.without_run("clean"));
     }

@@ -104,8 +104,8 @@ impl StoppedRun {
         if let (Liveness::Interrupted, Some(holder)) = &lock.found {
             let workspace = of_checkout.unwrap_or(&self.workspace);
             // A process that held two locks is reported once.
-            let is_known = self.locks.iter().filter_map(|held| held.found.1.as_ref());
-            let is_known = is_known.into_iter().any(|known| known.token == holder.token);
+            let mut known = self.locks.iter().filter_map(|held| held.found.1.as_ref());
+            let is_known = known.any(|known| known.token == holder.token);
             let news = engine::clear_up_after(workspace, holder).await;
             if let (EventKind::Warning { message }, false) = (news, is_known) {
                 self.remarks.push(message);

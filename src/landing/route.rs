@@ -149,13 +149,12 @@ pub fn distance(
     onto: Option<&ObjectId>,
 ) -> Result<Distance, RepoError> {
     let Some(onto) = onto else { return Ok(Distance::Behind) };
-    // A squash shares no commit with the run's branch, but a follow-up builds on it all the same.
-    let is_own_squash = repo.commit_named(&state.id.git_ref(LANDED))?.as_ref() == Some(onto);
-    Ok(if has_work(repo, state, onto) || repo.contains(onto, &source.tip) {
-        Distance::Landed
-    } else if is_own_squash || repo.contains(&source.tip, onto) {
-        Distance::Behind
-    } else {
-        Distance::Diverged
-    })
+    if has_work(repo, state, onto) || repo.contains(onto, &source.tip) {
+        return Ok(Distance::Landed);
+    }
+    // A squash shares no commit with the run's branch, but a follow-up builds on its tree.
+    let tree = repo.tree_of(Some(onto))?;
+    let is_behind = repo.contains(&source.tip, onto)
+        || repo.log(&source.tip, [onto])?.iter().any(|commit| commit.tree == tree);
+    Ok(if is_behind { Distance::Behind } else { Distance::Diverged })
 }

@@ -38,6 +38,10 @@ impl RunDir {
 }
 
 impl Commands {
+    pub fn for_run(&self, other: &RunDir) -> Self {
+        Self { name: other.short_name(), ..self.clone() }
+    }
+
     pub fn in_dir(self, dir: Option<&Path>) -> Self {
         let flag = dir.map(|dir| format!(" -C {}", text::shell_word(&dir.to_string_lossy())));
         Self { dir_flag: flag.unwrap_or_default(), ..self }

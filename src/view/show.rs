@@ -22,7 +22,7 @@ pub fn render(scene: &Scene, liveness: Liveness) -> Screen {
         scene.put_outcome(&mut screen, |_| true);
     }
     screen.put(PLAIN, "\n");
-    scene.put_facts(&mut screen);
+    scene.put_facts(&mut screen, true);
 
     let spans = story::timeline(state);
     if !spans.is_empty() {

@@ -32,7 +32,8 @@ pub fn render(scene: &Scene) -> Screen {
     screen.put(PLAIN, "\n");
     scene.put_outcome(&mut screen, |stop| stop.exit != Exit::Error);
     screen.put(PLAIN, "\n");
-    scene.put_facts(&mut screen);
+    // `vibe show` has the path of the worktree, which is rarely needed once the run is done.
+    scene.put_facts(&mut screen, scene.state.exit() != Some(Exit::Done));
     scene.put_next_steps(&mut screen);
     screen
 }
@@ -81,13 +82,14 @@ impl Scene<'_> {
         all.into_iter().filter(|entry| entry.judge.applies_to(self.state.goal))
     }
 
-    pub(super) fn put_facts(&self, screen: &mut Screen) {
+    pub(super) fn put_facts(&self, screen: &mut Screen, with_worktree: bool) {
         let state = self.state;
         let fork = state.forked_from.iter();
         let fork = fork
             .map(|fork| format!("forked from {} at checkpoint {}", fork.run_id, fork.checkpoint));
         let worktree = self.run.archive.worktree(&state.id);
-        let worktree = worktree.exists().then(|| format!("in {}", self.path(&worktree)));
+        let worktree =
+            (with_worktree && worktree.exists()).then(|| format!("in {}", self.path(&worktree)));
         let window = state.agents.limits.iter().map(|(provider, window)| {
             format!("{provider}'s rate-limit window was {:.0}% used", window.used_percent)
         });

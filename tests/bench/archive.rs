@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader};
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use crate::support::*;
@@ -63,10 +64,7 @@ pub fn many_runs() {
     let when_small = commands();
 
     for (from, runs) in [(0, 2000), (2000, 20_000)] {
-        for number in from..runs {
-            let dir = world.repo.join(format!(".vibe/runs/20200101-{number:06}-old"));
-            fs::create_dir(&dir).and_then(|()| fs::write(dir.join("state.json"), &state)).unwrap();
-        }
+        store_runs(&world, from..runs, &state);
         let read =
             median(3, || time(shell(&world, "find .vibe/runs -name state.json -exec cat {} +")));
         for command in ["list", "stats"] {
@@ -80,6 +78,13 @@ pub fn many_runs() {
         for ((command, ours), (_, small)) in commands().into_iter().zip(&when_small) {
             compare(&format!("  {command}"), ours, "with few runs", *small);
         }
+    }
+}
+
+pub fn store_runs(world: &World, numbers: Range<usize>, state: &str) {
+    for number in numbers {
+        let dir = world.repo.join(format!(".vibe/runs/20200101-{number:06}-old"));
+        fs::create_dir(&dir).and_then(|()| fs::write(dir.join("state.json"), state)).unwrap();
     }
 }
 

@@ -2,6 +2,7 @@
 //! group: `cargo bench -- schedule`. Agents are scripted, so this is vibe's own work.
 
 mod archive;
+mod landing;
 mod overhead;
 mod schedule;
 #[path = "../support/mod.rs"]
@@ -13,13 +14,14 @@ use std::time::{Duration, Instant};
 use support::World;
 
 fn main() {
-    let groups: [(&str, fn()); 6] = [
+    let groups: [(&str, fn()); 7] = [
         ("schedule", schedule::against_the_original),
         ("run", overhead::four_turn_run),
         ("memory", overhead::memory),
         ("idle", overhead::waiting),
         ("repository", overhead::large_repository),
         ("archive", archive::many_runs),
+        ("landing", landing::against_git),
     ];
     let wanted: Vec<String> =
         std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();

@@ -24,7 +24,7 @@ const PROBES: &str = r#"
         "codex sandbox" "codex app-server"; do "$STAGE/bin/"$probe 2>&1 || true; done
 "#;
 
-fn instant_world() -> World {
+pub fn instant_world() -> World {
     let world = world();
     world.configure(json!({"verify": {"command": ". ./calc.sh"}}));
     world
@@ -91,8 +91,7 @@ pub fn waiting() {
     finish(vibe, 0);
 }
 
-pub fn large_repository() {
-    let world = instant_world();
+pub fn add_many_files(world: &World) {
     for number in 0..100_000 {
         world.write(
             format!("src/{}/{}/file{number}.txt", number % 50, number % 2000),
@@ -101,6 +100,11 @@ pub fn large_repository() {
     }
     // Files as young as the index would be read again by every status.
     world.sh("git config gc.auto 0; git add -A; git commit -qm Large; sleep 1.1; git status -s");
+}
+
+pub fn large_repository() {
+    let world = instant_world();
+    add_many_files(&world);
     settle(&world);
     let status = median(9, || time(shell(&world, "git status --porcelain")));
     let mut round = 0;

@@ -172,7 +172,7 @@ fn signals_end_everything_and_say_how_to_go_on() {
         let world = world();
         let vibe = hanging_run(&world);
         world.sh(&format!("kill -{signal} {}", vibe.id()));
-        assert_has(&finish(vibe, exit), &[&format!("vibe resume {}", world.id())]);
+        assert_has(&finish(vibe, exit), &["vibe resume double"]);
         assert_all_ended(&world);
         assert_eq!(world.state()["tokensUsed"], 9000);
         assert_has(&world.vibe(&["list"], 0), &["not running"]);

@@ -9,6 +9,7 @@ mod findings;
 mod forks;
 mod gates;
 mod interruptions;
+mod landing;
 mod ownership;
 mod prompts;
 mod questions;
@@ -40,6 +41,11 @@ impl World {
     fn steady(&self, text: &str) -> String {
         let patterns = [
             (r"\d{8}-\d{6}-[a-z0-9-]*[a-z](-\d)?", "[RUN]"),
+            // The short name of a run depends on whether another began in the same second.
+            (
+                r"(vibe (resume|show|answer|fork|diff|merge|pr|discard|gate list)) \w[\w-]*",
+                "$1 [RUN]",
+            ),
             (r"\[RUN\]  +", "[RUN]  "),
             (r"\d{4}-\d\d-\d\dT[\d:.]+Z", "[TIME]"),
             (r"\b[0-9a-f]{12,64}\b|\b[0-9a-f]{7}\b", "[HASH]"),
