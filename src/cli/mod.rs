@@ -39,7 +39,7 @@ Examples:
   gh issue view 12 | vibe run -
   vibe plan \"Move sessions to Redis\"     then: vibe resume --implement
   vibe review --base main                judge work that you already have
-  vibe diff                              then: vibe merge, vibe pr or vibe discard <run>
+  vibe diff                              then: vibe merge, or vibe pr
   vibe doctor                            check the setup, for free
 
 Exit codes:

@@ -281,9 +281,10 @@ async fn leave_for(stopped: &mut StoppedRun, repo: &Repo, branch: &str) -> Resul
     stopped.lock_checkout(repo).await?;
     require_at_rest(repo)?;
     let tip = repo.branch_tip(branch)?;
-    Ok(match repo.tree_of(tip.as_ref())? == repo.head_tree()? {
+    match repo.tree_of(tip.as_ref())? == repo.head_tree()? {
         // No file changes, so git need not look at them all.
         true => repo.point_head_at(&Head::Branch(branch.into()), tip.as_ref()).await?,
         false => repo.switch(branch).await?,
-    })
+    }
+    Ok(())
 }

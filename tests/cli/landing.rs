@@ -248,6 +248,14 @@ fn a_squash_goes_through_hooks_and_signing() {
 }
 
 #[test]
+fn a_message_without_a_squash_makes_a_merge_commit() {
+    let world = world();
+    world.run(&[], 0);
+    world.vibe(&["merge", "-m", "Take double"], 0);
+    assert_eq!(world.sh("git log --merges --format=%s main"), "Take double");
+}
+
+#[test]
 fn runs_that_build_on_each_other_land_in_order() {
     let world = world();
     world.run(&[], 0);
@@ -303,6 +311,25 @@ fn discard_puts_the_checkout_back_as_it_was() {
         let left = world.sh("find .vibe .git ~ -path '*double*'; find .git -path '*/verdicts/*'");
         assert!(left.lines().all(|path| path.starts_with(".git/vibe/deleted/")), "{left}");
     }
+}
+
+#[test]
+fn discard_undoes_changes_of_every_shape() {
+    let world = world();
+    world.with_a_submodule().commit("folder/a b.txt", "a\n").commit("file", "f\n");
+    world.commit(".gitattributes", "*.txt text eol=crlf\n").commit(".gitignore", "*.log\n");
+    world.sh("rm folder/*; git checkout -q folder; ln -s calc.sh link; git pack-refs --all");
+    let before = world.everything();
+    let edits = "rm -r folder file link; echo x > folder; mkdir file; echo x > file/inner
+        ln -s file link; chmod +x calc.sh; echo '#' >> calc.sh
+        git -C library commit -q --allow-empty -m Two";
+    world.script("implementer", writes(edits)).run(&[], 0);
+    world.write("file/only.log", "only copy");
+    assert_has(&world.discard(6), &["in the way: file."]);
+    world.sh("rm file/only.log");
+    world.discard(0);
+    world.sh("git submodule -q update; [ ! -x calc.sh ]; [ $(readlink link) = calc.sh ]");
+    assert_eq!(world.everything(), before);
 }
 
 #[test]

@@ -43,7 +43,7 @@ impl World {
             (r"\d{8}-\d{6}-[a-z0-9-]*[a-z](-\d)?", "[RUN]"),
             // The short name of a run depends on whether another began in the same second.
             (
-                r"(vibe (resume|show|answer|fork|diff|merge|pr|discard|gate list)) \w[\w-]*",
+                r"((?m:^|[^$] |`)vibe (resume|show|answer|fork|diff|merge|pr|discard|gate list)) \w[\w-]*",
                 "$1 [RUN]",
             ),
             (r"\[RUN\]  +", "[RUN]  "),

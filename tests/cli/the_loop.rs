@@ -92,7 +92,7 @@ fn any_directory_of_the_repository_will_do() {
     world.commit("deep/er/notes.md", "Mind the gap.");
     let output = world.sh("cd deep; $VIBE run -C er --context er/notes.md 'Add double'");
     assert_has(&world.prompt("plan"), &["Mind the gap."]);
-    assert_has(&world.sh("cd ..; $VIBE -C repo show"), &["git -C repo diff"]);
+    assert_has(&world.sh("cd ..; $VIBE -C repo show"), &["vibe diff double -C repo"]);
     assert_has(&output, &["Done"]);
     assert_eq!(world.sh("git diff --name-only main HEAD"), "calc.sh");
 }
