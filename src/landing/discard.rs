@@ -198,8 +198,7 @@ async fn describe(
 ) -> Result<Branch> {
     let at = &state.checkout;
     let onto = destination.as_ref().map(|onto| repo.branch_tip(onto)).transpose()?.flatten();
-    let made_at = repo.creation_of(&name).map(|(commit, _)| commit);
-    let start = at.base_sha.clone().or(made_at.filter(|_| state.work.is_none()));
+    let start = route::starting_commit(repo, state, &name);
     let commits = repo.log(&tip, start.iter().chain(&onto))?;
     let later = repo.log(&tip, at.head_sha.iter().chain(&start).chain(&onto))?;
     let subject = |commit: &LoggedCommit| text::headline(&commit.message, 72);
@@ -252,9 +251,7 @@ fn way_back(
     branch: &str,
     tip: &ObjectId,
 ) -> Result<(Head, Option<ObjectId>)> {
-    let made_at = repo.creation_of(branch).map(|(commit, _)| commit);
-    let base = state.checkout.base_sha.clone();
-    let start = if state.forked_from.is_some() { base } else { made_at.or(base) };
+    let start = route::starting_commit(repo, state, branch);
     let usual = repo.default_branches()?.into_iter().map(Head::Branch);
     for home in homes(state).chain(usual).filter(|home| *home != Head::Branch(branch.into())) {
         let Head::Branch(name) = &home else { break };
@@ -263,7 +260,7 @@ fn way_back(
                 return Ok((Head::Detached, Some(tip)));
             }
             Some(tip) => return Ok((home, Some(tip))),
-            None if state.work.is_some() && state.checkout.base_sha.is_none() => {
+            None if route::began_unborn(repo, state) => {
                 return Ok((home, None));
             }
             None => {}

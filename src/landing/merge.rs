@@ -75,17 +75,20 @@ fn choose_destination(
     options: &Options,
 ) -> Result<Destination> {
     let StoppedRun { run, state, commands, .. } = stopped;
-    let advice = format!("Name one: {}", commands.with("merge", "--into <branch>"));
+    let advice = || format!("Name one: {}", commands.with("merge", "--into <branch>"));
     let usual = || route::destination(repo, &run.archive, state);
     let Some(branch) = options.into.clone().or_else(usual) else {
-        return refuse(format!("The run did not start from a branch to land on. {advice}"));
+        return refuse(format!("The run did not start from a branch to land on. {}", advice()));
     };
     let tip = repo.branch_tip(&branch)?;
-    let is_unborn = state.checkout.base_sha.is_none() && options.into.is_none();
+    let is_unborn = route::began_unborn(repo, state) && options.into.is_none();
     if tip.is_none() && !is_unborn {
-        return refuse(format!("There is no branch {branch} to land on. {advice}"));
+        return refuse(format!("There is no branch {branch} to land on. {}", advice()));
     } else if state.checkout.branch.as_ref() == Some(&branch) {
-        return refuse(format!("{branch} is the run's own branch, not one to land on. {advice}"));
+        return refuse(format!(
+            "{branch} is the run's own branch, not one to land on. {}",
+            advice()
+        ));
     }
     if state.goal == Goal::Change && state.checkout.origin.as_ref() != Some(&branch) {
         state.checkout.origin = Some(branch.clone());
@@ -125,7 +128,8 @@ async fn needs_landing(
         }
         _ => {}
     }
-    if let (Some(tip), Some(base), None) = (tip, &state.checkout.base_sha, &options.into)
+    let start = route::starting_commit(repo, state, &source.branch);
+    if let (Some(tip), Some(base), None) = (tip, &start, &options.into)
         && !repo.contains(tip, base)
         && repo.contains(base, tip)
         && repo.contains(&source.tip, base)

@@ -162,8 +162,9 @@ async fn users_files(
         let as_taken = taken.iter().find_map(|changes| entry.find_in(changes));
         let is_byproduct = work.is_some_and(|work| work.others.byproducts.covers(&entry.name()));
         let is_landed = at.has_landed && as_taken.is_some();
+        let is_carried = work.is_some_and(|work| repo.holds(&work.base, entry));
         if (as_taken.is_none() && (is_byproduct || entry.find_in(&touched).is_none()))
-            || (is_landed && as_taken.is_some_and(|taken| taken.agrees_with(entry)))
+            || (is_landed && (is_carried || as_taken.is_some_and(|it| it.agrees_with(entry))))
         {
             continue;
         }

@@ -115,6 +115,22 @@ pub fn destination(repo: &Repo, archive: &Archive, state: &RunState) -> Option<S
     Some(onward.unwrap_or(branch))
 }
 
+/// The commit at which the run's `branch` was made. The run's base may be a later one, which carries
+/// the user's uncommitted changes.
+pub(super) fn starting_commit(repo: &Repo, state: &RunState, branch: &str) -> Option<ObjectId> {
+    let made_at = repo.creation_of(branch).filter(|_| state.forked_from.is_none());
+    made_at.map(|(commit, _)| commit).or(state.checkout.base_sha.clone())
+}
+
+/// Whether the run began before the repository's first commit, so that its origin has none.
+pub fn began_unborn(repo: &Repo, state: &RunState) -> bool {
+    let is_root = |base| matches!(repo.commit_named(&format!("{base}^")), Ok(None));
+    match &state.checkout.base_sha {
+        Some(base) => state.checkout.allow_dirty && is_root(base),
+        None => state.work.is_some(),
+    }
+}
+
 /// The run after which `branch` is named.
 pub(super) fn run_of_branch(archive: &Archive, branch: &str) -> Option<RunState> {
     let endings = branch.match_indices(|c: char| c.is_ascii_digit()).map(|(at, _)| &branch[at..]);

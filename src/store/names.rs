@@ -1,5 +1,6 @@
 //! The short name of a run, and the commands that are suggested with it.
 
+use std::cell::OnceCell;
 use std::path::Path;
 
 use super::RunDir;
@@ -15,9 +16,11 @@ const FILLERS: [&str; 12] = [
 ];
 
 /// Spells out the commands that act on one run.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Commands {
-    name: String,
+    run: RunDir,
+    /// Finding it takes a listing of all runs, so that waits until a command is needed.
+    name: OnceCell<String>,
     /// The `-C` that the user passed, with a space before it.
     dir_flag: String,
     skips_probe: bool,
@@ -25,7 +28,12 @@ pub struct Commands {
 
 impl RunDir {
     pub fn commands(&self) -> Commands {
-        Commands { name: self.short_name(), ..Commands::default() }
+        Commands {
+            run: self.clone(),
+            name: OnceCell::new(),
+            dir_flag: String::new(),
+            skips_probe: false,
+        }
     }
 
     /// A few words that are in this run's id and in no other, even that of a deleted run.
@@ -39,7 +47,7 @@ impl RunDir {
 
 impl Commands {
     pub fn for_run(&self, other: &RunDir) -> Self {
-        Self { name: other.short_name(), ..self.clone() }
+        Self { run: other.clone(), name: OnceCell::new(), ..self.clone() }
     }
 
     pub fn in_dir(self, dir: Option<&Path>) -> Self {
@@ -59,11 +67,11 @@ impl Commands {
 
     /// `vibe <verb> <run> <flags>`.
     pub fn with(&self, verb: &str, flags: &str) -> String {
-        self.without_run(&format!("{verb} {} {flags}", self.name))
+        self.without_run(&format!("{verb} {} {flags}", self.name()))
     }
 
     pub fn resume(&self, flags: &str) -> String {
-        self.invocation(&format!("resume {} {flags}", self.name))
+        self.invocation(&format!("resume {} {flags}", self.name()))
     }
 
     /// The resume that goes past the run's stop.
@@ -79,6 +87,10 @@ impl Commands {
 
     pub fn without_run(&self, words: &str) -> String {
         format!("vibe {}{}", words.trim_end(), self.dir_flag)
+    }
+
+    fn name(&self) -> &str {
+        self.name.get_or_init(|| self.run.short_name())
     }
 }
 

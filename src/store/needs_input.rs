@@ -149,6 +149,7 @@ mod tests {
 
     use super::*;
     use crate::model::{Asked, Exit, Hold, QuestionKind};
+    use crate::store::Archive;
 
     const QUESTIONS: [&str; 2] = ["Strings too?", "Which port?"];
 
@@ -169,7 +170,8 @@ mod tests {
         let mut state = RunState::default();
         (state.task, state.stop) = (filler.into(), Some(stop.clone()));
         state.plan.questions = questions.iter().map(ask).collect();
-        render(&state, &stop, answers, &Commands::default())
+        let archive = Archive::open("absent".as_ref(), None).unwrap();
+        render(&state, &stop, answers, &RunDir::new(archive, state.id.clone()).commands())
     }
 
     #[test]

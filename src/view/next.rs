@@ -45,7 +45,7 @@ fn ways_to_land(scene: &Scene, repo: &Repo) -> Result<Vec<String>, RepoError> {
     };
     let pr = pull_request::proposal(repo, state, &source).ok().map(|_| commands.to("pr"));
     let tip = onto.as_ref().map(|onto| repo.branch_tip(onto)).transpose()?.flatten();
-    let Some(onto) = onto.filter(|_| tip.is_some() || state.checkout.base_sha.is_none()) else {
+    let Some(onto) = onto.filter(|_| tip.is_some() || route::began_unborn(repo, state)) else {
         return Ok(pr.into_iter().collect());
     };
     let merge = match route::distance(repo, state, &source, tip.as_ref())? {

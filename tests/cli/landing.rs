@@ -430,13 +430,18 @@ fn a_fork_and_its_parent_are_discarded_apart() {
 
 #[test]
 fn the_first_commits_of_a_repository_are_merged_or_discarded() {
-    for (command, log) in [("merge", "main\ncalc.sh"), ("discard double --yes", "main")] {
+    for (staged, command, tracked) in [
+        ("", "merge", "main\ncalc.sh"),
+        ("", "discard double --yes", "main"),
+        ("test_calc.sh", "merge", "main\ncalc.sh\ntest_calc.sh"),
+        ("test_calc.sh", "discard double --yes", "main"),
+    ] {
         let world = world();
-        world.sh("rm -rf .git calc.sh; git init -qb main");
+        world.sh(&format!("rm -rf .git calc.sh; git init -qb main; git add -- {staged}"));
         world.script("implementer", writes("echo 'add() { echo $(($1 + $2)); }' > calc.sh"));
-        world.run(&[], 0);
-        world.sh(&format!("$VIBE {command}"));
-        assert_eq!(world.sh("git branch --show-current; git ls-files"), log);
+        world.run(&["--allow-dirty"], 0);
+        world.sh(&format!("$VIBE {command}; [ -f test_calc.sh ]"));
+        assert_eq!(world.sh("git branch --show-current; git ls-files"), tracked);
     }
 }
 
