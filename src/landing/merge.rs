@@ -170,7 +170,11 @@ async fn land(
         stopped.lock_checkout(checkout).await?;
         require_at_rest(checkout)?;
     }
-    let commits = repo.log(&source.tip, &onto.tip)?;
+    let mut commits = repo.log(&source.tip, &onto.tip)?;
+    // The destination may have the first of them already, as a squash.
+    let present = repo.tree_of(onto.tip.as_ref())?;
+    let last_present = commits.iter().rposition(|commit| commit.tree == present);
+    commits.drain(..last_present.map_or(0, |last| last + 1));
     let is_ahead = onto.tip.as_ref().is_none_or(|tip| repo.contains(&source.tip, tip));
     let commit = if is_ahead && !options.squash && options.message.is_none() {
         source.tip.clone()

@@ -274,6 +274,16 @@ fn runs_that_build_on_each_other_land_in_order() {
 }
 
 #[test]
+fn work_that_builds_on_a_squash_lands_without_an_update() {
+    let world = world();
+    world.run(&[], 0);
+    let half = appends("# Halves.").reporting(json!({"commit_subject": "Add half"}));
+    world.script("implementer", half).vibe(&["run", "Add a half function"], 0);
+    world.sh("$VIBE merge double --squash; $VIBE merge half --squash");
+    assert_eq!(world.sh("git log --format=%s main"), "Add half\nAdd double\nStart");
+}
+
+#[test]
 fn a_merge_that_is_killed_after_any_step_can_be_repeated() {
     for flags in [&[][..], &["--worktree"]] {
         let world = world();
