@@ -15,7 +15,7 @@ use crate::process::Mark;
 use crate::store::records::{PLAN, Publisher};
 use crate::store::{Holder, Listing, Liveness, Lock, RUN_LOCK, RunDir};
 use crate::text::{self, units};
-use crate::view::{Console, Mode};
+use crate::view::Console;
 use crate::workflow::{self, Reentry};
 
 #[derive(Args, Default)]
@@ -95,7 +95,7 @@ pub async fn resume(global: &Global, args: ResumeArgs) -> Result<Exit> {
                 text::some_of(&unused)
             ))
         }));
-        return repeat_summary(global.mode(args.invocation.json), &state, (&run, lock), remarks);
+        return repeat_summary(global, &args.invocation, &state, (&run, lock), remarks);
     }
     let mut worktree_flags = new_flags.iter().filter(|flag| flag.key == "git.worktree");
     if state.checkout.target.is_none() && !state.goal.is_review() {
@@ -296,7 +296,8 @@ fn can_now_verify(state: &RunState, config: &Config, new_flags: &[Setting]) -> b
 }
 
 fn repeat_summary(
-    mode: Mode,
+    global: &Global,
+    args: &InvocationArgs,
     state: &RunState,
     (run, mut lock): (&RunDir, Lock),
     remarks: Vec<EventKind>,
@@ -307,10 +308,10 @@ fn repeat_summary(
     run.save_checkpoint(state)?;
     Publisher::sparing_plan().publish(run, state, &config)?;
 
-    let mut console = Console::new(mode, false);
+    let mut console = Console::new(global.mode(args.json), false);
     let note = EventKind::note(format!("Run {} has already finished.", state.id));
     for kind in [note].into_iter().chain(remarks).chain([EventKind::ended(state)]) {
         console.show(&Event { at: Timestamp::now(), kind });
     }
-    Ok(invocation::sum_up(console, state, &config, run))
+    Ok(invocation::sum_up(global, args, console, state, &config, run))
 }

@@ -61,12 +61,14 @@ pub async fn review(global: &Global, args: ReviewArgs) -> Result<Exit> {
     let goal = if args.fix { Goal::ReviewAndFix } else { Goal::Review };
     let mut state = RunState::new(task, goal, Timestamp::now());
     for commit in repo.commits_since(base.as_ref(), MOST_MESSAGES)? {
-        let message = text::printable(&repo.message_of(&commit)?);
+        let message = text::printable(repo.message_of(&commit)?.trim());
         state.commit_messages.push(text::clip(&message, MESSAGE_LIMIT));
     }
     (state.intent, state.extra_context, state.work) = (intent, context, Some(work));
     (state.checkout.base_sha, state.checkout.head_sha, state.checkout.origin) =
         (base, head, origin);
+    let context_file = args.context.and_then(|path| std::path::absolute(path).ok());
+    state.context_file = context_file.map(|path| path.display().to_string());
     if args.again {
         state.rejudge = Judge::ALL.into();
     }

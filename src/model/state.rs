@@ -37,6 +37,9 @@ pub struct RunState {
     pub flags: Vec<Setting>,
     pub project_config: ProjectConfig,
     pub extra_context: Option<String>,
+    /// The file that a review read it from, for a command that repeats the review.
+    #[serde(default)]
+    pub context_file: Option<String>,
     /// What the work of a stand-alone review is for, as the user and its commits say.
     #[serde(default)]
     pub intent: Option<String>,

@@ -24,6 +24,9 @@ pub struct Checkout {
     /// Where in the repository the user stood. It is empty for the root.
     #[serde(default)]
     pub folder: String,
+    /// Where the user's checkout was when the run was made.
+    #[serde(default)]
+    pub started_on: Option<Head>,
     pub in_worktree: bool,
     pub allow_dirty: bool,
     pub base_sha: Option<ObjectId>,

@@ -162,11 +162,6 @@ impl Repo {
             .collect()
     }
 
-    pub fn message_of(&self, commit: &ObjectId) -> Result<String, RepoError> {
-        let commit = self.reader.find_commit(self.oid(commit)?)?;
-        Ok(String::from_utf8_lossy(commit.message_bytes()).trim().to_owned())
-    }
-
     /// The local branch that `revision` names, or that has the name of the remote branch which it names.
     pub fn local_branch_for(&self, revision: &str) -> Option<String> {
         let reference = self.reader.resolve_reference_from_short_name(revision).ok()?;

@@ -32,6 +32,21 @@ impl Repo {
         Ok((tree, Conflicts { paths, messages }))
     }
 
+    /// The tree of [`Self::merge_trees`], unless the two conflict or cannot be merged at all.
+    pub async fn merge_without_conflict(
+        &self,
+        ours: &ObjectId,
+        theirs: &ObjectId,
+    ) -> Result<Option<ObjectId>, RepoError> {
+        match self.merge_trees(ours, theirs).await {
+            Ok((tree, conflicts)) => {
+                Ok((conflicts.paths.is_empty() && conflicts.messages.is_empty()).then_some(tree))
+            }
+            Err(RepoError::Git { .. }) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
     /// Takes the index and the working tree from HEAD's tree to `tree`, even if an earlier attempt was
     /// killed half-way. If that would overwrite someone's files, it does nothing and returns them.
     pub async fn advance_to(&self, tree: &ObjectId) -> Result<Vec<String>, RepoError> {

@@ -22,7 +22,7 @@ pub fn render(scene: &Scene, liveness: Liveness) -> Screen {
         scene.put_outcome(&mut screen, |_| true);
     }
     screen.put(PLAIN, "\n");
-    scene.put_facts(&mut screen);
+    scene.put_facts(&mut screen, true);
 
     let spans = story::timeline(state);
     if !spans.is_empty() {
@@ -68,7 +68,7 @@ pub fn render(scene: &Scene, liveness: Liveness) -> Screen {
     put_unlisted(&mut screen, assumptions.len().saturating_sub(MOST_ROWS));
     screen.put(PLAIN, "\n");
     if is_interrupted {
-        screen.rows("Next", ACCENT, [format!("vibe resume {}", state.id)]);
+        screen.rows("Next", ACCENT, [scene.commands.resume("")]);
     } else {
         scene.put_next_steps(&mut screen);
     }

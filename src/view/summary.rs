@@ -1,15 +1,15 @@
 //! The closing summary: what happened, what it cost, what to read and what to type next.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anstyle::Style;
 
 use super::screen::{ACCENT, BAD, CAUTION, GOOD, PLAIN, Screen};
-use super::story;
+use super::{next, story};
 use crate::config::Config;
-use crate::model::{Account, Exit, Goal, Hold, Provider, RunState, Spend, Stop};
+use crate::model::{Account, Exit, Goal, Provider, Round, RunState, Spend, Stop};
 use crate::store::records::{self, EvidenceRow, JudgeEntry, PLAN};
-use crate::store::{RunDir, needs_input};
+use crate::store::{Commands, RunDir, needs_input};
 use crate::text::{self, markdown, units};
 
 const WORTH_READING: [&str; 6] =
@@ -20,18 +20,43 @@ pub struct Scene<'a> {
     pub state: &'a RunState,
     pub config: &'a Config,
     pub run: &'a RunDir,
-    /// The directory that paths and commands have to work from.
-    pub cwd: &'a Path,
+    /// The directory that paths have to work from.
+    pub cwd: PathBuf,
+    pub commands: Commands,
+    /// The run's settings, as flags for a shell.
+    pub flags: String,
 }
 
 pub fn render(scene: &Scene) -> Screen {
     let mut screen = Screen::default();
+    put_findings(&mut screen, scene.state);
     screen.put(PLAIN, "\n");
     scene.put_outcome(&mut screen, |stop| stop.exit != Exit::Error);
     screen.put(PLAIN, "\n");
-    scene.put_facts(&mut screen);
+    // `vibe show` has the path of the worktree, which is rarely needed once the run is done.
+    scene.put_facts(&mut screen, scene.state.exit() != Some(Exit::Done));
     scene.put_next_steps(&mut screen);
     screen
+}
+
+/// What a review without `--fix` has found is its whole result, so that is printed in full.
+fn put_findings(screen: &mut Screen, state: &RunState) {
+    let round = state.current_round().filter(|_| state.goal == Goal::Review);
+    let mut findings = round.map(Round::findings).unwrap_or_default();
+    findings.sort_by_key(|finding| finding.severity);
+    for finding in findings {
+        let style = if finding.is_blocker() { CAUTION } else { PLAIN };
+        let place = finding.location().map(|place| format!("{place}: ")).unwrap_or_default();
+        let title = text::one_line(&format!("{} {place}{}", finding.severity, finding.title));
+        screen.put(PLAIN, "\n").line(style.bold(), title);
+        let fix = Some(finding.suggested_fix.trim()).filter(|fix| !fix.is_empty());
+        for text in [finding.detail.trim().to_owned()]
+            .into_iter()
+            .chain(fix.map(|it| format!("Suggested fix: {it}")))
+        {
+            screen.put(PLAIN, "  ").hanging(2, PLAIN, &text);
+        }
+    }
 }
 
 /// A word for how the run stands.
@@ -78,33 +103,40 @@ impl Scene<'_> {
         all.into_iter().filter(|entry| entry.judge.applies_to(self.state.goal))
     }
 
-    pub(super) fn put_facts(&self, screen: &mut Screen) {
+    pub(super) fn put_facts(&self, screen: &mut Screen, with_worktree: bool) {
         let state = self.state;
         let fork = state.forked_from.iter();
         let fork = fork
             .map(|fork| format!("forked from {} at checkpoint {}", fork.run_id, fork.checkpoint));
         let worktree = self.run.archive.worktree(&state.id);
-        let worktree = worktree.exists().then(|| format!("in {}", self.path(&worktree)));
+        let worktree =
+            (with_worktree && worktree.exists()).then(|| format!("in {}", self.path(&worktree)));
         let window = state.agents.limits.iter().map(|(provider, window)| {
             format!("{provider}'s rate-limit window was {:.0}% used", window.used_percent)
         });
         let has_begun = !state.plan.versions.is_empty() || state.work.is_some();
         let judges = self.judges().filter(|_| has_begun);
         let reviews = judges.map(|entry| format!("{}: {}", entry.judge, entry.describe()));
-        let asked = needs_input::questions(state);
+        let asked = state.open_questions();
         let questions = asked.iter().map(|asked| text::headline(&asked.question.question, 200));
         let left_out = state.work.iter().map(|work| work.others.left_out.names());
         let left_out = left_out.filter(|names| !names.is_empty());
         let left_out = left_out
             .map(|names| format!("in the checkout, not in the change: {}", text::some_of(&names)));
         let Account { unverified, for_user, .. } = state.account();
-        let summary =
-            state.reports.first().map(|report| text::clip(report.account.summary.trim(), 400));
+        let summary = state
+            .descriptions()
+            .next()
+            .or(state.reports.first())
+            .map(|report| text::clip(report.account.summary.trim(), 400));
         let summary = summary.filter(|summary| !summary.is_empty() && state.is_finished());
         let branch = state.checkout.target.iter().map(ToString::to_string);
+        let branch = Vec::from_iter(branch);
+        // A branch that is named after the run already shows its id.
+        let id = Some(state.id.to_string()).filter(|id| !branch.iter().any(|it| it.ends_with(id)));
         screen
-            .rows("Run", PLAIN, [state.id.to_string()].into_iter().chain(fork))
-            .rows("Branch", PLAIN, branch.chain(worktree))
+            .rows("Run", PLAIN, id.into_iter().chain(fork))
+            .rows("Branch", PLAIN, branch.into_iter().chain(worktree))
             .rows("Spent", PLAIN, [spending(state)].into_iter().chain(window))
             .rows("Change", PLAIN, summary);
         put_evidence(screen, &records::evidence(state, self.config));
@@ -120,48 +152,16 @@ impl Scene<'_> {
     pub(super) fn put_next_steps(&self, screen: &mut Screen) {
         let plan = (self.state.goal == Goal::Plan || self.state.pause.is_some()).then_some(PLAN);
         let names = plan.into_iter().chain(WORTH_READING);
-        let files = names.map(|name| self.run.path().join(name)).filter(|path| path.is_file());
-        screen.rows("Read", PLAIN, files.map(|path| self.path(&path)));
-        screen.rows("Next", ACCENT, self.next_commands());
+        let mut names = names.filter(|name| self.run.path().join(name).is_file());
+        let first = names.next().map(|name| self.path(&self.run.path().join(name)));
+        let others = Vec::from_iter(names);
+        let others = (!others.is_empty()).then(|| format!("and beside it {}", others.join(", ")));
+        screen.rows("Read", PLAIN, first.into_iter().chain(others));
+        screen.rows("Next", ACCENT, next::commands(self));
     }
 
-    fn next_commands(&self) -> Vec<String> {
-        let (state, root) = (self.state, &self.run.archive.root);
-        let (id, checkout) = (&state.id, &state.checkout);
-        let elsewhere = match self.cwd.starts_with(root) {
-            true => String::new(),
-            false => format!(" -C {}", text::shell_word(&self.path(root))),
-        };
-        let vibe = |rest: String| format!("vibe {rest}{elsewhere}");
-        let Some(stop) = &state.stop else { return vec![vibe(format!("show {id} --follow"))] };
-        let show = vibe(format!("show {id}"));
-        let resume = format!("{}{elsewhere}", records::resume_command(state));
-        let diff = state.work.iter().filter(|work| work.base != work.tree).map(|work| {
-            let commits_all = self.config.git.commit_each_round && checkout.start_kept;
-            let (from, to) = match (&checkout.base_sha, &checkout.head_sha) {
-                (Some(base), Some(head)) if commits_all && work.pending_commit().is_none() => {
-                    (base.short(), checkout.branch.as_deref().unwrap_or(head.short()))
-                }
-                _ => (work.base.short(), work.tree.short()),
-            };
-            format!("git{elsewhere} diff {from} {to}")
-        });
-        match (stop.exit, &stop.hold, state.goal) {
-            (Exit::Done, _, Goal::Plan) => vec![vibe(format!("resume {id} --implement"))],
-            (Exit::Done, _, Goal::Review) => vec![show],
-            (Exit::Done, ..) => diff.chain([show]).collect(),
-            (Exit::Unverified, ..) | (_, Some(Hold::Pause), _) => diff.chain([resume]).collect(),
-            (_, Some(Hold::Questions(_)), _) => vec![vibe(format!("answer {id}")), resume],
-            (Exit::NoConvergence, _, Goal::Review) => {
-                let base = checkout.base_sha.as_ref().map(|sha| format!(" --base {}", sha.short()));
-                vec![show, vibe(format!("review{} --fix", base.unwrap_or_default()))]
-            }
-            _ => vec![resume],
-        }
-    }
-
-    fn path(&self, path: &Path) -> String {
-        path.strip_prefix(self.cwd).unwrap_or(path).display().to_string()
+    pub(super) fn path(&self, path: &Path) -> String {
+        path.strip_prefix(&self.cwd).unwrap_or(path).display().to_string()
     }
 }
 

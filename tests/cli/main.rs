@@ -11,6 +11,7 @@ mod follow_ups;
 mod forks;
 mod gates;
 mod interruptions;
+mod landing;
 mod ownership;
 mod prompts;
 mod questions;
@@ -43,6 +44,11 @@ impl World {
     fn steady(&self, text: &str) -> String {
         let patterns = [
             (r"\d{8}-\d{6}-[a-z0-9-]*[a-z](-\d)?", "[RUN]"),
+            // The short name of a run depends on whether another began in the same second.
+            (
+                r"((?m:^|[^$] |`)vibe (resume|show|answer|fork|diff|merge|pr|discard|gate list)) \w[\w-]*",
+                "$1 [RUN]",
+            ),
             (r"\[RUN\]  +", "[RUN]  "),
             (r"\d{4}-\d\d-\d\dT[\d:.]+Z", "[TIME]"),
             (r"\b[0-9a-f]{12,64}\b|\b[0-9a-f]{7}\b", "[HASH]"),

@@ -95,7 +95,14 @@ fn a_review_knows_what_the_change_is_for_and_can_fix_it_in_place() {
         .script("review-0", verdict(&[finding("P0", "no-comment")]))
         .script("fix-1", appends("# Doubles."));
     let said = world.vibe(&["review", "Only integers matter", "--context", "../context.md"], 3);
-    assert_has(&said, &["About no-comment.", "Mend it."]);
+    assert_has(
+        &said,
+        &[
+            "About no-comment.",
+            "Suggested fix: Mend it.",
+            "review 'Only integers matter' --base main --context ",
+        ],
+    );
     assert_has(&world.prompt("review-0"), &["Only integers matter", "Double for invoices", "dash"]);
     assert_lacks(
         &world.vibe(&["review", "Another intent", "--fix", "--no-branch"], 0),

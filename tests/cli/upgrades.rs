@@ -34,6 +34,20 @@ impl World {
     }
 }
 
+/// Whether `opened` is `stored`, apart from fields that later releases have added.
+fn holds_all_of(opened: &Value, stored: &Value) -> bool {
+    match (opened, stored) {
+        (Value::Object(opened), Value::Object(stored)) => {
+            stored.iter().all(|(key, it)| opened.get(key).is_some_and(|own| holds_all_of(own, it)))
+        }
+        (Value::Array(opened), Value::Array(stored)) => {
+            opened.len() == stored.len()
+                && opened.iter().zip(stored).all(|(a, b)| holds_all_of(a, b))
+        }
+        _ => opened == stored,
+    }
+}
+
 #[test]
 fn every_stored_run_opens_whole() {
     for fixture in [
@@ -55,7 +69,7 @@ fn every_stored_run_opens_whole() {
         }
         for (key, place) in MOVED {
             let before = stored.pointer(place).unwrap_or(&stored[key]);
-            assert_eq!(opened.pointer(place), Some(before), "{fixture}: {key}");
+            assert!(holds_all_of(opened.pointer(place).unwrap(), before), "{fixture}: {key}");
         }
         assert_eq!(
             opened["reports"].as_array().map(Vec::len),

@@ -3,7 +3,7 @@
 use crate::engine::guards;
 use crate::engine::job::Job;
 use crate::model::{Exit, Merge, ObjectId, Stop, Work};
-use crate::repo::{Repo, RepoError};
+use crate::repo::Repo;
 use crate::text;
 use crate::workflow::{Merged, StepResult};
 
@@ -39,10 +39,9 @@ pub async fn new_base(
 ) -> Result<(ObjectId, ObjectId), Stop> {
     // The old base may hold work of the user's that upstream lacks, and that is no part of the change.
     let old = job.state.checkout.base_sha.as_ref().unwrap_or(upstream);
-    let tree = match repo.merge_trees(old, upstream).await {
-        Ok((tree, conflicts)) if conflicts.paths.is_empty() => tree,
-        Ok(_) | Err(RepoError::Git { .. }) => repo.fetched_tree(upstream).await?,
-        Err(error) => return Err(error.into()),
+    let tree = match repo.merge_without_conflict(old, upstream).await? {
+        Some(tree) => tree,
+        None => repo.fetched_tree(upstream).await?,
     };
     let base = repo.loose_commit(&tree, Some(upstream), "vibe: the base of a run").await?;
     repo.set_ref(&job.own_ref("base"), &base)?;

@@ -10,7 +10,7 @@ use std::collections::HashMap;
 use std::fs;
 use std::hash::{BuildHasher, RandomState};
 
-pub use digest::{JudgeEntry, caveats, judge_index, open_blockers, resume_command};
+pub use digest::{JudgeEntry, caveats, judge_index, open_blockers};
 pub use evidence::{EvidenceRow, evidence};
 pub use fates::{FindingRecord, findings};
 pub use pages::finding_section;
@@ -21,6 +21,7 @@ use crate::config::Config;
 use crate::model::{Judge, Review, Round, RunState, Source};
 
 pub const PLAN: &str = "PLAN.md";
+pub const INTENT: &str = "intent.txt";
 
 /// Writes the artifacts that have changed since its last call.
 #[derive(Default)]
@@ -94,6 +95,7 @@ fn artifacts(state: &RunState, config: &Config) -> HashMap<String, Option<String
     let index = serde_json::json!({ "gates": judge_index(state, config) });
     add("reviews/index.json".into(), json(&index));
     add(PLAN.into(), state.plan.latest().map(|version| version.document()));
+    add(INTENT.into(), state.intent.clone());
     add("FOLLOW-UPS.md".into(), pages::follow_ups(state));
     add("OUTSTANDING.md".into(), pages::outstanding(state));
     add("ASSUMED.md".into(), pages::assumed(state));
