@@ -7,8 +7,9 @@ use clap::Args;
 
 use super::{Global, landing, unmet};
 use crate::landing::route::{self, Obstacle};
-use crate::model::Exit;
+use crate::model::{Exit, Goal};
 use crate::process::os::Interrupts;
+use crate::store::Listing;
 use crate::view::Screen;
 
 /// The short options of `git diff` whose value may be the next word.
@@ -25,8 +26,13 @@ pub struct DiffArgs {
 
 pub async fn diff(global: &Global, args: DiffArgs) -> Result<Exit> {
     let workspace = global.workspace()?;
+    let has_draft = |run: &Listing| {
+        let state = workspace.archive.find(&run.id).and_then(|run| run.load());
+        state.is_ok_and(|state| state.has_begun_writing())
+    };
     let run = landing::choose_run(global, &workspace.archive, args.run.as_deref(), |run| {
-        run.goal.as_deref() != Some("plan") && run.phase.as_deref() != Some("planning")
+        run.goal.is_some_and(Goal::has_code)
+            && (run.phase.as_deref() != Some("planning") || has_draft(run))
     })?;
     let state = run.load()?;
     let (Some(repo), Some(work)) = (&workspace.repo, &state.work) else {

@@ -6,7 +6,7 @@ use clap::Args;
 use super::{Global, ask, resume, unmet};
 use crate::engine::Workspace;
 use crate::landing::{Outcome, StoppedRun, discard, merge, pull_request};
-use crate::model::Exit;
+use crate::model::{Exit, Goal};
 use crate::store::{Archive, Listing, RunDir, StoreError};
 use crate::view::{self, Screen};
 
@@ -107,7 +107,7 @@ pub fn choose_run(
 
 async fn take_writing_run(global: &Global, wanted: Option<&str>) -> Result<StoppedRun> {
     let workspace = global.workspace()?;
-    let writes = |run: &Listing| matches!(run.goal.as_deref(), Some("change" | "review-and-fix"));
+    let writes = |run: &Listing| run.goal.is_some_and(Goal::writes);
     let run = choose_run(global, &workspace.archive, wanted, writes)?;
     take(global, workspace, run).await
 }

@@ -48,7 +48,7 @@ Exit codes:
   0  done                        4  over budget
   1  error                       5  rate limited
   2  needs your input            6  a precondition is not met
-  3  not converging              7  done, but a required gate never ran
+  3  not converging              7  done, but unverified
   130  interrupted. Every stop can be resumed.";
 
 /// Takes a task through plan, critique, implement, verify and review with Claude Code and Codex,

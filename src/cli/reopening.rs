@@ -26,8 +26,9 @@ pub async fn update(
     remarks: &mut Vec<EventKind>,
 ) -> Result<Option<(String, ObjectId)>> {
     let (id, checkout) = (&state.id, &state.checkout);
+    let work = state.work.as_ref().filter(|_| state.has_begun_writing() || state.goal.is_review());
     let (Some(repo), Some(work), Some(Head::Branch(branch))) =
-        (&workspace.repo, &state.work, &checkout.target)
+        (&workspace.repo, work, &checkout.target)
     else {
         bail!("run {id} has no change on a branch to update. Resume it without --update")
     };
@@ -54,7 +55,10 @@ pub async fn update(
         remarks.push(EventKind::note(format!("The run has all of {origin} already.")));
         return Ok(None);
     }
-    if repo.contains(&theirs, &ours) {
+    // After a squash or a rebase the commits differ, but a merge would add nothing.
+    if repo.merge_without_conflict(&ours, &theirs).await? == Some(repo.fetched_tree(&theirs).await?)
+        && (work.tree != work.base || repo.contains(&theirs, &ours))
+    {
         bail!(
             "{origin} has all of run {id} already, so there is nothing to update. Start a new run"
         )

@@ -75,28 +75,22 @@ pub async fn resume(global: &Global, args: ResumeArgs) -> Result<Exit> {
         || update.is_some()
         || reopening::has_new_commits(&workspace, &state);
     let new_flags = &args.invocation.flags.0;
-    if state.is_finished() && has_more_to_do && !args.invocation.flags.has_no_branch() {
-        remarks.extend(reopening::return_to_branch(&workspace, &state).await?);
+    let edited_plan = edited_plan(&run, &state)?;
+    state.flags = config::merge_flags(&state.flags, new_flags);
+    if state.is_finished() {
+        if !has_more_to_do && !can_now_verify(&workspace, &state, new_flags)? {
+            // The edits to a plan alone are kept for its implementation.
+            remarks.extend(unused(&args, edited_plan.is_some() && state.goal.has_code()));
+            return repeat_summary(global, &args.invocation, &state, (&run, lock), remarks);
+        }
+        if !args.invocation.flags.has_no_branch() {
+            remarks.extend(reopening::return_to_branch(&workspace, &state).await?);
+        }
     }
 
-    state.flags = config::merge_flags(&state.flags, new_flags);
     let config_warning;
     (state.project_config, config_warning) = project_config(&workspace, &state)?;
     let resolved = invocation::resolve(&state.project_config.in_effect, &state.flags)?;
-    if state.is_finished()
-        && !has_more_to_do
-        && !can_now_verify(&state, &resolved.config, new_flags)
-    {
-        let flags = new_flags.iter().map(|setting| setting.flag.as_str());
-        let unused = Vec::from_iter(flags.chain(args.allow_dirty.then_some("--allow-dirty")));
-        remarks.extend((!unused.is_empty()).then(|| {
-            EventKind::warning(format!(
-                "Nothing is left to do, so these are not used: {}.",
-                text::some_of(&unused)
-            ))
-        }));
-        return repeat_summary(global, &args.invocation, &state, (&run, lock), remarks);
-    }
     let mut worktree_flags = new_flags.iter().filter(|flag| flag.key == "git.worktree");
     if state.checkout.target.is_none() && !state.goal.is_review() {
         state.checkout.in_worktree = resolved.config.git.worktree;
@@ -118,7 +112,6 @@ pub async fn resume(global: &Global, args: ResumeArgs) -> Result<Exit> {
 
     let answers = run.user_answers(&state)?;
     let has_answers = answers.is_some();
-    let edited_plan = edited_plan(&run, &state)?;
     let reentry = Reentry { answers, edited_plan, note, implement: implements, update };
     let goal = if implements { Goal::Change } else { state.goal };
     let worktree = state.checkout.in_worktree.then_some(&run.id);
@@ -156,12 +149,11 @@ fn latest_that_fits(workspace: &Workspace, args: &ResumeArgs) -> Result<RunDir> 
         run.phase.as_deref() != Some("complete") && run.liveness != Liveness::Running
     };
     // A stand-alone review that ended by asking for changes is rarely the run that the user means.
-    let is_ended_review =
-        |run: &Listing| run.goal.as_deref() == Some("review") && run.status == "stalled";
+    let is_ended_review = |run: &Listing| run.goal == Some(Goal::Review) && run.status == "stalled";
     let is_ours = |run: &Listing| run.format_version.is_some() || run.status == "unreadable";
     let is_unfinished = |run: &Listing| is_waiting(run) && !is_ended_review(run);
     // What is asked of a run is meant for the one that the user saw last, finished or not.
-    let can_write = |run: &Listing| is_ours(run) && run.goal.as_deref() != Some("review");
+    let can_write = |run: &Listing| is_ours(run) && run.goal != Some(Goal::Review);
     if args.note.is_some() || args.update {
         return archive
             .latest(can_write)?
@@ -284,15 +276,26 @@ fn edited_plan(run: &RunDir, state: &RunState) -> Result<Option<String>> {
 /// A run that ended unverified is worth reopening, since the user may have added a test or mended a
 /// gate. If it only lacked a command, that is so once its gates have changed. Any finished run is, if
 /// `new_flags` give it other gates or judges.
-fn can_now_verify(state: &RunState, config: &Config, new_flags: &[Setting]) -> bool {
+fn can_now_verify(workspace: &Workspace, state: &RunState, new_flags: &[Setting]) -> Result<bool> {
+    let (project, _) = project_config(workspace, state)?;
+    let config = invocation::resolve(&project.in_effect, &state.flags)?.config;
     let lacks_command = state.verification.outcomes.iter().any(CheckOutcome::is_missing);
     let has_same_gates = Config::of_run(state).is_ok_and(|old| old.checks([]) == config.checks([]));
     let changes_proof = |Setting { key, value, .. }: &Setting| match key.split_once('.') {
         Some((section @ ("verify" | "reviewGates"), key)) => state.config[section][key] != *value,
         _ => false,
     };
-    (state.exit() == Some(Exit::Unverified) && !(lacks_command && has_same_gates))
-        || (state.goal.has_code() && new_flags.iter().any(changes_proof))
+    Ok((state.exit() == Some(Exit::Unverified) && !(lacks_command && has_same_gates))
+        || (state.goal.has_code() && new_flags.iter().any(changes_proof)))
+}
+
+/// The warning about what the user has given to a run that has nothing left to do.
+fn unused(args: &ResumeArgs, has_edited_plan: bool) -> Option<EventKind> {
+    let mut unused = Vec::from_iter(args.invocation.flags.0.iter().map(|it| it.flag.as_str()));
+    unused.extend(args.allow_dirty.then_some("--allow-dirty"));
+    unused.extend(has_edited_plan.then_some("your edits to PLAN.md (add a --note to act on them)"));
+    let list = Some(text::some_of(&unused)).filter(|_| !unused.is_empty())?;
+    Some(EventKind::warning(format!("Nothing is left to do, so these are not used: {list}.")))
 }
 
 fn repeat_summary(

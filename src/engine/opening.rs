@@ -95,7 +95,7 @@ fn request(
     let (name, rules) = (judge.to_string(), house_rules(job).unwrap_or_default());
     let context = state.extra_context.as_deref().unwrap_or_default();
     let last = state.rounds.iter().rfind(|round| !round.is_blank());
-    let rebuttals = last.and_then(|round| Some(round.rebuttals(&round.review(judge)?.judgement())));
+    let rebuttals = last.map(|round| round.rebuttals(&round.blockers_of(judge)));
     let rebuttals = rebuttals.into_iter().flatten().map(|rebuttal| rebuttal.reason.as_str());
     let task = Some(&state.task).filter(|_| state.goal == Goal::ChangeWithoutPlan);
     let asked = task
@@ -185,8 +185,9 @@ pub async fn change_view(
 
 /// The steps of the work. If this repository lacks a tree of one, the whole change is one step.
 fn history(repo: &Repo, work: &Work) -> Vec<Revision> {
-    if work.history.iter().all(|step| repo.has_tree(&step.from) && repo.has_tree(&step.to)) {
-        return work.history.clone();
+    let steps = work.steps();
+    if steps.iter().all(|step| repo.has_tree(&step.from) && repo.has_tree(&step.to)) {
+        return steps;
     }
     vec![Revision { label: "the change".into(), from: work.base.clone(), to: work.tree.clone() }]
 }

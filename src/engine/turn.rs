@@ -102,9 +102,13 @@ pub fn check(
     result.and_then(|answer| {
         let mut product = prompts::parse_answer(turn, &answer, &context.secrets)?;
         if let Product::Judgement(judgement) = &mut product {
-            let dir = context.turn_dir(state, turn);
-            let cited = judgement.findings.iter_mut().flat_map(|finding| &mut finding.evidence);
-            cited.for_each(|evidence| evidence::look_up(context, state, &dir, evidence));
+            // A copy lacks submodules and ignored files, which its reader finds in the checkout.
+            for dir in [context.turn_dir(state, turn), context.work_dir(state)] {
+                let cited = judgement.findings.iter_mut().flat_map(|finding| &mut finding.evidence);
+                for evidence in cited.filter(|evidence| !evidence.resolves) {
+                    evidence::look_up(context, state, &dir, evidence);
+                }
+            }
         }
         Ok(product)
     })

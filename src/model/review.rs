@@ -12,7 +12,7 @@ pub struct Round {
     /// A digest of the plan, or the id of the tree.
     pub subject: String,
     pub reviews: Vec<Review>,
-    /// What vibe found without a judge.
+    /// What vibe found in a plan without a judge or, in a review, what a late critique left open.
     pub own_findings: Vec<Finding>,
     /// Files that were too large to be shown whole.
     pub truncated: Vec<String>,
@@ -250,12 +250,26 @@ impl Round {
 
     /// All that was said, by waived judges too: the round's artifact.
     pub fn record(&self) -> Judgement {
-        self.merge(self.reviews.iter())
+        merge(&self.own_findings, self.reviews.iter())
     }
 
     /// The findings that count.
     pub fn findings(&self) -> Vec<Finding> {
-        self.merge(self.required()).findings
+        let is_waived = |review: &Review| matches!(review.need, Need::Waived(_));
+        let counts = !self.review(Judge::FinalDiff).is_some_and(is_waived);
+        merge(if counts { &self.own_findings } else { &[] }, self.required()).findings
+    }
+
+    /// The findings that `judge` has to stand by, though it did not raise them. The critic never sees
+    /// the code, so the reviewer takes over from it.
+    pub fn inherited_by(&self, judge: Judge) -> &[Finding] {
+        if judge == Judge::FinalDiff { &self.own_findings } else { &[] }
+    }
+
+    /// The blockers that `judge` has raised or inherited.
+    pub fn blockers_of(&self, judge: Judge) -> Vec<Finding> {
+        let all = merge(self.inherited_by(judge), self.review(judge).into_iter()).findings;
+        all.into_iter().filter(Finding::is_blocker).collect()
     }
 
     pub fn blockers(&self) -> Vec<Finding> {
@@ -271,17 +285,20 @@ impl Round {
         self.responses.iter().find(|said| said.id == id && said.outcome != Disposal::Fixed)
     }
 
-    /// The writer's objections to the blockers of `judgement`.
-    pub fn rebuttals(&self, judgement: &Judgement) -> Vec<&Response> {
-        let blockers = judgement.findings.iter().filter(|finding| finding.is_blocker());
+    /// The writer's objections to the blockers among `findings`.
+    pub fn rebuttals(&self, findings: &[Finding]) -> Vec<&Response> {
+        let blockers = findings.iter().filter(|finding| finding.is_blocker());
         blockers.filter_map(|finding| self.rebuttal(&finding.id)).collect()
     }
 
     /// Whether a judge has a rebuttal to answer. No model may answer for a person who has objected.
     pub fn is_rebutted(&self) -> bool {
         let is_imported = |review: &Review| matches!(review.source, Source::Imported { .. });
-        let is_rebutted = |review: &&Review| !self.rebuttals(&review.judgement()).is_empty();
-        let mut rebutted = self.required().filter(is_rebutted).peekable();
+        let is_rebutted = |review: &&Review| {
+            matches!(review.need, Need::Required | Need::NotRequired)
+                && !self.rebuttals(&self.blockers_of(review.judge)).is_empty()
+        };
+        let mut rebutted = self.reviews.iter().filter(is_rebutted).peekable();
         rebutted.peek().is_some() && !rebutted.any(is_imported)
     }
 
@@ -289,11 +306,10 @@ impl Round {
     pub fn is_final(&self) -> bool {
         self.judges_final_fix || self.fixes > 0
     }
+}
 
-    fn merge<'a>(&self, reviews: impl Iterator<Item = &'a Review>) -> Judgement {
-        let verdict = if self.own_findings.is_empty() { Verdict::Approve } else { Verdict::Revise };
-        let own =
-            Judgement { verdict, findings: self.own_findings.clone(), ..Judgement::default() };
-        Judgement::merge([own].into_iter().chain(reviews.map(Review::judgement)))
-    }
+fn merge<'a>(own: &[Finding], reviews: impl Iterator<Item = &'a Review>) -> Judgement {
+    let verdict = if own.is_empty() { Verdict::Approve } else { Verdict::Revise };
+    let own = Judgement { verdict, findings: own.to_vec(), ..Judgement::default() };
+    Judgement::merge([own].into_iter().chain(reviews.map(Review::judgement)))
 }

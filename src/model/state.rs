@@ -45,7 +45,7 @@ pub struct RunState {
     pub intent: Option<String>,
     #[serde(default)]
     pub commit_messages: Vec<String>,
-    /// What the user has asked the next turn to bear in mind.
+    /// What the user has asked of the next author. Any judge before that is shown it too.
     pub note: Option<String>,
 
     pub agents: Crew,
@@ -284,6 +284,10 @@ impl RunState {
 
     pub fn is_finished(&self) -> bool {
         self.stop.as_ref().is_some_and(Stop::is_finish)
+    }
+
+    pub fn has_begun_writing(&self) -> bool {
+        !self.reports.is_empty() || self.work.as_ref().is_some_and(|work| work.writing().is_some())
     }
 
     pub fn phase(&self) -> Phase {

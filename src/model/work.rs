@@ -234,6 +234,22 @@ impl Work {
         }
     }
 
+    /// The history as the auditor sees it. A draft and its rework are one step, since the tests that
+    /// the rework takes out were written for a plan that no longer holds.
+    pub fn steps(&self) -> Vec<Revision> {
+        let mut steps: Vec<Revision> = Vec::new();
+        for mut step in self.history.iter().cloned() {
+            if step.label == Change::Written(Write::Align).label() {
+                while let Some(earlier) = steps.pop_if(|earlier| earlier.to == step.from) {
+                    step.from = earlier.from;
+                }
+                steps.clear();
+            }
+            steps.push(step);
+        }
+        steps
+    }
+
     pub fn last_change_is(&self, change: Change) -> bool {
         self.history.last().is_some_and(|last| last.label == change.label())
     }
@@ -297,6 +313,10 @@ pub enum Change {
 }
 
 impl Change {
+    pub fn is_written(self) -> bool {
+        matches!(self, Self::Written(_))
+    }
+
     pub fn summary(self) -> String {
         match self {
             Self::Written(Write::Implement) => "implement approved plan".to_owned(),

@@ -16,8 +16,8 @@ use serde_json::{Value, json};
 use crate::config::{Check, Config};
 use crate::model::{
     Account, Attempts, CheckFailure, CheckKind, Criterion, DoubtedAnswer, DraftFate, FailureKind,
-    Fate, Finding, Judge, Judgement, Outcome, Part, Round, RunState, Source, Subject, Trial, Turn,
-    Work, Write, Writing, WritingStep,
+    Fate, Finding, Judge, Judgement, Outcome, Part, Round, RunState, Source, Trial, Turn, Work,
+    Write, Writing, WritingStep,
 };
 use crate::text;
 use crate::workflow::{self, trials};
@@ -306,9 +306,12 @@ fn to_recheck<'a>(
     number: u32,
     part: Option<u32>,
 ) -> Vec<Value> {
-    let Some((round, last)) = workflow::last_judged(rounds.clone(), judge) else {
-        return Vec::new();
-    };
+    // If a fix has not answered a late critique yet, its findings are still in the latest round.
+    let fixed = rounds.clone().rev().nth(1).filter(|round| round.fixes > 0);
+    let fixed = fixed.filter(|round| !round.inherited_by(judge).is_empty());
+    let fixed = fixed.and_then(|round| Some((round, round.review(judge)?)));
+    let last = fixed.or_else(|| workflow::last_judged(rounds.clone(), judge));
+    let Some((round, last)) = last else { return Vec::new() };
     let latest = rounds.rev().find_map(|round| Some((round.number, round.review(judge)?)));
     let parts_now =
         latest.filter(|(latest, _)| *latest == number).map_or(1, |(_, now)| now.parts.len());
@@ -325,9 +328,7 @@ fn to_recheck<'a>(
         fields["rebuttal"] = json!(round.rebuttal(&old.id));
         fields
     };
-    // The reviewer also sees to what a late critique added to its round.
-    let is_reviewer = judge.row().subject == Subject::Diff;
-    let added = round.own_findings.iter().filter(|_| is_reviewer && round.fixes > 0);
+    let added = round.inherited_by(judge).iter().filter(|_| fixed.is_some());
     last.judgement().findings.iter().chain(added).filter(is_due).map(with_rebuttal).collect()
 }
 

@@ -11,7 +11,7 @@ use super::lock::{self, Liveness};
 use super::mirror::Mirror;
 use super::worktrees::Worktrees;
 use super::{At, Result, RunDir, StoreError, refuse_link, state_file};
-use crate::model::{CheckOutcome, Exit, RunId, Stop, Timestamp};
+use crate::model::{CheckOutcome, Exit, Goal, RunId, Stop, Timestamp};
 use crate::text;
 
 #[derive(Clone, Debug)]
@@ -31,7 +31,7 @@ pub struct Archive {
 pub struct Listing {
     pub id: String,
     pub task: String,
-    pub goal: Option<String>,
+    pub goal: Option<Goal>,
     pub status: String,
     pub phase: Option<String>,
     pub created_at: Option<Timestamp>,
@@ -57,7 +57,7 @@ pub struct Parent {
 }
 
 impl Listing {
-    /// The stored status, or "unverified" for a finished run in which a required check never ran.
+    /// The stored status, or "unverified" for a run that ended with exit 7.
     pub fn standing(&self) -> &str {
         let is_missing = |check| CheckOutcome::deserialize(check).is_ok_and(|it| it.is_missing());
         let is_unverified = match &self.stop {

@@ -10,9 +10,9 @@ use crate::text;
 /// Shorter words are mostly parts of other words, so they would not stay unique for long.
 const SHORTEST_WORD: usize = 4;
 const MOST_WORDS: usize = 3;
-const FILLERS: [&str; 12] = [
-    "about", "against", "also", "from", "into", "make", "should", "that", "then", "this", "when",
-    "with",
+const FILLERS: [&str; 13] = [
+    "about", "against", "also", "from", "into", "make", "should", "that", "then", "this", "vibe",
+    "when", "with",
 ];
 
 /// Spells out the commands that act on one run.

@@ -112,7 +112,7 @@ pub fn beside(state: &RunState, config: &Config, planning: Next, coding: Next) -
 pub fn settle(state: &mut RunState, now: Timestamp, critique: &Round) {
     let is_undecided = |draft: &&Draft| matches!(draft.fate, DraftFate::Open | DraftFate::SetAside);
     let Some(draft) = state.plan.draft.as_ref().filter(is_undecided) else { return };
-    if !has_begun(state) {
+    if !state.has_begun_writing() {
         state.plan.draft = None;
     } else if state.plan.latest().is_some_and(|version| version.document() == draft.plan) {
         let open = critique.findings().into_iter().filter(|finding| !finding.defer);
@@ -123,10 +123,6 @@ pub fn settle(state: &mut RunState, now: Timestamp, critique: &Round) {
         rework(state);
         set_fate(state, now, DraftFate::Reworked);
     }
-}
-
-pub fn has_begun(state: &RunState) -> bool {
-    !state.reports.is_empty() || state.work.as_ref().is_some_and(|work| work.writing().is_some())
 }
 
 /// Without a draft, the writer would have been told these answers with the plan.

@@ -68,6 +68,7 @@ pub fn apply(
             writing::committed(state, config, now, tree);
         }
         (_, StepResult::Merged(merged)) => merging::merged(state, now, *merged),
+        (_, StepResult::MergeUndone) => merging::undone(state, now),
         (_, StepResult::Unresolved(paths)) => merging::unresolved(state, paths),
         (_, StepResult::ContentRefused(failure)) => writing::content_refused(state, now, failure),
         (_, StepResult::MessageRefused(complaint)) => {
@@ -127,9 +128,7 @@ fn open_review(state: &mut RunState, config: &Config, now: Timestamp, mut round:
     state.rounds.pop_if(|last| last.is_blank());
     for review in &mut round.reviews {
         review.reasons.extend(proof::reasons_to_look(state, config));
-        let previous = state.rounds.last().and_then(|previous| previous.review(review.judge));
-        let findings = previous.map(|previous| previous.judgement().findings).unwrap_or_default();
-        if findings.iter().any(|finding| finding.is_blocker()) {
+        if state.rounds.last().is_some_and(|last| !last.blockers_of(review.judge).is_empty()) {
             review.reasons.push("it has findings of its own to recheck".to_owned());
         }
     }
@@ -147,8 +146,12 @@ fn keep_unrebutted(last: &Round, round: &mut Round, rejudge: &[Judge]) {
     let reviews = round.reviews.iter_mut().filter(|_| round.subject == last.subject);
     for review in reviews.filter(|review| !rejudge.contains(&review.judge) && !review.is_judged()) {
         let Some(earlier) = last.review(review.judge) else { continue };
+        // What the judge has inherited goes with its first part.
+        let mut inherited = last.inherited_by(review.judge);
         for (part, old) in review.parts.iter_mut().zip(&earlier.parts) {
-            if old.judgement.as_ref().is_some_and(|said| last.rebuttals(said).is_empty()) {
+            let said = old.judgement.as_ref().map(|said| &said.findings[..]);
+            let findings = [said.unwrap_or_default(), std::mem::take(&mut inherited)].concat();
+            if said.is_some() && last.rebuttals(&findings).is_empty() {
                 *part = old.clone();
             }
         }

@@ -28,6 +28,17 @@ pub fn merged(state: &mut RunState, now: Timestamp, merged: Merged) {
     scans::follow_base(state, now, base.0, base.1);
 }
 
+/// Goes back to before the merge, so that what is in the tree is committed by itself first.
+pub fn undone(state: &mut RunState, now: Timestamp) {
+    let Some(work) = &mut state.work else { return };
+    let is_by_writer = work.pending_commit().is_some_and(|it| it.change.is_written());
+    let Some(merge) = &mut work.merge else { return };
+    // The turn of a writer that undoes the merge still counts, or it could do so for ever.
+    (merge.conflicts, merge.turns) = (None, if is_by_writer { merge.turns } else { 0 });
+    let warning = format!("What {} brought has been undone, so it is merged again.", merge.branch);
+    state.record(now, EventKind::warning(warning));
+}
+
 pub fn unresolved(state: &mut RunState, paths: Vec<String>) {
     let is_resolving = |write: &Write| matches!(write, Write::Resolve(_));
     let number =

@@ -24,7 +24,8 @@ pub fn recompute(state: &mut RunState, config: &Config, now: Timestamp) {
     drafts::keep_time(state, now);
     let is_accepted =
         state.work.as_ref().is_some_and(|work| matches!(work.stage, CodeStage::Accepted));
-    if is_accepted && state.note.is_some() && state.goal.writes() && !state.plan.is_pending() {
+    let would_finish = state.goal == Goal::Plan || (is_accepted && state.goal.writes());
+    if would_finish && state.note.is_some() && !state.plan.is_pending() {
         follow_ups::take_note(state, now);
         recompute(state, config, now);
     }
@@ -172,7 +173,7 @@ pub fn pass(state: &mut RunState, config: &Config, now: Timestamp, boundary: Bou
 pub fn conclude(state: &mut RunState, config: &Config, now: Timestamp, mut stop: Stop) {
     let is_unaligned = state.plan.draft.as_ref().is_some_and(|it| it.fate == DraftFate::Reworked)
         && (state.owed.contains(&Write::Align) || state.reports.is_empty());
-    if drafts::has_begun(state) && (state.plan.is_drafted() || is_unaligned) {
+    if state.has_begun_writing() && (state.plan.is_drafted() || is_unaligned) {
         stop.message += "\nThe run's branch holds a draft, written for a plan that has not passed.";
     }
     let (exit, message) = (stop.exit, stop.message.clone());

@@ -91,9 +91,7 @@ pub fn reenter(state: &mut RunState, config: &Config, now: Timestamp, reentry: R
         work.merge.get_or_insert(Merge { branch, commit, conflicts: None, turns: 0 });
     }
     // Until a writer has begun, the tree is still the user's, and is checked again as such.
-    let is_untouched =
-        state.reports.is_empty() && state.work.as_ref().is_some_and(|w| w.writing().is_none());
-    if state.goal.implements() && is_untouched {
+    if state.goal.implements() && state.work.is_some() && !state.has_begun_writing() {
         (state.work, state.checkout.start_kept) = (None, false);
         state.plan.draft.take_if(|draft| draft.fate != DraftFate::Open);
     }

@@ -59,6 +59,8 @@ pub enum StepResult {
     Merged(Box<Merged>),
     /// No commit was made, because these files still have their conflicts.
     Unresolved(Vec<String>),
+    /// No commit was made, because the merged files are no longer in the tree.
+    MergeUndone,
     /// A hook may have changed `tree`. `subject` is `None` if no commit was made.
     Committed {
         head: Option<ObjectId>,

@@ -3,7 +3,7 @@
 use super::{conversations, questions, recompute, retry, verdicts, waits, writing};
 use crate::config::Config;
 use crate::model::{
-    Activity, Actor, Boundary, ContextSize, Conversation, EventKind, Failure, FailureKind,
+    Activity, Actor, Boundary, ContextSize, Conversation, EventKind, Failure, FailureKind, Goal,
     InFlight, PlanVersion, Product, Role, RunState, Seat, Spend, Timestamp, Turn, TurnRecord,
     TurnResult,
 };
@@ -182,7 +182,9 @@ fn accept(
     let turn = flight.turn;
     state.invocation.failures.remove(&turn.to_string());
     waits::forget(state, state.agents.seat(turn.role()).service());
-    state.note.take_if(|_| turn.is_shown_the_note());
+    // A judge cannot act on a note, so it is kept for an author, if the run has one.
+    let may_use_note = turn.role().is_author() || state.goal == Goal::Review;
+    state.note.take_if(|_| turn.is_shown_the_note() && may_use_note);
     if turn.role().is_author() {
         state.brake_released = false;
     }

@@ -157,6 +157,11 @@ pub fn committed(state: &mut RunState, config: &Config, now: Timestamp, tree: Ob
         work.advance(change, tree);
     }
     if let Change::Written(write) = change {
+        if matches!(write, Write::FollowUp(_)) && !work.last_change_is(change) {
+            let report = write.report_name();
+            let warning = format!("{write} has changed nothing. Its report, {report}, says why.");
+            state.record(now, EventKind::warning(warning));
+        }
         verification::after_writing(state, matches!(write, Write::VerifyFix(_)));
         let boundary = match write {
             Write::Implement | Write::Align | Write::FollowUp(_) | Write::Resolve(_) => {

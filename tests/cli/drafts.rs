@@ -1,6 +1,6 @@
 //! The code is written while a small plan is judged.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::*;
 use crate::{assert_has, assert_lacks, world};
@@ -52,12 +52,12 @@ fn late_findings_are_fixed_and_rechecked_or_recorded() {
 #[test]
 fn a_rejected_plan_is_revised_and_the_draft_follows() {
     let world = drafted(&[finding("P0", "ignores-negatives")]);
-    let aligns = appends("# Negatives too.")
-        .reporting(serde_json::json!({"summary": "Doubles any integer."}));
+    let aligns = appends("# Negatives too.").reporting(json!({"summary": "Doubles any integer."}));
     world
         .script("revise-1", small_plan("Add double to calc.sh, for negatives too.", &[]))
         .script("align", aligns);
     assert_has(&world.run(&["--max-plan-rounds", "1"], 3), &["branch holds a draft"]);
+    assert_has(&world.vibe(&["diff"], 0), &[&format!("+{DOUBLE}")]);
     assert_has(&world.resume(&["--max-plan-rounds", "2"], 0), &["Doubles any integer."]);
     assert!(world.turns().ends_with("revise-1 critique-1 align review-1"), "{}", world.turns());
     let prompts = ["critique-0", "revise-1", "align"].map(|turn| world.prompt(turn)).join("\n");
@@ -92,4 +92,36 @@ fn a_fork_at_the_plan_s_approval_starts_without_the_draft() {
     world.vibe(&["fork", &world.id(), "--at", "2"], 0);
     world.script("implement.2", appends("# Another way.")).resume(&[], 0);
     assert_eq!(world.sh("git diff -U0 main HEAD | tail -n +6"), "+# Another way.");
+}
+
+#[test]
+fn a_rebuttal_of_a_late_finding_goes_to_the_reviewer() {
+    let world = drafted(&[finding("P1", "ignores-zero")]);
+    let said = json!([{"id": "ignores-zero", "outcome": "rebutted", "reason": "Zero is tested."}]);
+    world.script("final-fix-1", lists(&[]).reporting(json!({"findings": said})));
+    assert_lacks(&world.run(&[], 0), &["Caveats"]);
+    assert_has(&world.prompt("review-1"), &["ignores-zero", "Zero is tested."]);
+}
+
+#[test]
+fn the_critic_may_cite_a_file_that_the_copy_lacks() {
+    let mut cites = finding("P0", "wrong-version");
+    cites["evidence"][0]["path"] = "vendor/lib.sh".into();
+    let world = drafted(&[cites]);
+    world.sh("mkdir vendor; echo v2 > vendor/lib.sh; echo vendor >> .git/info/exclude");
+    assert_lacks(&world.run(&["--max-plan-rounds", "1"], 3), &["downgraded", "asked again"]);
+}
+
+#[test]
+fn a_draft_s_tests_may_go_with_its_plan() {
+    let world = drafted(&[finding("P0", "needs-no-file")]);
+    world
+        .script(
+            "implement",
+            writes(&format!("echo {} >> calc.sh; echo true > test_double.sh", quoted(DOUBLE))),
+        )
+        .script("revise-1", small_plan("Add double to calc.sh, with no new file.", &[]))
+        .script("align", writes("rm test_double.sh"))
+        .run(&["--set", "verify.trials=false"], 0);
+    assert!(world.turns().ends_with("align review-1"), "{}", world.turns());
 }

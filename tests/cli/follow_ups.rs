@@ -61,8 +61,11 @@ fn no_flag_is_dropped_in_silence() {
         &["not used: --budget", "--implement changes nothing"],
     );
     assert_has(&world.resume(&["--update"], 0), &["has all of main already"]);
+    world.sh("git switch -q main");
     world.resume(&["--review-gate", "validation-adequacy=on"], 0);
     assert_eq!(world.turns(), "plan critique-0 implement review-0 audit-0");
+    world.sh("echo 'Halve too.' >> $(echo .vibe/runs/*/PLAN.md)");
+    assert_has(&world.resume(&[], 0), &["not used: your edits to PLAN.md"]);
 }
 
 #[test]
@@ -144,4 +147,48 @@ fn an_update_is_safe_to_repeat_after_a_kill() {
         assert_merged(&world);
         assert_eq!(world.turns(), "plan critique-0 implement review-0 resolve-1 review-1");
     }
+}
+
+#[test]
+fn a_merge_that_was_put_back_is_made_again() {
+    for (undo, commits) in
+        [("git reset -q --hard", "2"), ("git stash -q; echo '# Mine.' >> test_calc.sh", "3")]
+    {
+        let world = with_a_conflict(&[]);
+        world.script("resolve-1", lists(&[])).resume(&["--update"], 3);
+        world.sh(undo);
+        assert_has(&world.resume(&[], 0), &["has been undone, so it is merged again"]);
+        assert_has(&world.sh("git show HEAD:calc.sh HEAD:new.txt"), &[HALVE, DOUBLE, "New."]);
+        assert_eq!(world.sh("git rev-list --count main..HEAD"), commits);
+    }
+}
+
+#[test]
+fn a_writer_may_keep_its_own_side_of_a_conflict() {
+    let world = finished(&[]);
+    world.sh("git switch -q main; echo 'double() { :; }' >> calc.sh; git commit -qam Stub");
+    world.script("resolve-1", writes("git show HEAD:calc.sh > calc.sh")).resume(&["--update"], 0);
+    assert_eq!(world.sh("git diff HEAD~ HEAD; git log -1 --format=%s HEAD^2"), "Stub");
+}
+
+#[test]
+fn a_run_that_was_squashed_elsewhere_is_not_updated() {
+    let world = finished(&[]);
+    world.sh("git switch -q main; git merge -q --squash -; git commit -qm Squashed");
+    assert_has(&world.resume(&["--update"], 1), &["main has all of run"]);
+    assert_eq!(world.state()["status"], "done");
+}
+
+#[test]
+fn a_run_with_no_change_yet_is_not_updated() {
+    let world = world();
+    world.run(&["--gate", "plan-approved=stop"], 2);
+    assert_has(&world.resume(&["--update"], 1), &["has no change on a branch to update"]);
+}
+
+#[test]
+fn a_follow_up_that_changes_nothing_says_so() {
+    let world = finished(&[]);
+    let output = world.script("follow-up-1", lists(&[])).resume(&["--note", "Also halve"], 0);
+    assert_has(&output, &["follow-up-1 has changed nothing"]);
 }

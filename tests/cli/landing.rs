@@ -570,3 +570,12 @@ fn a_script_gets_the_questions_and_answers_them() {
     assert_eq!((&ended["branch"], &ended["questions"]), (&json!(world.branch()), &json!([])));
     assert_has(&world.prompt("revise-1"), &["The user: Only if x=1", "The user: no"]);
 }
+
+#[test]
+fn the_latest_run_may_be_one_without_a_plan() {
+    let world = world();
+    world.run(&["--no-plan"], 0);
+    assert_has(&world.vibe(&["diff"], 0), &[DOUBLE]);
+    world.vibe(&["merge"], 0);
+    assert_has(&world.sh("git show main:calc.sh"), &[DOUBLE]);
+}

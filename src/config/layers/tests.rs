@@ -14,7 +14,10 @@ fn resolve(user: Value, project: Value, flags: &[Setting]) -> Result<Resolved, C
 #[test]
 fn the_example_file_is_the_defaults() {
     let example = include_str!("../../../vibe.config.example.json");
-    assert_eq!(example.parse::<Value>().unwrap(), json!(Config::default()));
+    let mut defaults = json!(Config::default());
+    // A copy of the file that named the auditor would part it from the reviewer.
+    defaults["roles"].as_object_mut().unwrap().remove("auditor");
+    assert_eq!(example.parse::<Value>().unwrap(), defaults);
 }
 
 #[test]

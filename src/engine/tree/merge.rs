@@ -3,7 +3,7 @@
 use crate::engine::guards;
 use crate::engine::job::Job;
 use crate::model::{Exit, Merge, ObjectId, Stop, Work};
-use crate::repo::Repo;
+use crate::repo::{Entry, Repo};
 use crate::text;
 use crate::workflow::{Merged, StepResult};
 
@@ -51,6 +51,28 @@ pub async fn new_base(
 /// The merge that the run's next commit concludes.
 pub fn to_conclude(work: &Work) -> Option<&Merge> {
     work.merge.as_ref().filter(|merge| merge.conflicts.is_some())
+}
+
+/// Whether the merged files have been put back, as `git reset --hard` does. A merge commit of that
+/// tree would erase the other branch's work.
+pub async fn is_undone(
+    repo: &Repo,
+    work: &Work,
+    head: &ObjectId,
+    merge: &Merge,
+) -> Result<bool, Stop> {
+    let (before, (merged, conflicts)) =
+        (repo.head_tree()?, repo.merge_trees(head, &merge.commit).await?);
+    let (mut brought, changed) =
+        (repo.changes(&before, &merged)?, repo.changes(&before, &work.tree)?);
+    // Keeping our side of a conflict is a way to resolve it, so the other files tell more.
+    let is_clean = |entry: &Entry| !conflicts.paths.contains(&entry.name());
+    if brought.iter().any(is_clean)
+        || work.pending_commit().is_some_and(|it| it.change.is_written())
+    {
+        brought.retain(is_clean);
+    }
+    Ok(!brought.is_empty() && brought.iter().all(|entry| entry.find_in(&changed).is_none()))
 }
 
 /// Some conflicts leave no markers, so all count as unresolved until the writer has seen them.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::model::{Disposal, Finding, Need, Outcome, Response, Round, RunState, Write};
+use crate::model::{Disposal, Finding, Need, Outcome, Response, Review, Round, RunState, Write};
 use crate::text;
 
 pub struct FindingRecord {
@@ -72,10 +72,15 @@ fn fate(
     is_of_plan: bool,
 ) -> FindingFate {
     let round = rounds[index];
-    let was_judged_again = rounds[index + 1..].iter().any(|round| round.outcome.is_some());
+    let was_judged_again = rounds[index + 1..]
+        .iter()
+        .any(|round| round.outcome.is_some() && round.reviews.iter().any(Review::is_judged));
     let waived = round.reviews.iter().filter(|review| matches!(review.need, Need::Waived(_)));
-    let is_waived =
-        waived.flat_map(|review| review.judgement().findings).any(|it| it.id == finding.id);
+    let is_waived = waived
+        .flat_map(|review| {
+            [review.judgement().findings, round.inherited_by(review.judge).to_vec()].concat()
+        })
+        .any(|it| it.id == finding.id);
     // The implementer answers what the last critique left open.
     let implemented = state
         .reports

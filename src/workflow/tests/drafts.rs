@@ -132,3 +132,31 @@ fn a_stop_waits_for_the_critique_and_says_if_the_branch_holds_a_draft() {
     world.resume(Reentry::default());
     world.expect(&[], "critique-0 => 0");
 }
+
+#[test]
+fn a_late_finding_is_the_reviewer_s_to_recheck() {
+    let auto = || json!({"reviewGates": {"final-diff": "auto"}});
+    for (config, fix, expected) in [
+        (
+            json!({}),
+            Rebuts("a"),
+            "plan critique-0 implement check review-0 final-fix-1 review-1 => 0",
+        ),
+        (auto(), Rebuts("a"), "plan critique-0 implement check final-fix-1 review-1 => 0"),
+        (auto(), Fine, "plan critique-0 implement check final-fix-1 check review-1 => 0"),
+    ] {
+        let script = [("critique-0", Findings("P1:a")), ("final-fix-1", fix)];
+        race(&mut drafting(config), 0, &script, expected);
+    }
+}
+
+#[test]
+fn an_override_of_the_review_covers_the_late_findings() {
+    let mut world = drafting(json!({}));
+    let script =
+        [("critique-0", Findings("P1:a")), ("review-0", Findings("P0:b")), ("fix-1", Unchanged)];
+    race(&mut world, 0, &script, "plan critique-0 implement check review-0 fix-1 => 3");
+    let what = (Judge::FinalDiff, ExceptionKind::Overridden);
+    waive(&mut world.state, &world.config, world.now, what, "Fine.".into(), "me".into()).unwrap();
+    assert!(world.state.rounds[0].blockers().is_empty());
+}

@@ -423,6 +423,20 @@ fn a_note_that_no_turn_is_left_to_read_becomes_a_follow_up() {
 }
 
 #[test]
+fn a_judge_does_not_use_up_a_note() {
+    let fails = |turn| [(turn, Fails(FailureKind::Fatal))];
+    let mut world = expect(defaults(), &fails("review-0"), &format!("{REVIEWED} => 1"));
+    world.resume(note("More."));
+    world.expect(&[], "review-0 follow-up-1 check review-1 => 0");
+
+    let mut world = World::new(defaults());
+    world.state.goal = Goal::Plan;
+    world.expect(&fails("critique-0"), "plan critique-0 => 1");
+    world.resume(note("More."));
+    world.expect(&[], "critique-0 revise-1 critique-1 => 0");
+}
+
+#[test]
 fn a_note_on_a_finished_plan_revises_it() {
     let mut world = World::new(defaults());
     world.state.goal = Goal::Plan;
