@@ -5,25 +5,20 @@ mod support;
 use std::process::{Command, ExitCode};
 
 use serde_json::{Value, json};
-use support::{TASK, World, appends, plan_json, quoted, says, verdict, verdict_json, writes};
+use support::{World, quoted, says, source, verdict, verdict_json, writes};
+
+const TASK: &str = "Add rate limiting to the upload endpoint";
 
 fn main() -> ExitCode {
-    let world = World::with_binary(build_vibe(), &std::env::temp_dir());
+    let mut world = World::with_binary(build_vibe(), &std::env::temp_dir());
+    set_up(&mut world);
     script(&world);
     println!(
         "\nThe agents in this demo are SCRIPTED: no model is called, no account is needed, and the token\n\
-         counts are made up. The loop, the gate and the commits are real, in a temporary repository.\n"
+         counts are made up. The loop, the tests and the commits are real, in a temporary repository.\n"
     );
     println!("$ vibe run \"{TASK}\"");
-    let vibe = |args: &[&str]| {
-        let mut command = world.vibe_command(args);
-        command.envs(
-            ["TERM", "NO_COLOR"]
-                .into_iter()
-                .filter_map(|name| Some((name, std::env::var_os(name)?))),
-        );
-        command.status().expect("vibe starts").success()
-    };
+    let vibe = |args: &[&str]| world.vibe_command(args).status().expect("vibe starts").success();
     let succeeded = vibe(&["run", TASK]);
     println!("\n$ git log --oneline\n{}\n\n$ vibe show", world.sh("git log --oneline"));
     vibe(&["show"]);
@@ -38,67 +33,77 @@ fn main() -> ExitCode {
     if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
-fn script(world: &World) {
-    let finding = json!({
-        "id": "no-argument", "severity": "P0", "title": "double with no argument is a syntax error",
-        "detail": "`double` expands to `$(( * 2))`, which ends the calling script.",
-        "suggested_fix": "Fail with a usage message.", "defer": false,
-        "evidence": [{"path": "calc.sh", "line": 4, "excerpt": "double()", "ref": null, "kind": "code"}],
-    });
-    let mut plan = plan_json("Add `double` to `calc.sh`, with a test in `test_calc.sh`.", &[]);
-    plan["acceptance_criteria"] = json!([
-        {"id": "doubles", "criterion": "double 21 prints 42", "check": "command",
-         "command": ". ./calc.sh; double 21 | grep -x 42", "how": "It calls the function."},
-        {"id": "style", "criterion": "double is written like add", "check": "inspection",
-         "command": null, "how": "Read calc.sh."},
-    ]);
-    let mut approval = verdict_json(&[]);
-    approval["criteria"] =
-        json!([{"id": "style", "status": "met", "reason": "Both use $((...))."}]);
-    let test = quoted("expect \"$(double 3)\" 6");
-    let mend = |from: &str, to: &str, subject: &str| {
-        writes(&format!("sed 's/{from}/{to}/' calc.sh > calc.new && mv calc.new calc.sh"))
-            .reporting(json!({"commit_subject": subject, "summary": format!("{subject}.")}))
-    };
-    let turns = [
-        ("planner", says(&plan.to_string()), 310_000, 2),
-        ("critic", verdict(&[]), 420_000, 2),
-        (
-            "implement",
-            appends("double() { echo $(($1 + 2)); }")
-                .doing(&format!("echo {test} >> test_calc.sh"))
-                .reporting(json!({
-                    "summary": "Adds `double` to calc.sh, with a test.", "files": ["calc.sh", "test_calc.sh"],
-                })),
-            940_000,
-            2,
-        ),
-        (
-            "verify-fix-1",
-            mend("$1 + 2", "$1 * 2", "Multiply in double instead of adding"),
-            180_000,
-            1,
-        ),
-        ("review-0", verdict(&[finding]), 510_000, 2),
-        (
-            "fix-1",
-            mend(
-                "$1 \\* 2",
-                "${1:?usage: double N} * 2",
-                "Print the usage when double has no argument",
-            ),
-            220_000,
-            1,
-        ),
-        ("review-1", says(&approval.to_string()), 90_000, 1),
-    ];
-    for (name, turn, tokens, seconds) in turns {
-        world.script(
-            name,
-            turn.spending(tokens).doing(&format!("open_tool 60000; sleep {seconds}")),
-        );
+/// Replaces the world's project by an upload service. It is in Rust, which whoever runs this has.
+fn set_up(world: &mut World) {
+    let project = quoted(source("fixtures/filedrop/project").to_str().expect("a UTF-8 path"));
+    world.sh(&format!(
+        "rm -rf .git ./* && cp -R {project}/. . && git init -qb main && git add . && git commit -qm 'Store uploads'"
+    ));
+    for name in ["TERM", "NO_COLOR", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN"] {
+        if let Some(value) = std::env::var_os(name) {
+            world.set_env(name, value);
+        }
     }
-    world.commit("test_calc.sh", format!("sleep 0.4\n{}\n", world.sh("cat test_calc.sh")));
+}
+
+fn script(world: &World) {
+    let plan = json!({
+        "plan_md": "# Rate limiting for uploads\n\nAdd a `Limiter` in `src/limit.rs` that admits five \
+                    uploads a minute from each client. `Uploads::post` asks it first, and answers 429.",
+        "assumptions": [], "open_questions": [], "size": "small",
+        "out_of_scope": [{"item": "Limits across servers", "why": "There is one process."}],
+        "acceptance_criteria": [
+            {"id": "sixth", "criterion": "The sixth upload in a minute gets 429", "check": "command",
+             "command": "cargo test sixth_upload", "how": "It posts six times."},
+            {"id": "per-client", "criterion": "One client cannot use up another's limit",
+             "check": "inspection", "command": null, "how": "Read src/limit.rs."},
+        ],
+    });
+    let finding = json!({
+        "id": "retries-count", "severity": "P0", "title": "A client that retries is locked out for good",
+        "detail": "Refused uploads are recorded too, so the window never empties while a client retries.",
+        "suggested_fix": "Record only the uploads that are admitted.", "defer": false,
+        "evidence": [{"path": "src/limit.rs", "line": 17, "excerpt": "recent.push(now);", "ref": null, "kind": "code"}],
+    });
+    let reviews = |findings: &[Value]| {
+        let mut verdict = verdict_json(findings);
+        verdict["criteria"] = json!([{"id": "per-client", "status": "met", "reason": "Each address has its own window."}]);
+        says(&verdict.to_string())
+    };
+    let applies = |patch: &str, subject: &str, summary: &str, findings: Value| {
+        let patch = source(&format!("fixtures/filedrop/{patch}.patch"));
+        writes(&format!("git apply {}", quoted(patch.to_str().expect("a UTF-8 path")))).reporting(
+            json!({
+                "commit_subject": subject, "summary": summary, "findings": findings,
+                "files": ["src/lib.rs", "src/limit.rs", "src/upload.rs", "tests/upload.rs"],
+            }),
+        )
+    };
+    let implement = applies(
+        "implement",
+        "Limit each client to five uploads a minute",
+        "Each client may upload five files a minute, and gets 429 after that.",
+        json!([]),
+    );
+    let fix = applies(
+        "fix",
+        "Count only the uploads that are admitted",
+        "A refused upload no longer counts against the client.",
+        json!([{"id": "retries-count", "outcome": "fixed", "reason": "It is recorded after the check."}]),
+    );
+    let turns = [
+        ("planner", says(&plan.to_string()), "cat src/upload.rs", 310_000, 2),
+        ("critic", verdict(&[]), "rg Uploads::post", 420_000, 4),
+        ("implement", implement, "cargo test", 940_000, 3),
+        ("review-0", reviews(&[finding]), "cat src/limit.rs", 510_000, 2),
+        ("fix-1", fix, "cargo test retrying", 220_000, 1),
+        ("audit-1", verdict(&[]), "cat tests/upload.rs", 120_000, 1),
+        ("review-1", reviews(&[]), "git diff HEAD~", 90_000, 1),
+    ];
+    for (name, turn, command, tokens, seconds) in turns {
+        let works = format!("open_tool 60000 {}; sleep {seconds}", quoted(command));
+        world.script(name, turn.spending(tokens).doing(&works));
+    }
 }
 
 /// An example is not given the path of its package's binary.

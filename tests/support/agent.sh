@@ -41,11 +41,11 @@ for argument; do
     previous=$argument
 done
 
-# Says that a command has started, with the request that asked for it.
+# Says that the command $2 has started, with the request of $1 tokens that asked for it.
 open_tool() {
     case $cli in
-        claude) echo '{"type":"assistant","session_id":"'"$session"'","message":{"id":"m1","model":"m","usage":{"input_tokens":'"$1"'},"content":[{"type":"tool_use","id":"t1","name":"Bash","input":{"command":"ls"}}]}}' ;;
-        codex) echo '{"type":"item.started","item":{"id":"t1","type":"command_execution","command":"ls"}}' ;;
+        claude) echo '{"type":"assistant","session_id":"'"$session"'","message":{"id":"m1","model":"m","usage":{"input_tokens":'"$1"'},"content":[{"type":"tool_use","id":"t1","name":"Bash","input":{"command":"'"${2:-ls}"'"}}]}}' ;;
+        codex) echo '{"type":"item.started","item":{"id":"t1","type":"command_execution","command":"'"${2:-ls}"'"}}' ;;
     esac
 }
 [ -f "$stage/sessions/$session" ] || echo 0 > "$stage/sessions/$session"
