@@ -7,7 +7,7 @@ use anstyle::Style;
 use super::screen::{ACCENT, BAD, CAUTION, GOOD, PLAIN, Screen};
 use super::{next, story};
 use crate::config::Config;
-use crate::model::{Account, Exit, Goal, Provider, Round, RunState, Spend, Stop};
+use crate::model::{Account, Exit, Goal, Provider, Round, RunState, Spend, Stop, Write};
 use crate::store::records::{self, EvidenceRow, JudgeEntry, PLAN};
 use crate::store::{Commands, RunDir, needs_input};
 use crate::text::{self, markdown, units};
@@ -124,11 +124,12 @@ impl Scene<'_> {
         let left_out = left_out
             .map(|names| format!("in the checkout, not in the change: {}", text::some_of(&names)));
         let Account { unverified, for_user, .. } = state.account();
-        let summary = state
-            .descriptions()
-            .next()
-            .or(state.reports.first())
-            .map(|report| text::clip(report.account.summary.trim(), 400));
+        // The change as a whole comes first, and then what the user asked for last.
+        let mut descriptions = state.descriptions();
+        let first = descriptions.next().or(state.reports.first());
+        let latest = descriptions.last().filter(|it| matches!(it.write, Write::FollowUp(_)));
+        let summary = first.into_iter().chain(latest);
+        let summary = summary.map(|report| text::clip(report.account.summary.trim(), 400));
         let summary = summary.filter(|summary| !summary.is_empty() && state.is_finished());
         let branch = state.checkout.target.iter().map(ToString::to_string);
         let branch = Vec::from_iter(branch);

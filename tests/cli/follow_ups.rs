@@ -48,7 +48,9 @@ fn a_note_on_a_finished_run_is_a_follow_up() {
         world.steady(&(world.prompt("follow-up-1") + &world.prompt("review-1")))
     );
 
-    world.script("follow-up-2", appends("# More.")).vibe(&["resume", "--note", "Comment it"], 0);
+    let comments = appends("# More.").reporting(serde_json::json!({"summary": "Has a comment."}));
+    let output = world.script("follow-up-2", comments).vibe(&["resume", "--note", "Comment it"], 0);
+    assert_has(&output, &["Change    Changed calc.sh.\n            Has a comment."]);
     assert_lacks(&world.prompt("review-2"), &["Also halve."]);
     assert_has(&world.vibe(&["resume", "--note", " "], 1), &["the note is empty"]);
 }
