@@ -1,4 +1,4 @@
-//! `diff`, `merge` and `discard` beside the git commands that they stand for.
+//! `diff`, `resume --update`, `merge` and `discard` beside the git commands that they stand for.
 
 use std::fs;
 use std::time::Duration;
@@ -26,8 +26,9 @@ pub fn against_git() {
 
 fn measure(world: &World, place: &str) {
     let switch = "git switch -q main";
-    let cases: [(&str, &[&str], &[&str], String); 6] = [
+    let cases: [(&str, &[&str], &[&str], String); 7] = [
         ("diff", &[], &["diff"], "git diff main $BRANCH".into()),
+        ("update", &[], &["resume", "--update"], "git merge -q --no-edit main".into()),
         ("merge", &[], &["merge"], format!("{switch}; git merge -q $BRANCH")),
         (
             "merge --squash",
@@ -46,10 +47,11 @@ fn measure(world: &World, place: &str) {
     ];
     for (case, (what, flags, command, by_hand)) in cases.into_iter().enumerate() {
         let pair = |sample: usize| -> (Duration, Duration) {
+            let finished_run = |name: &str| finished_run(world, name, flags, what == "update");
             let name = format!("ours{case}x{sample}");
-            finished_run(world, &name, flags);
+            finished_run(&name);
             let ours = time(world.vibe_command(&[command, &[&name]].concat()));
-            let id = finished_run(world, &format!("hand{case}x{sample}"), flags);
+            let id = finished_run(&format!("hand{case}x{sample}"));
             (ours, time(shell(world, &format!("ID={id} BRANCH=vibe/{id}; {by_hand}"))))
         };
         let (ours, by_hand) = (0..SAMPLES).map(pair).unzip();
@@ -58,10 +60,14 @@ fn measure(world: &World, place: &str) {
 }
 
 /// Makes a run from main, and returns its id.
-fn finished_run(world: &World, name: &str, flags: &[&str]) -> String {
+fn finished_run(world: &World, name: &str, flags: &[&str], main_moves_on: bool) -> String {
     world.sh("git switch -q main; $VIBE clean");
     world.script("implementer", appends(&format!("# {name}")));
     world.vibe(&[&["run", name, "--skip-probe"], flags].concat(), 0);
+    if main_moves_on {
+        world.sh("git switch -q main");
+        world.commit(&format!("{name}.txt"), name).sh("git switch -q -");
+    }
     // Files as young as the index would be read again by every status.
     world.sh(&format!(
         "sleep 1.1; git status -s; cd {WORKTREES}/*/* 2> /dev/null || :; git status -s"

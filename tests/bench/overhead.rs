@@ -102,6 +102,32 @@ pub fn add_many_files(world: &World) {
     world.sh("git config gc.auto 0; git add -A; git commit -qm Large; sleep 1.1; git status -s");
 }
 
+/// The copy must not hold up the implementer, who otherwise starts when the critique ends.
+fn draft_beside_its_copy(world: &World, status: Duration) {
+    let run = |draft| {
+        world.script("implementer", appends(&format!("# {draft}"))).sh("sleep 1.1; git status -s");
+        world.run(&["--draft", draft], 0);
+    };
+    let wait_after = |label| between(world, ("step_ended", label), ("step_started", "implement"));
+    run("never");
+    let undrafted = wait_after("critique-0");
+    run("always");
+    compare("  the wait before a draft's implementer", wait_after("plan"), "no draft", undrafted);
+    let copy = between(world, ("step_started", "copy"), ("step_ended", "copy"));
+    compare("  the copy for its critic", copy, "git status", status);
+}
+
+/// The time between two events of the latest run, each given by its type and label.
+fn between(world: &World, from: (&str, &str), to: (&str, &str)) -> Duration {
+    let log = world.read("events.jsonl");
+    let at = |(kind, label): (&str, &str)| {
+        let mut events = log.lines().map(|line| line.parse::<serde_json::Value>().unwrap());
+        let event = events.find(|it| it["type"] == kind && it["label"] == label).unwrap();
+        chrono::DateTime::parse_from_rfc3339(event["at"].as_str().unwrap()).unwrap()
+    };
+    (at(to) - at(from)).to_std().unwrap()
+}
+
 pub fn large_repository() {
     let world = instant_world();
     add_many_files(&world);
@@ -122,24 +148,7 @@ pub fn large_repository() {
     compare("A run in 100,000 files", ours, "git status", status);
     let own = ours.saturating_sub(by_hand);
     compare(&format!("  beyond the shell script's {}", ms(by_hand)), own, "git status", status);
-    world.script("implementer", appends("# Drafted.")).run(&["--draft", "always"], 0);
-    let events = world.read("events.jsonl");
-    let events =
-        Vec::from_iter(events.lines().map(|line| line.parse::<serde_json::Value>().unwrap()));
-    let at = |kind: &str, label: &str| {
-        let event = events.iter().find(|it| it["type"] == kind && it["label"] == label).unwrap();
-        chrono::DateTime::parse_from_rfc3339(event["at"].as_str().unwrap()).unwrap()
-    };
-    for (what, from, to) in [
-        ("  the copy for a draft's critic", at("step_started", "copy"), at("step_ended", "copy")),
-        (
-            "  from the plan to that draft's start",
-            at("step_ended", "plan"),
-            at("step_started", "implement"),
-        ),
-    ] {
-        compare(what, (to - from).to_std().unwrap(), "git status", status);
-    }
+    draft_beside_its_copy(&world, status);
     world.sh("echo '# More.' >> calc.sh");
     compare(
         "  vibe review",
