@@ -60,7 +60,9 @@ fn parse<T: JsonSchema + DeserializeOwned>(text: &str, secrets: &Secrets) -> Res
         format!("the answer is not JSON ({error}): {:?}", text::headline(text, 80))
     })?;
     if let Err(error) = jsonschema::draft7::validate(&schema_of::<T>(), &answer) {
-        return Err(format!("{MISFIT} at \"{}\": {}", error.instance_path(), error.masked()));
+        let place = error.instance_path().to_string();
+        let place = if place.is_empty() { place } else { format!(" at {place}") };
+        return Err(format!("{MISFIT}{place}: {}", error.masked()));
     }
     mask(&mut answer, secrets);
     serde_json::from_value(answer).map_err(|error| format!("{MISFIT}: {error}"))

@@ -215,11 +215,13 @@ fn add_line(finding: &mut Finding, line: &str) -> Result<(), String> {
     if let Some(id) = field("Id") {
         finding.id = id.to_owned();
     } else if let Some(path) = field("File") {
-        finding.evidence.push(Evidence::at(EvidenceKind::Code, path.trim_matches('`')));
+        let cited = citation(finding, |it| it.path.is_none());
+        finding.evidence.push(Evidence { path: Some(path.trim_matches('`').into()), ..cited });
     } else if let Some(lines) = field("Line") {
         let first = lines.split(['-', ',']).next().and_then(|first| first.trim().parse().ok());
         let first = first.ok_or(format!("expected a line number or none, found {lines:?}"))?;
-        finding.evidence.iter_mut().for_each(|evidence| evidence.line = Some(first));
+        let cited = citation(finding, |it| it.line.is_none());
+        finding.evidence.push(Evidence { line: Some(first), ..cited });
     } else if let Some(expected) = field("Expected") {
         finding.suggested_fix = expected.to_owned();
     } else {
@@ -227,6 +229,13 @@ fn add_line(finding: &mut Finding, line: &str) -> Result<(), String> {
             format!("{}\n{}", finding.detail, field("Gap").unwrap_or(item)).trim().to_owned();
     }
     Ok(())
+}
+
+/// Takes the finding's last citation if it has room for a field, or else begins another. `File:`
+/// and `Line:` therefore pair up in either order.
+fn citation(finding: &mut Finding, has_room: fn(&Evidence) -> bool) -> Evidence {
+    let blank = Evidence { path: None, ..Evidence::at(EvidenceKind::Code, "") };
+    finding.evidence.pop_if(|last| has_room(last)).unwrap_or(blank)
 }
 
 #[cfg(test)]
@@ -247,6 +256,19 @@ mod tests {
         assert_eq!(finding.location().unwrap(), "calc.py:3");
         assert_eq!(finding.suggested_fix, "Use <=.");
         assert_eq!(finding.detail, "The last item is skipped,\nalways.\nRisk: Lost data.");
+    }
+
+    #[test]
+    fn each_line_number_belongs_to_the_file_beside_it() {
+        for (fields, places) in [
+            ("- Line: 3\n- File: a.py", &["a.py:3"][..]),
+            ("- File: a.py\n- Line: 3\n- File: b.py\n- Line: 9", &["a.py:3", "b.py:9"]),
+            ("- Line: 3\n- File: a.py\n- Line: 9\n- File: b.py", &["a.py:3", "b.py:9"]),
+        ] {
+            let text = REPORT.replace("- File: calc.py\n- Line: 3-4", fields);
+            let findings = parse(&text, Judge::FinalDiff).unwrap().judgement.findings;
+            assert_eq!(Vec::from_iter(findings[0].evidence.iter().map(Evidence::place)), places);
+        }
     }
 
     #[test]
