@@ -1,5 +1,7 @@
 //! `vibe merge`, `vibe pr` and `vibe discard`.
 
+use std::io::IsTerminal;
+
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 
@@ -73,7 +75,8 @@ pub async fn discard(global: &Global, args: DiscardArgs) -> Result<Exit> {
     if !args.yes {
         let typed = ask("Discard it? [y/N] ")?.map(|typed| typed.to_lowercase());
         if !matches!(typed.as_deref(), Some("y" | "yes")) {
-            let advice = if typed.is_none() { " Without a terminal, pass --yes." } else { "" };
+            let is_script = typed.is_none() && !std::io::stdin().is_terminal();
+            let advice = if is_script { " Without a terminal, pass --yes." } else { "" };
             Screen::say(format!("\nNothing was discarded.{advice}"));
             return Ok(Exit::NeedsInput);
         }

@@ -143,9 +143,18 @@ fn print<T: Serialize>(json: bool, document: &T, render: impl FnOnce(&T) -> Scre
 
 /// Reads one line from the user. Returns `None` at the end of the input.
 fn ask(prompt: &str) -> Result<Option<String>> {
-    Screen::prompt(prompt);
-    let line = std::io::stdin().lines().next().transpose().context("cannot read your answer")?;
-    Ok(line.map(|line| line.trim().to_owned()))
+    loop {
+        Screen::prompt(prompt);
+        let line =
+            std::io::stdin().lines().next().transpose().context("cannot read your answer")?;
+        match line {
+            // The terminal passes such keys on as escapes, so the line is not what the user meant.
+            Some(line) if line.contains('\x1b') => Screen::say(
+                "Arrow keys do not work here, but Backspace does. Please type that again.",
+            ),
+            line => return Ok(line.map(|line| line.trim().to_owned())),
+        }
+    }
 }
 
 pub fn main() -> Exit {

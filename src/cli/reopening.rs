@@ -23,6 +23,7 @@ pub fn has_new_commits(workspace: &Workspace, state: &RunState) -> bool {
 pub async fn update(
     workspace: &Workspace,
     state: &RunState,
+    note: Option<&str>,
     remarks: &mut Vec<EventKind>,
 ) -> Result<Option<(String, ObjectId)>> {
     let (id, checkout) = (&state.id, &state.checkout);
@@ -56,11 +57,13 @@ pub async fn update(
         return Ok(None);
     }
     // After a squash or a rebase the commits differ, but a merge would add nothing.
-    if repo.merge_without_conflict(&ours, &theirs).await? == Some(repo.fetched_tree(&theirs).await?)
+    if note.is_none()
+        && repo.merge_without_conflict(&ours, &theirs).await?
+            == Some(repo.fetched_tree(&theirs).await?)
         && (work.tree != work.base || repo.contains(&theirs, &ours))
     {
         bail!(
-            "{origin} has all of run {id} already, so there is nothing to update. Start a new run"
+            "{origin} has all of run {id} already, so there is nothing to update. Add a --note, or start a new run"
         )
     }
     let worktree = checkout.in_worktree.then(|| repo.worktree_at(&workspace.archive.worktree(id)));

@@ -63,7 +63,7 @@ pub async fn resume(global: &Global, args: ResumeArgs) -> Result<Exit> {
         ));
     }
     let update = match args.update {
-        true => reopening::update(&workspace, &state, &mut remarks).await?,
+        true => reopening::update(&workspace, &state, note.as_deref(), &mut remarks).await?,
         false => None,
     };
     ensure!(
@@ -185,7 +185,11 @@ pub fn lock_and_load(run: &RunDir, force: bool) -> Result<(Lock, RunState)> {
             let advice = "If it is not running, use `vibe resume --force`";
             ensure!(force, "the lock of run {id} cannot be read. {advice}");
             run.remove(RUN_LOCK);
-            run.lock()?
+            // Removing the file has not shown that its holder is gone.
+            run.lock()?.map(|mut lock| {
+                lock.found.0 = Liveness::Unknown;
+                lock
+            })
         }
         lock => lock?,
     };

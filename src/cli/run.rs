@@ -71,8 +71,12 @@ pub async fn run(global: &Global, args: RunArgs, goal: Goal) -> Result<Exit> {
     let mut remark = None;
     match &workspace.repo {
         Some(repo) => {
-            state.checkout = start(repo, &args, goal)?;
-            remark = builds_on_another(repo, &workspace.archive, &state.checkout);
+            state.checkout = start(repo, &args)?;
+            remark = match &args.base {
+                Some(base) => start_from(repo, &mut state, base).await?,
+                None => builds_on_another(repo, &workspace.archive, &state.checkout)
+                    .map(EventKind::warning),
+            };
         }
         None if goal.has_code() || args.base.is_some() || args.branch.is_some() => {
             return Err(unmet(NOT_A_REPOSITORY));
@@ -80,7 +84,7 @@ pub async fn run(global: &Global, args: RunArgs, goal: Goal) -> Result<Exit> {
         None => {}
     }
     let mut invocation = Invocation::create(workspace, state, &args.invocation).await?;
-    invocation.start.remarks.extend(remark.map(EventKind::warning));
+    invocation.start.remarks.extend(remark);
     invocation.drive(global, &args.invocation).await
 }
 
@@ -93,22 +97,10 @@ fn title_of(plan: &str) -> String {
         .unwrap_or_default()
 }
 
-fn start(repo: &Repo, args: &RunArgs, goal: Goal) -> Result<Checkout> {
+fn start(repo: &Repo, args: &RunArgs) -> Result<Checkout> {
     let mut checkout = Checkout { allow_dirty: args.allow_dirty, ..Checkout::default() };
     if let Head::Branch(branch) = repo.head()? {
         checkout.origin = Some(branch);
-    }
-    if let Some(base) = &args.base {
-        let commit = repo.commit_named(base)?;
-        let commit = commit
-            .with_context(|| format!("--base {base} names no commit. See `git branch -a`"))?;
-        // A plan alone is made in the checkout as it is.
-        let is_here = Some(&commit) == repo.head_commit()?.as_ref();
-        ensure!(
-            goal.has_code() || is_here,
-            "`vibe plan` reads the checkout. Run `git switch {base}` first"
-        );
-        (checkout.origin, checkout.wanted_base) = (repo.local_branch_for(base), Some(commit));
     }
     if let Some(branch) = &args.branch {
         if !git2::Branch::name_is_valid(branch).unwrap_or(false) {
@@ -123,9 +115,37 @@ fn start(repo: &Repo, args: &RunArgs, goal: Goal) -> Result<Checkout> {
     Ok(checkout)
 }
 
+/// Has the run start from `base`. If that is a branch which only a remote has so far, a local one is
+/// made for the change to land on, and the user is told.
+async fn start_from(repo: &Repo, state: &mut RunState, base: &str) -> Result<Option<EventKind>> {
+    let names = [base.to_owned(), format!("origin/{base}")];
+    let found = |name: String| Some((repo.commit_named(&name).ok()??, name));
+    let (commit, base) = (names.into_iter().find_map(found))
+        .with_context(|| format!("--base {base} names no commit. See `git branch -a`"))?;
+    // A plan alone is made in the checkout as it is.
+    let is_here = Some(&commit) == repo.head_commit()?.as_ref();
+    let (checkout, origin) = (&mut state.checkout, repo.branch_named(&base));
+    ensure!(
+        state.goal.has_code() || is_here,
+        "`vibe plan` reads the checkout. Run `git switch {}` first",
+        origin.unwrap_or(format!("--detach {base}"))
+    );
+    checkout.origin = origin.filter(|origin| checkout.wanted_branch.as_ref() != Some(origin));
+    checkout.wanted_base = Some(commit);
+    match &checkout.origin {
+        Some(branch) if repo.branch_tip(branch)?.is_none() => {
+            repo.track(branch, &base).await?;
+            Ok(Some(EventKind::note(format!(
+                "Made {branch} from {base}, for the change to land on."
+            ))))
+        }
+        _ => Ok(None),
+    }
+}
+
 /// After a run the checkout is on its branch, so the next one starts there unless the user says not to.
 fn builds_on_another(repo: &Repo, archive: &Archive, checkout: &Checkout) -> Option<String> {
-    let branch = checkout.origin.as_ref().filter(|_| checkout.wanted_base.is_none())?;
+    let branch = checkout.origin.as_ref()?;
     if repo.default_branches().ok()?.contains(branch) {
         return None;
     }

@@ -103,6 +103,12 @@ impl Config {
         self.verify.enabled && self.verify.command.is_none() && self.verify.gates.is_none()
     }
 
+    /// Where the gates that the config names run, unless that is the root.
+    pub fn gate_folder(&self) -> Option<String> {
+        let folder = self.verify.folder.as_ref().filter(|_| !self.detects_check());
+        folder.map(|path| path.segments().join("/"))
+    }
+
     /// The gates in order, whether or not verification is enabled.
     pub fn checks<'a>(&self, suites: impl IntoIterator<Item = &'a Suite>) -> Vec<Check> {
         let verify = &self.verify;
@@ -115,8 +121,7 @@ impl Config {
         };
         let detected = |suite: &Suite| self.plain_check(&suite.name, Some(&suite.command));
         let detected = Vec::from_iter(suites.into_iter().map(detected));
-        let folder =
-            verify.folder.as_ref().map(|path| path.segments().join("/")).unwrap_or_default();
+        let folder = self.gate_folder().unwrap_or_default();
         let in_folder = |check| Check { folder: folder.clone(), ..check };
         match (&verify.gates, &verify.command) {
             (Some(gates), _) => gates.iter().map(fill_in).map(in_folder).collect(),

@@ -148,7 +148,8 @@ async fn until_one_fails(
 }
 
 fn changes<'a>(job: &Job<'_>, repo: &Repo, work: &'a Work) -> Result<Changes<'a>, Stop> {
-    Ok(Changes::of(repo, work, FileKinds::of_run(job.config(), &job.state))?)
+    let config = job.config();
+    Ok(Changes::of(repo, work, FileKinds::of_run(config, &job.state), config.gate_folder())?)
 }
 
 fn find(job: &Job<'_>, name: &str) -> Option<Check> {

@@ -209,7 +209,7 @@ async fn land(
         (units::count(commits.len(), "commit"), &onto.branch, commit.short());
     let verb = if options.squash { "Squashed" } else { "Merged" };
     let subject = message::title(&stopped.state, &commits);
-    Ok(format!("{verb} {count} into {name}, which is now at {short}: {subject}"))
+    Ok(format!("{verb} {count} into {name}, for \"{subject}\". {name} is now at {short}."))
 }
 
 /// git refuses to write over a changed file even if it is already as it should be, as it is after a

@@ -5,12 +5,16 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CheckFailure, ObjectId};
+use super::{CheckFailure, ObjectId, folders_of};
 use crate::text;
 
 /// A programming language, by the name that users know it by.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Language(pub String);
+
+/// Changed source files that one trial breaks together, by the words for them, such as "Python code".
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct SourceGroup(pub String);
 
 /// What the change touches, as far as that decides which checks and trials run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -19,7 +23,7 @@ pub struct Footprint {
     pub base: ObjectId,
     pub tree: ObjectId,
     /// The source files that were added or changed. Those that were deleted cannot be run.
-    pub sources: BTreeMap<Language, Vec<String>>,
+    pub sources: BTreeMap<SourceGroup, Vec<String>>,
     pub deletes_source: bool,
     /// The files in which tests were added or changed.
     pub tests: Vec<String>,
@@ -45,8 +49,8 @@ pub enum Trial {
     WithoutChange,
     /// The old tests with the new source.
     OldTests,
-    /// The change, with a line that cannot be parsed at the top of this language's files.
-    Broken(Language),
+    /// The change, with a line that cannot be parsed at the top of this group's files.
+    Broken(SourceGroup),
     /// The change, without the uncommitted edits to code that lie beside it in the checkout.
     CommitAlone,
 }
@@ -124,11 +128,11 @@ impl Tried {
             (Trial::OldTests, Failed(_)) => {
                 format!("The old tests fail on the new code ({command})")
             }
-            (Trial::Broken(language), Failed(_)) => {
-                format!("The changed {language} code is reached: with it broken, {command} fails")
+            (Trial::Broken(code), Failed(_)) => {
+                format!("The changed {code} is reached: with it broken, {command} fails")
             }
-            (Trial::Broken(language), Passed) => {
-                format!("No check runs the changed {language} code: all pass with it broken")
+            (Trial::Broken(code), Passed) => {
+                format!("No check runs the changed {code}: all pass with it broken")
             }
         }
     }
@@ -141,12 +145,23 @@ impl Trial {
             Self::WithoutChange => "new tests, old code".into(),
             Self::OldTests => "old tests, new code".into(),
             Self::CommitAlone => "the commit, without uncommitted edits".into(),
-            Self::Broken(language) => format!("the changed {language} code, broken on purpose"),
+            Self::Broken(code) => format!("the changed {code}, broken on purpose"),
         }
     }
 }
 
-impl fmt::Display for Language {
+impl SourceGroup {
+    /// Gates that run in a folder may well reach the code there and none elsewhere, so the two are
+    /// tried apart.
+    pub fn of(path: &str, Language(language): &Language, gate_folder: Option<&str>) -> Self {
+        match gate_folder.filter(|folder| !folders_of(path).any(|it| it == *folder)) {
+            Some(folder) => Self(format!("{language} code outside {folder}/")),
+            None => Self(format!("{language} code")),
+        }
+    }
+}
+
+impl fmt::Display for SourceGroup {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
     }
@@ -160,8 +175,8 @@ impl fmt::Display for Trial {
             Self::WithoutChange => f.write_str("trial-without-change"),
             Self::CommitAlone => f.write_str("trial-commit-alone"),
             Self::OldTests => f.write_str("trial-old-tests"),
-            Self::Broken(language) => {
-                write!(f, "trial-broken-{}", text::slug(&language.0, 20, "code"))
+            Self::Broken(code) => {
+                write!(f, "trial-broken-{}", text::slug(&code.0, 40, "code"))
             }
         }
     }

@@ -65,6 +65,8 @@ pub struct Work {
 pub struct Merge {
     pub branch: String,
     pub commit: ObjectId,
+    /// The commit of the run's branch that the merged files were made from.
+    pub onto: Option<ObjectId>,
     /// `None` until the merged files are in the working tree.
     pub conflicts: Option<Conflicts>,
     /// How many turns the writer has had for the conflicts.

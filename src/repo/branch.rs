@@ -162,13 +162,19 @@ impl Repo {
             .collect()
     }
 
-    /// The local branch that `revision` names, or that has the name of the remote branch which it names.
-    pub fn local_branch_for(&self, revision: &str) -> Option<String> {
+    /// The name of the branch that `revision` names, if it names one. That of a remote's branch comes
+    /// without the remote.
+    pub fn branch_named(&self, revision: &str) -> Option<String> {
         let reference = self.reader.resolve_reference_from_short_name(revision).ok()?;
         let name = String::from_utf8_lossy(reference.name_bytes());
         let of_remote = || Some(name.strip_prefix("refs/remotes/")?.split_once('/')?.1);
-        let name = name.strip_prefix("refs/heads/").or_else(of_remote)?;
-        self.branch_tip(name).ok()?.map(|_| name.to_owned())
+        name.strip_prefix("refs/heads/").or_else(of_remote).map(str::to_owned)
+    }
+
+    /// Makes `branch` follow a remote's, as `git switch` would. Runs that start together may all try.
+    pub async fn track(&self, branch: &str, remote_branch: &str) -> Result<(), RepoError> {
+        let made = self.run(["branch", "--", branch, remote_branch]).await;
+        if self.branch_tip(branch)?.is_some() { Ok(()) } else { made.map(drop) }
     }
 
     /// The local and remote names of the branch that work is merged into, where they exist.

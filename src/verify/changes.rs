@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::files::{self, FileKind, FileKinds};
 use super::suites;
 use crate::config::PROJECT_FILE;
-use crate::model::{Footprint, Language, ObjectId, Suite, Trial, Work};
+use crate::model::{Footprint, Language, ObjectId, SourceGroup, Suite, Trial, Work};
 use crate::repo::{Edit, Entry, Repo, RepoError};
 use crate::text;
 
@@ -20,6 +20,7 @@ const BROKEN_LINE: &str = ")]} vibe has broken this file for a moment, to see if
 pub struct Changes<'a> {
     work: &'a Work,
     kinds: FileKinds,
+    gate_folder: Option<String>,
     files: Vec<ChangedFile>,
 }
 
@@ -40,7 +41,12 @@ struct Halves {
 }
 
 impl<'a> Changes<'a> {
-    pub fn of(repo: &Repo, work: &'a Work, kinds: FileKinds) -> Result<Self, RepoError> {
+    pub fn of(
+        repo: &Repo,
+        work: &'a Work,
+        kinds: FileKinds,
+        gate_folder: Option<String>,
+    ) -> Result<Self, RepoError> {
         let describe = |(change, undo): (Entry, Entry)| {
             let path = change.name();
             let read = |tree: &ObjectId| repo.file_in(tree, &path, LARGEST_SOURCE_FILE);
@@ -68,16 +74,16 @@ impl<'a> Changes<'a> {
         };
         let changes = repo.changes(&work.base, &work.tree)?.into_iter();
         let files = changes.zip(repo.changes(&work.tree, &work.base)?).map(describe).collect();
-        Ok(Self { work, kinds, files })
+        Ok(Self { work, kinds, gate_folder, files })
     }
 
     pub fn footprint(&self, known: &[Suite]) -> Footprint {
-        let mut sources: BTreeMap<Language, Vec<String>> = BTreeMap::new();
+        let mut sources: BTreeMap<SourceGroup, Vec<String>> = BTreeMap::new();
         let (mut tests, mut kind) = (Vec::new(), Vec::new());
         for file in &self.files {
             let path = &file.path;
-            if let Some(language) = file.source_language().filter(|_| !file.change.is_deleted()) {
-                sources.entry(language.clone()).or_default().push(path.clone());
+            if let Some(group) = self.group_of(file) {
+                sources.entry(group).or_default().push(path.clone());
             }
             if !file.change.is_deleted() && (file.kind == FileKind::Test || file.inline.is_some()) {
                 tests.push(path.clone());
@@ -127,10 +133,8 @@ impl<'a> Changes<'a> {
             (Trial::OldTests, None) => (file.kind == FileKind::Test
                 && !self.is_needed_to_start(file))
             .then_some(Edit::Apply),
-            (Trial::Broken(language), _) => {
-                let is_in_it =
-                    file.source_language() == Some(language) && !file.change.is_deleted();
-                is_in_it.then_some(Edit::Prepend(BROKEN_LINE))
+            (Trial::Broken(group), _) => {
+                (self.group_of(file).as_ref() == Some(group)).then_some(Edit::Prepend(BROKEN_LINE))
             }
         };
         if *trial == Trial::CommitAlone {
@@ -139,6 +143,12 @@ impl<'a> Changes<'a> {
             return Ok(undo.into_iter().map(|entry| (entry, Edit::Apply)).collect());
         }
         Ok(self.files.iter().filter_map(|file| Some((file.undo.clone(), edit(file)?))).collect())
+    }
+
+    /// `None` unless the file is source code that could be run.
+    fn group_of(&self, file: &ChangedFile) -> Option<SourceGroup> {
+        let language = file.source_language().filter(|_| !file.change.is_deleted())?;
+        Some(SourceGroup::of(&file.path, language, self.gate_folder.as_deref()))
     }
 
     /// A new test file that a gate's command or a `mod` line names cannot simply be taken away.

@@ -19,7 +19,7 @@ pub fn merged(state: &mut RunState, now: Timestamp, merged: Merged) {
         paths if paths.is_empty() => format!("{} merges without a conflict.", merge.branch),
         paths => format!("{} conflicts with the change in: {paths}.", merge.branch),
     };
-    merge.conflicts = Some(conflicts);
+    (merge.onto, merge.conflicts) = (Some(commit.clone()), Some(conflicts));
     (work.head, work.tree, work.stage) =
         (Some(head), tree, CodeStage::Committing(Change::Merged.into()));
     scans::rescan_everything(work);
@@ -36,6 +36,9 @@ pub fn undone(state: &mut RunState, now: Timestamp) {
     // The turn of a writer that undoes the merge still counts, or it could do so for ever.
     (merge.conflicts, merge.turns) = (None, if is_by_writer { merge.turns } else { 0 });
     let warning = format!("What {} brought has been undone, so it is merged again.", merge.branch);
+    // Otherwise the auditor would be shown the undoing as an edit of every file that was merged.
+    let merged_at = work.history.iter().rposition(|revision| revision.label == scans::ON_NEW_BASE);
+    work.history.truncate(merged_at.unwrap_or(usize::MAX));
     state.record(now, EventKind::warning(warning));
 }
 

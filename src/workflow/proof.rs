@@ -2,7 +2,7 @@
 
 use super::trials;
 use crate::config::{Config, ONLY_GATE};
-use crate::model::{CheckKind, Exit, Goal, Language, Review, RunState, Stop, Trial, Tried};
+use crate::model::{CheckKind, Exit, Goal, Review, RunState, SourceGroup, Stop, Trial, Tried};
 use crate::text::{self, markdown::code, units};
 
 /// This alone decides whether a run is unverified. All that reports on it reads the exit code.
@@ -82,13 +82,13 @@ fn needs_uncommitted_code(state: &RunState, config: &Config) -> Option<Stop> {
     )))
 }
 
-/// The languages whose changed code no check runs.
-pub fn unreached<'a>(state: &'a RunState, config: &Config) -> Vec<&'a Language> {
-    let language = |tried: &'a Tried| match &tried.trial {
-        Trial::Broken(language) if tried.has_passed() => Some(language),
+/// The groups of changed source files that no check runs.
+pub fn unreached<'a>(state: &'a RunState, config: &Config) -> Vec<&'a SourceGroup> {
+    let group = |tried: &'a Tried| match &tried.trial {
+        Trial::Broken(group) if tried.has_passed() => Some(group),
         _ => None,
     };
-    trials::current(state, config).into_iter().filter_map(language).collect()
+    trials::current(state, config).into_iter().filter_map(group).collect()
 }
 
 /// A compiler rejects broken code whether or not a test runs it, so no trial can show this.

@@ -88,7 +88,7 @@ pub fn reenter(state: &mut RunState, config: &Config, now: Timestamp, reentry: R
         follow_ups::take_note(state, now);
     }
     if let (Some(work), Some((branch, commit))) = (&mut state.work, reentry.update) {
-        work.merge.get_or_insert(Merge { branch, commit, conflicts: None, turns: 0 });
+        work.merge.get_or_insert(Merge { branch, commit, onto: None, conflicts: None, turns: 0 });
     }
     // Until a writer has begun, the tree is still the user's, and is checked again as such.
     if state.goal.implements() && state.work.is_some() && !state.has_begun_writing() {

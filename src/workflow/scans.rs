@@ -9,6 +9,9 @@ use crate::model::{
 };
 use crate::text;
 
+/// The label of the revision that holds the whole change, once its base has moved.
+pub const ON_NEW_BASE: &str = "the change on its new base";
+
 pub fn baselined(state: &mut RunState, found: Baseline) {
     let Baseline { commit, head, tracked, seen, byproducts, nested } = found;
     if state.work.is_none() {
@@ -120,7 +123,7 @@ fn owe_commit(work: &mut Work, change: Change) {
 /// After a rebase or a merge, what upstream has added must not be taken for part of the change.
 pub fn follow_base(state: &mut RunState, now: Timestamp, commit: ObjectId, tree: ObjectId) {
     if let Some(work) = &mut state.work {
-        let (label, to) = ("the change on its new base".to_owned(), work.tree.clone());
+        let (label, to) = (ON_NEW_BASE.to_owned(), work.tree.clone());
         work.history.push(Revision { label, from: tree.clone(), to });
         work.base = tree;
     }

@@ -153,15 +153,68 @@ fn an_update_is_safe_to_repeat_after_a_kill() {
 
 #[test]
 fn a_merge_that_was_put_back_is_made_again() {
-    for (undo, commits) in
-        [("git reset -q --hard", "2"), ("git stash -q; echo '# Mine.' >> test_calc.sh", "3")]
-    {
+    for (undo, commits) in [
+        ("git reset -q --hard", "2"),
+        ("git stash -q; echo '# Mine.' >> test_calc.sh", "3"),
+        ("git reset -q --hard; echo '# Mine.' >> test_calc.sh; git commit -qam Mine", "3"),
+    ] {
         let world = with_a_conflict(&[]);
         world.script("resolve-1", lists(&[])).resume(&["--update"], 3);
         world.sh(undo);
         assert_has(&world.resume(&[], 0), &["has been undone, so it is merged again"]);
         assert_has(&world.sh("git show HEAD:calc.sh HEAD:new.txt"), &[HALVE, DOUBLE, "New."]);
         assert_eq!(world.sh("git rev-list --count main..HEAD"), commits);
+    }
+}
+
+#[test]
+fn what_a_merge_brought_is_no_edit_of_the_user_s_when_it_is_put_back() {
+    let world = with_a_conflict(&[]);
+    world.sh("echo '# More.' >> test_calc.sh; git commit -qam More");
+    world.script("resolve-1", lists(&[])).resume(&["--update"], 3);
+    world.sh("git reset -q --hard");
+    world.resume(&[], 0);
+    assert_eq!(world.turns(), "plan critique-0 implement review-0 resolve-1 resolve-2 review-1");
+}
+
+#[test]
+fn the_user_s_own_resolution_stands_whether_or_not_it_is_committed() {
+    for then in [":", "git commit -qam Resolve"] {
+        let world = with_a_conflict(&[]);
+        world.script("resolve-1", lists(&[])).resume(&["--update"], 3);
+        let resolved = world.sh("git show main:calc.sh") + "\n" + DOUBLE + "\n# By hand.";
+        world.write("calc.sh", format!("{resolved}\n"));
+        world.sh(then);
+        assert_lacks(&world.resume(&[], 0), &["undone"]);
+        assert_eq!(world.turns(), "plan critique-0 implement review-0 resolve-1 review-1");
+        assert_eq!(world.sh("git merge-base --is-ancestor main HEAD; git show :calc.sh"), resolved);
+    }
+}
+
+#[test]
+fn the_user_is_asked_if_keeping_the_run_s_side_looks_like_undoing_the_merge() {
+    let world = finished(&[]);
+    world.sh("git switch -q main; echo 'double() { :; }' >> calc.sh; git commit -qam Stub");
+    world.script("resolve-1", lists(&[])).resume(&["--update"], 3);
+    world.sh("git show HEAD:calc.sh > calc.sh");
+    let said = world.resume(&[], 6);
+    assert_has(&said, &["Nothing is left of what main changed in calc.sh"]);
+    world.sh(&said.split('`').nth(1).unwrap().replace('\n', " "));
+    world.resume(&[], 0);
+    assert_eq!(world.turns(), "plan critique-0 implement review-0 resolve-1 review-1");
+    assert_eq!(world.sh("git diff HEAD~ HEAD; git log -1 --format=%s HEAD^2"), "Stub");
+}
+
+#[test]
+fn a_run_that_has_landed_takes_a_note_on_its_new_base() {
+    for how in [&["merge"][..], &["merge", "--squash"]] {
+        let world = finished(&[]);
+        world.vibe(how, 0);
+        world.commit("new.txt", "New.").script("follow-up-1", appends(HALVE));
+        world.resume(&["--update", "--note", "Also halve"], 0);
+        assert_eq!(world.turns(), "plan critique-0 implement review-0 follow-up-1 review-1");
+        world.vibe(how, 0);
+        assert_has(&world.sh("git show main:calc.sh main:new.txt"), &[HALVE, DOUBLE, "New."]);
     }
 }
 

@@ -375,6 +375,23 @@ fn locks_give_their_verdicts() {
 }
 
 #[test]
+fn a_resume_that_forces_a_lock_charges_no_turn_that_its_holder_may_own() {
+    for can_be_opened in [true, false] {
+        let world = world();
+        world.script("implement.1", lists(&[]).doing("open_tool 7000; kill -9 $PPID; exit 1"));
+        world.start(&["run", TASK]).wait().unwrap();
+        let (lock, socket) = (world.dir().join("run.lock"), world.root.join("socket"));
+        world.write(&lock, "{torn");
+        if !can_be_opened {
+            // Not even root can open a socket.
+            std::os::unix::net::UnixListener::bind(&socket).unwrap();
+            std::fs::rename(socket, lock).unwrap();
+        }
+        assert_has(&world.resume(&["--force"], 0), &["is not charged (7.0k tokens seen)"]);
+    }
+}
+
+#[test]
 fn a_lock_knows_its_machine_by_more_than_the_host_name() {
     let world = world();
     world.script("implement.1", writes("kill -9 $PPID; exit 1"));

@@ -501,6 +501,21 @@ fn pr_opens_a_draft_and_updates_it_once_the_run_is_done() {
 }
 
 #[test]
+fn a_base_that_only_the_remote_has_is_where_the_change_goes() {
+    for base in ["origin/dev", "dev"] {
+        let world = world_with_a_remote();
+        world.sh("git switch -qc dev");
+        world.commit("dev.txt", "Dev.");
+        world.sh("git push -q origin dev; git switch -q main; git branch -qD dev");
+        assert_has(&world.run(&["--base", base], 0), &["Made dev from origin/dev"]);
+        assert_lacks(&world.vibe(&["pr"], 0), &["has not been pushed"]);
+        assert_has(&world.log("gh").join("\n"), &["--base dev"]);
+        world.vibe(&["merge"], 0);
+        assert_eq!(world.sh("git diff --name-only dev@{upstream} dev"), "calc.sh");
+    }
+}
+
+#[test]
 fn pr_replaces_only_the_commits_that_it_pushed() {
     let world = world_with_a_remote();
     world.run(&[], 0);

@@ -68,6 +68,13 @@ fn vibe_answer_asks_in_the_terminal_and_offers_to_resume() {
 }
 
 #[test]
+fn an_answer_with_arrow_keys_in_it_is_asked_for_again() {
+    let world = stopped_with_questions();
+    world.sh(r"printf 'nver\033[D\033[D\033[De\nnever\n\n\n' | $VIBE answer");
+    assert_has(&world.prompt("revise-1"), &["The user: never"]);
+}
+
+#[test]
 fn a_differing_advisory_answer_goes_along_with_the_plan() {
     let world = world();
     world

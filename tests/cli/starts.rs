@@ -79,8 +79,25 @@ fn a_package_s_config_lies_over_the_root_s_and_its_gates_run_there() {
     let said = world.run(&["-C", "api/src", "--gate", "implemented=stop"], 2);
     assert_has(&said, &["api/vibe.config.json: loop.typo"]);
     assert_has(&world.prompt("plan"), &["started this in `api/src/`", "`sh src/rate.sh` in api/"]);
-    assert_has(&world.resume(&[], 0), &["passed 1 run of `sh src/rate.sh`"]);
+    assert_has(&world.resume(&[], 0), &["passed 2 runs of `sh src/rate.sh` in api/"]);
     assert_has(&world.vibe(&["doctor", "-C", "api"], 0), &["(from api/vibe.config.json)"]);
+}
+
+#[test]
+fn code_outside_the_gates_folder_is_tried_apart_from_that_inside() {
+    for (rate, is_reached) in [("rate=1\n", false), (". ../calc.sh\n", true)] {
+        let world = world();
+        let both =
+            writes(&format!("echo burst=2 >> api/rate.sh; echo {} >> calc.sh", quoted(DOUBLE)));
+        world
+            .commit("api/vibe.config.json", r#"{"verify": {"command": "sh rate.sh"}}"#)
+            .commit("api/rate.sh", rate)
+            .script("implementer", both.listing(&["api", "calc.sh"]));
+        let said = world.run(&["-C", "api"], 0);
+        assert_has(&said, &["The changed shell code is reached", "shell code outside api/"]);
+        assert_eq!(said.contains("No check runs: calc.sh"), !is_reached, "{said}");
+        assert_eq!(world.turns().contains("audit-0"), !is_reached);
+    }
 }
 
 #[test]

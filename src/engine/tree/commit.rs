@@ -18,8 +18,8 @@ pub async fn commit(job: &Job<'_>) -> Result<StepResult, Stop> {
     let is_owed =
         |merge: &&Merge| !head.as_ref().is_some_and(|it| repo.contains(it, &merge.commit));
     let merge = merge::to_conclude(work).filter(is_owed);
-    if let (Some(merge), Some(head)) = (merge, &head)
-        && merge::is_undone(&repo, work, head, merge).await?
+    if let Some(merge) = merge
+        && merge::is_undone(&repo, work, merge).await?
     {
         return Ok(StepResult::MergeUndone);
     }

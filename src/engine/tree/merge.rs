@@ -55,24 +55,30 @@ pub fn to_conclude(work: &Work) -> Option<&Merge> {
 
 /// Whether the merged files have been put back, as `git reset --hard` does. A merge commit of that
 /// tree would erase the other branch's work.
-pub async fn is_undone(
-    repo: &Repo,
-    work: &Work,
-    head: &ObjectId,
-    merge: &Merge,
-) -> Result<bool, Stop> {
-    let (before, (merged, conflicts)) =
-        (repo.head_tree()?, repo.merge_trees(head, &merge.commit).await?);
-    let (mut brought, changed) =
-        (repo.changes(&before, &merged)?, repo.changes(&before, &work.tree)?);
-    // Keeping our side of a conflict is a way to resolve it, so the other files tell more.
-    let is_clean = |entry: &Entry| !conflicts.paths.contains(&entry.name());
-    if brought.iter().any(is_clean)
-        || work.pending_commit().is_some_and(|it| it.change.is_written())
-    {
-        brought.retain(is_clean);
+pub async fn is_undone(repo: &Repo, work: &Work, merge: &Merge) -> Result<bool, Stop> {
+    let Some(onto) = &merge.onto else { return Ok(false) };
+    let before = repo.tree_of(Some(onto))?;
+    let (merged, conflicts) = repo.merge_trees(onto, &merge.commit).await?;
+    let (brought, changed) = (repo.changes(&before, &merged)?, repo.changes(&before, &work.tree)?);
+    let (in_conflict, clean): (Vec<&Entry>, Vec<&Entry>) =
+        brought.iter().partition(|entry| conflicts.paths.contains(&entry.name()));
+    let is_put_back = |entry: &&Entry| entry.find_in(&changed).is_none();
+    let is_kept = |entry: &&Entry| entry.find_in(&changed).is_some_and(|it| it.agrees_with(entry));
+    // Keeping our side of a conflict is a way to resolve it, so only the other files can tell.
+    if !clean.is_empty() {
+        return Ok(clean.iter().any(is_put_back) && !clean.iter().any(is_kept));
     }
-    Ok(!brought.is_empty() && brought.iter().all(|entry| entry.find_in(&changed).is_none()))
+    let is_by_writer = work.pending_commit().is_some_and(|it| it.change.is_written());
+    if is_by_writer || in_conflict.is_empty() || !in_conflict.iter().all(is_put_back) {
+        return Ok(false);
+    }
+    let (branch, commit) = (&merge.branch, merge.commit.short());
+    Err(Exit::Precondition.because(format!(
+        "Nothing is left of what {branch} changed in {}. If you mean to keep only the run's side, \
+         say so with `git reset && git merge -s ours {commit}`. If not, merge by hand with \
+         `git merge {commit}`. Then resume.",
+        text::some_of(&conflicts.paths)
+    )))
 }
 
 /// Some conflicts leave no markers, so all count as unresolved until the writer has seen them.

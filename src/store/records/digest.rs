@@ -112,7 +112,7 @@ pub fn caveats(state: &RunState, config: &Config) -> Vec<String> {
     add("P1 that still stands (OUTSTANDING.md)", ids(outstanding(state)));
     if let Some(Footprint { sources, .. }) = &state.verification.footprint {
         let unreached = workflow::proof::unreached(state, config);
-        let files = unreached.iter().filter_map(|language| sources.get(*language)).flatten();
+        let files = unreached.iter().filter_map(|group| sources.get(*group)).flatten();
         add("No check runs", files.filter(|_| unreached.len() < sources.len()).cloned().collect());
     }
     // A later approval rests on the first, since the judge is then shown only what has changed.

@@ -39,7 +39,8 @@ impl Basis {
 
 /// The gates, then the trials, then the acceptance criteria.
 pub fn evidence(state: &RunState, config: &Config) -> Vec<EvidenceRow> {
-    let mut rows = Vec::from_iter(state.verification.outcomes.iter().map(|it| gate(state, it)));
+    let mut rows =
+        Vec::from_iter(state.verification.outcomes.iter().map(|it| gate(state, config, it)));
     let made = trials::current(state, config);
     rows.extend(made.iter().map(|tried| Basis::Tried.row(tried.is_reassuring(), tried.describe())));
     if let Some(footprint) = &state.verification.footprint {
@@ -71,11 +72,12 @@ pub fn evidence(state: &RunState, config: &Config) -> Vec<EvidenceRow> {
     rows
 }
 
-fn gate(state: &RunState, outcome: &CheckOutcome) -> EvidenceRow {
+fn gate(state: &RunState, config: &Config, outcome: &CheckOutcome) -> EvidenceRow {
     let CheckOutcome { name, status, command, runs, required, .. } = outcome;
     let before = command.as_ref().and_then(|command| trials::baseline(state, command));
     let failed_before = before.is_some_and(|tried| tried.failure().is_some());
-    let command = command.as_deref().map(code).unwrap_or_default();
+    let place = config.gate_folder().map(|folder| format!(" in {}/", inline(&folder)));
+    let command = command.as_deref().map(code).unwrap_or_default() + &place.unwrap_or_default();
     let passed = format!("passed {} of {command}", units::count(*runs as usize, "run"));
     let no_command = "not run for want of a command";
     let (basis, what) = match status {

@@ -260,7 +260,7 @@ impl World {
         let Work { base, tree, .. } = self.state.work.clone().unwrap();
         let (tests, languages): (Vec<&str>, Vec<&str>) =
             self.touched.iter().partition(|kind| kind.ends_with("test"));
-        let source = |name: &str| (Language(name.into()), vec![format!("file.{name}")]);
+        let source = |name: &str| (SourceGroup(name.into()), vec![format!("file.{name}")]);
         Footprint {
             base,
             tree,
