@@ -13,7 +13,10 @@ jobs:
     runs-on: ubuntu-24.04
     steps:
       - uses: actions/checkout@v6
-      - run: rustup toolchain install 1.95 --component clippy,rustfmt && rustup default 1.95
+      - run: rustup toolchain install 1.100 --component clippy,rustfmt && rustup default 1.100
+      - uses: actions/setup-node@v6
+        with:
+          node-version: 26
       - name: Let Codex's sandbox start
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
@@ -22,7 +25,7 @@ jobs:
     runs-on: macos-26
     steps:
       - uses: actions/checkout@v6
-      - run: rustup toolchain install 1.95 && rustup default 1.95
+      - run: rustup toolchain install 1.100 && rustup default 1.100
       - run: cargo test --locked
 
   # The tests' agents are shell scripts, so here the binary is only built and started.
@@ -30,7 +33,7 @@ jobs:
     runs-on: windows-2025
     steps:
       - uses: actions/checkout@v6
-      - run: rustup toolchain install 1.95 && rustup default 1.95
+      - run: rustup toolchain install 1.100 && rustup default 1.100
       - run: cargo build --locked
       - run: target/debug/vibe.exe --version
       - run: target/debug/vibe.exe list

@@ -27,7 +27,7 @@ jobs:
       CARGO_TARGET_X86_64_PC_WINDOWS_MSVC_RUSTFLAGS: -C target-feature=+crt-static
     steps:
       - uses: actions/checkout@v6
-      - run: rustup toolchain install 1.95 --target "$CARGO_BUILD_TARGET" && rustup default 1.95
+      - run: rustup toolchain install 1.100 --target "$CARGO_BUILD_TARGET" && rustup default 1.100
       - name: Install the C compiler that libgit2 needs for a static binary
         if: runner.os == 'Linux'
         run: |

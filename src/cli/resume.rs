@@ -298,7 +298,7 @@ fn unused(args: &ResumeArgs, has_edited_plan: bool) -> Option<EventKind> {
     let mut unused = Vec::from_iter(args.invocation.flags.0.iter().map(|it| it.flag.as_str()));
     unused.extend(args.allow_dirty.then_some("--allow-dirty"));
     unused.extend(has_edited_plan.then_some("your edits to PLAN.md (add a --note to act on them)"));
-    let list = Some(text::some_of(&unused)).filter(|_| !unused.is_empty())?;
+    let list = (!unused.is_empty()).then(|| text::some_of(&unused))?;
     Some(EventKind::warning(format!("Nothing is left to do, so these are not used: {list}.")))
 }
 

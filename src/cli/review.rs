@@ -37,7 +37,7 @@ pub struct ReviewArgs {
 }
 
 pub async fn review(global: &Global, args: ReviewArgs) -> Result<Exit> {
-    let intent = Some(args.intent.join(" ")).filter(|_| !args.intent.is_empty());
+    let intent = (!args.intent.is_empty()).then(|| args.intent.join(" "));
     let intent = intent.map(|typed| input::request("intent", &typed)).transpose()?;
     let context = input::context(args.context.as_deref())?;
     let workspace = global.checkout()?;

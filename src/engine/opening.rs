@@ -97,7 +97,7 @@ fn request(
     let last = state.rounds.iter().rfind(|round| !round.is_blank());
     let rebuttals = last.map(|round| round.rebuttals(&round.blockers_of(judge)));
     let rebuttals = rebuttals.into_iter().flatten().map(|rebuttal| rebuttal.reason.as_str());
-    let task = Some(&state.task).filter(|_| state.goal == Goal::ChangeWithoutPlan);
+    let task = (state.goal == Goal::ChangeWithoutPlan).then_some(&state.task);
     let asked = task
         .into_iter()
         .chain(&state.follow_ups)

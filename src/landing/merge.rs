@@ -195,7 +195,7 @@ async fn land(
                 ));
             }
         };
-        let parents = onto.tip.iter().chain(Some(&source.tip).filter(|_| !options.squash));
+        let parents = onto.tip.iter().chain((!options.squash).then_some(&source.tip));
         let tree = repo.tree_of(Some(&source.tip))?;
         repo.signed_commit(&tree, &Vec::from_iter(parents), &words).await?
     };

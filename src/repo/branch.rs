@@ -137,7 +137,7 @@ impl Repo {
         let since = since.map(|commit| self.oid(commit)).transpose()?;
         for entry in log.iter().take_while(|entry| Some(entry.id_new()) != since) {
             if entry.message_bytes().is_some_and(|message| message.starts_with(b"commit")) {
-                let old = Some(object_id(entry.id_old())?).filter(|_| !entry.id_old().is_zero());
+                let old = (!entry.id_old().is_zero()).then_some(object_id(entry.id_old())?);
                 let new = self.tree_of(Some(&object_id(entry.id_new())?))?;
                 let changes = self.changes(&self.tree_of(old.as_ref())?, &new)?;
                 paths.extend(changes.into_iter().map(|change| change.path));

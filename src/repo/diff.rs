@@ -112,8 +112,8 @@ async fn generated(
     let git = attributes.git()?.args(["check-attr", "-z", "--stdin", "linguist-generated"]);
     let output = succeed("check-attr", git.input(paths)).await?;
     let fields: Vec<&[u8]> = output.stdout.split(|&byte| byte == 0).collect();
-    let marked = fields.chunks_exact(3).filter(|answer| matches!(answer[2], b"set" | b"true"));
-    Ok(marked.map(|answer| answer[0].to_vec()).collect())
+    let marked = fields.as_chunks().0.iter().filter(|[_, _, it]| matches!(*it, b"set" | b"true"));
+    Ok(marked.map(|[path, ..]| path.to_vec()).collect())
 }
 
 impl FileDiff {

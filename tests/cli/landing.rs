@@ -49,7 +49,7 @@ impl World {
         );
         let mut vibe = self.vibe_command(command);
         let output = vibe.env("VIBE_GIT_BIN", self.root.join("bin/fatal-git")).output().unwrap();
-        assert!(matches!(output.status.code(), None | Some(0)), "{}", both_streams(&output));
+        std::assert_matches!(output.status.code(), None | Some(0), "{}", both_streams(&output));
         output.status.code().is_none()
     }
 

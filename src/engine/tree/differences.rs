@@ -148,7 +148,7 @@ impl<'a> Hazards<'a> {
 
     /// The hazard, with the file or folder to blame for it.
     pub fn of(&self, entry: &Entry) -> Option<(String, Hazard)> {
-        let path = Some(entry.name()).filter(|_| entry.is_added())?;
+        let path = entry.is_added().then(|| entry.name())?;
         let is_tracked = |folder: &str| self.repo.has_path(self.tree, folder);
         let size = self.repo.size_of(entry);
         let (name, hazard) = ownership::hazard(&path, size, &self.ignored_at_start, is_tracked)?;
