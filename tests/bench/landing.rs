@@ -8,7 +8,7 @@ use crate::overhead::{add_many_files, instant_world};
 use crate::support::*;
 use crate::{compare, middle, settle, shell, time};
 
-const SAMPLES: usize = 5;
+const SAMPLES: usize = 3;
 const DROP_REFS: &str =
     "git branch -qD $BRANCH; git update-ref -d refs/vibe/$ID/start; rm -r .vibe/runs/$ID";
 
