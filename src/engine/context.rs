@@ -1,15 +1,17 @@
-//! What all the steps of one invocation share. None of it changes while they run.
+//! What all the steps of one invocation share. None of it changes while they run, but for what
+//! is worked out once and kept.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
-use tokio::sync::OnceCell;
+use tokio::sync::{Mutex, OnceCell};
 
 use super::workspace::Workspace;
 use crate::agents::Scratch;
 use crate::config::Config;
-use crate::model::{RunState, Turn};
+use crate::model::{ObjectId, RunState, Turn};
 use crate::process::{Isolation, Launcher};
+use crate::repo::FileDiff;
 use crate::store::RunDir;
 use crate::text::secrets::Secrets;
 
@@ -21,7 +23,14 @@ pub struct RunContext {
     pub config: Config,
     pub launcher: Launcher,
     pub(super) secrets: Arc<LazySecrets>,
+    /// The latest diff of the whole change, which every judge and every part of a review needs.
+    pub(super) change: Mutex<Option<KeptDiff>>,
     is_protected: OnceCell<()>,
+}
+
+pub(super) struct KeptDiff {
+    pub trees: [ObjectId; 2],
+    pub files: Arc<[FileDiff]>,
 }
 
 impl RunContext {
@@ -32,7 +41,8 @@ impl RunContext {
             Arc::new(LazyLock::new(Box::new(move || Secrets::of_project(&root))));
         let shared = Arc::clone(&secrets);
         tokio::task::spawn_blocking(move || _ = LazyLock::force(&shared));
-        Self { workspace, run, config, launcher, secrets, is_protected: OnceCell::new() }
+        let (change, is_protected) = Default::default();
+        Self { workspace, run, config, launcher, secrets, change, is_protected }
     }
 
     /// Where the run's agents and checks work.

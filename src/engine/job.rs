@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::context::RunContext;
+use super::context::{KeptDiff, RunContext};
 use super::guards::NOT_A_REPOSITORY;
 use crate::agents::{Agents, Setup};
 use crate::config::Config;
@@ -69,9 +69,18 @@ impl Job<'_> {
         self.state.id.git_ref(name)
     }
 
-    pub async fn diff(&self, from: &ObjectId, to: &ObjectId) -> Result<Vec<FileDiff>, Stop> {
-        let rules = self.state.work.as_ref().map_or(from, |work| &work.base);
-        Ok(self.repo()?.diff(from, to, rules).await?)
+    pub async fn diff(&self, from: &ObjectId, to: &ObjectId) -> Result<Arc<[FileDiff]>, Stop> {
+        let (trees, work) = ([from.clone(), to.clone()], self.state.work.as_ref());
+        let mut kept = self.context.change.lock().await;
+        if let Some(kept) = kept.as_ref().filter(|kept| kept.trees == trees) {
+            return Ok(Arc::clone(&kept.files));
+        }
+        let rules = work.map_or(from, |work| &work.base);
+        let files = Arc::from(self.repo()?.diff(from, to, rules).await?);
+        if work.is_some_and(|work| work.base == *from && work.tree == *to) {
+            *kept = Some(KeptDiff { trees, files: Arc::clone(&files) });
+        }
+        Ok(files)
     }
 
     /// The suites that the run knows, and any that the working tree has gained.

@@ -197,11 +197,9 @@ async fn changed_tests(
     from: &ObjectId,
     to: &ObjectId,
 ) -> Result<Vec<FileDiff>, Stop> {
-    let (repo, rules, mut diff) = (job.repo()?, risk_rules(job), job.diff(from, to).await?);
-    diff.retain(|file| {
-        rules.concerns_tests(file, &|path| repo.file_in(from, path, LARGEST_SOURCE_FILE))
-    });
-    Ok(diff)
+    let (repo, rules, diff) = (job.repo()?, risk_rules(job), job.diff(from, to).await?);
+    let old_text = |path: &str| repo.file_in(from, path, LARGEST_SOURCE_FILE);
+    Ok(diff.iter().filter(|file| rules.concerns_tests(file, &old_text)).cloned().collect())
 }
 
 fn risk_rules(job: &Job<'_>) -> RiskRules {

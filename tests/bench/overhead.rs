@@ -18,10 +18,10 @@ const BY_HAND: &str = r#"
     turn codex reviewer
 "#;
 
-/// The agent processes of preflight and of the rate-limit reading.
+/// The agent processes of preflight and of the rate-limit readings.
 const PROBES: &str = r#"
-    for probe in "claude --version" "claude auth" "claude -p" "codex --version" "codex login" "codex exec" \
-        "codex sandbox" "codex app-server"; do "$STAGE/bin/"$probe 2>&1 || true; done
+    for probe in "claude --version" "claude auth" "claude -p" "claude -p" "codex --version" "codex login" \
+        "codex exec" "codex sandbox" "codex app-server" "codex app-server"; do "$STAGE/bin/"$probe 2>&1 || true; done
 "#;
 
 pub fn instant_world() -> World {
