@@ -108,17 +108,13 @@ fn coding(state: &RunState, config: &Config, work: &Work) -> Next {
 }
 
 fn verifying(state: &RunState, config: &Config, work: &Work) -> Next {
-    match (verification::before_review(state, config), work.unscanned) {
-        // What the checks have done to the real tree has to be known before a variant replaces it.
-        (Some(Step::Trial(..)), Some(actor)) => return Step::Scan(actor).into(),
-        (Some(step), _) => return step.into(),
-        (None, _) => {}
-    }
-    // The review is prepared beside the scan, which rarely changes anything.
-    let is_review_next =
-        state.verification.failed_check().is_none() && state.current_round().is_none();
-    let steps = work.unscanned.map(Step::Scan).into_iter();
-    Next::Steps(steps.chain(is_review_next.then_some(Step::OpenReview)).collect())
+    Next::from(match (verification::before_review(state, config), work.unscanned) {
+        // What the checks have done to the real tree has to be known before a variant replaces it,
+        // and before the review opens, since a gate that rewrites files may not run beside that.
+        (Some(Step::Trial(..)) | None, Some(actor)) => Step::Scan(actor),
+        (Some(step), _) => step,
+        (None, None) => Step::OpenReview,
+    })
 }
 
 fn reviewing(state: &RunState, config: &Config) -> Next {

@@ -280,7 +280,13 @@ fn a_by_product_stays_out_when_the_fixer_runs_the_gate_unless_it_is_listed() {
 
 #[test]
 fn a_file_that_a_gate_rewrites_is_still_watched_during_the_review() {
-    let world = world_without_trials();
+    let mut world = world_without_trials();
+    // As in a large repository, looking at the working tree takes longer than making a diff.
+    world.write_program(
+        "../bin/slow-git",
+        r#"case "$*" in *status*) sleep 0.2;; esac; exec git "$@""#,
+    );
+    world.set_env("VIBE_GIT_BIN", world.root.join("bin/slow-git"));
     world.commit("stamp", "0\n").script("review-0", verdict(&[]).doing("echo sneaked > stamp"));
     let gate = "grep -q sneaked stamp || echo $$ > stamp; echo gate >> ../started";
     assert_has(&world.run(&["--verify-command", gate], 6), &["being judged", "stamp"]);
